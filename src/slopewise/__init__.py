@@ -1,0 +1,53 @@
+"""Exact, fast linear, logistic and softmax fits, and gradient descent you can watch."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from slopewise.cost import Cost
+from slopewise.errors import DataWarning, DivergenceError, FitError, InputError
+from slopewise.fitting import fit
+from slopewise.losses import Huber, Quantile
+from slopewise.model.model import Model
+from slopewise.penalties import ElasticNet, Lasso, Ridge
+from slopewise.report import report
+from slopewise.solvers.descent import Descent
+from slopewise.solvers.exact import Exact
+from slopewise.tables.source import read
+
+if TYPE_CHECKING:
+    from slopewise import plot
+    from slopewise.model.file import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Cost",
+    "DataWarning",
+    "Descent",
+    "DivergenceError",
+    "ElasticNet",
+    "Exact",
+    "FitError",
+    "Huber",
+    "InputError",
+    "Lasso",
+    "Model",
+    "Quantile",
+    "Ridge",
+    "fit",
+    "load",
+    "plot",
+    "read",
+    "report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Matplotlib and msgspec are imported only by those who use them."""
+    if name == "plot":
+        return importlib.import_module("slopewise.plot")
+    if name == "load":
+        return importlib.import_module("slopewise.model.file").load
+    raise AttributeError(f"module 'slopewise' has no attribute {name!r}")

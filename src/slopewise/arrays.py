@@ -1,0 +1,32 @@
+"""Array types, and the few calls that differ between NumPy and CuPy.
+
+Everything else is written for NumPy, whose functions dispatch to CuPy arrays by themselves.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+EPSILON = sys.float_info.epsilon
+
+
+def on_gpu(array: object) -> bool:
+    return type(array).__module__.startswith("cupy")
+
+
+def beside(array: Array, other: Array) -> Array:
+    """`array`, on the device that holds `other`."""
+    return array if type(other) is np.ndarray else sys.modules["cupy"].asarray(array)
+
+
+def to_host(value: Any) -> Any:
+    """A NumPy copy of a CuPy array, or of each in a tuple or list. Anything else as it is."""
+    if type(value) in (tuple, list):
+        return type(value)(map(to_host, value))
+    return value.get()[()] if on_gpu(value) else value

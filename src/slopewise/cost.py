@@ -1,0 +1,82 @@
+"""`Cost`: the cost as a function of the parameters, for work by hand."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import EPSILON, Array
+from slopewise.errors import InputError, Notes, NotFinite
+from slopewise.losses import Huber, Loss, Softmax, as_loss
+from slopewise.solvers.descent import joint_loss
+from slopewise.solvers.design import Design
+from slopewise.solvers.exact import pose
+from slopewise.solvers.problem import Problem
+from slopewise.tables.prepare import Request, locate_bad_cell, prepare
+
+
+class Cost:
+    """The mean loss on `X` and `y`, as PyTorch computes it and as `Descent` steps along it.
+
+    Coefficients and intercepts have the shapes that a `Model` gives them; a number stands for all.
+    """
+
+    def __init__(self, X: Any, y: Any, loss: str | Loss = "auto") -> None:
+        notes = Notes()
+        with np.errstate(all="ignore"):
+            data = prepare(X, Request(y, loss=as_loss(loss)), notes)
+            classes = len(data.classes or ()) if isinstance(data.loss, Softmax) else 0
+            design = Design(data.rows, True, 0, classes)
+            try:
+                design.moments  # noqa: B018  (a first pass, which shows any NaN)
+            except NotFinite:
+                locate_bad_cell(data.parts)
+                raise
+            settled = (
+                joint_loss(pose(design, data.loss, None)) if data.loss == Huber() else data.loss
+            )
+        notes.emit(2)
+        self._problem = Problem(design, settled)
+
+    def _theta(self, coef: Any, intercept: Any) -> Array:
+        theta = np.empty((self._problem.outputs, self._problem.design.width + 1))
+        try:
+            theta[:, 1:], theta[:, 0] = coef, intercept
+        except (TypeError, ValueError):
+            raise InputError(
+                f"coef must have shape {theta[:, 1:].shape} and intercept {theta[:, 0].shape}, or be numbers."
+            ) from None
+        return theta
+
+    def _at(self, theta: Array) -> float:
+        return float(self._problem.costs(theta).mean())
+
+    def __call__(self, coef: Any, intercept: Any = 0.0) -> float:
+        return self._at(self._theta(coef, intercept))
+
+    def gradient(self, coef: Any, intercept: Any = 0.0) -> tuple[Any, Any]:
+        """The derivatives in the coefficients and in the intercept."""
+        costs, gradient = self._problem.sums(self._theta(coef, intercept))
+        return _split(gradient / len(costs), coef)
+
+    def numerical_gradient(self, coef: Any, intercept: Any = 0.0) -> tuple[Any, Any]:
+        """The same by central differences, as a check."""
+        theta = self._theta(coef, intercept)
+        sizes = np.append(1.0, np.sqrt(self._problem.design.moments[1]))
+        reach = np.maximum(np.abs(theta) @ sizes, 1.0)  # each step moves the scores by a like share
+        gradient = np.empty_like(theta)
+        for output, column in np.ndindex(theta.shape):
+            step = np.zeros_like(theta)
+            step[output, column] = size = np.cbrt(EPSILON) * reach[output] / (sizes[column] or 1.0)
+            gradient[output, column] = (self._at(theta + step) - self._at(theta - step)) / (
+                2 * size
+            )
+        return _split(gradient, coef)
+
+
+def _split(gradient: Array, coef: Any) -> tuple[Any, Any]:
+    if len(gradient) > 1:
+        return gradient[:, 1:], gradient[:, 0]
+    single = np.ndim(coef) == 0 and gradient.shape[1] == 2
+    return float(gradient[0, 1]) if single else gradient[0, 1:], float(gradient[0, 0])

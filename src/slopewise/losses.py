@@ -1,0 +1,298 @@
+"""The losses. Each sees scores and targets, as (outputs, rows) arrays, and never X.
+
+`formula` uses nothing but arithmetic and ufuncs, so one text serves NumPy, CuPy and, on single
+numbers, the compiled descent loop. Its `knob` is the loss's parameter, if it has one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.errors import require_choice, require_number
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    classifies: ClassVar[bool] = False
+    #: Whether the cost can fall for ever along a direction, leaving no finite optimum.
+    separable: ClassVar[bool] = False
+    #: Whether it depends on score − target alone, so that the target's origin is free.
+    residual: ClassVar[bool] = False
+    #: Multiplies the penalty: alpha is stated for half the squared error, the cost for all of it.
+    penalty_factor: ClassVar[float] = 1.0
+    #: The largest second derivative in the score, where one exists.
+    steepest: ClassVar[float | None] = None
+
+    @property
+    def knob(self) -> float:
+        return 0.0
+
+    @property
+    def stride(self) -> float:
+        """How far a score may move before the curvature there can no longer be trusted."""
+        return 0.25 if self.separable else float("inf")
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        """The loss of each row, and its slope in the score."""
+        raise NotImplementedError
+
+    def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
+        return self.formula(score, y, self.knob)
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        """The second derivative in the score."""
+        raise NotImplementedError
+
+    def bend(self, curvature: Array, change: Array) -> Array:
+        """How the slope answers a small change of the score."""
+        return curvature * change
+
+    def link(self, mean: Array) -> Array:
+        """The score that predicts `mean`."""
+        return mean
+
+    def mean(self, score: Array) -> Array:
+        """The prediction that a score stands for."""
+        return score
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    name = "squared"
+    title = "Least squares"
+    residual = True
+    penalty_factor = 2.0
+    steepest = 2.0
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        error = score - y
+        return error * error, error + error
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        return np.full_like(score, 2.0)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss, whose optimum is the `q` quantile of the target."""
+
+    q: float
+    name = "quantile"
+    title = "Quantile regression"
+    residual = True
+    #: The cost is `height` times the pinball loss.
+    height: ClassVar[float] = 1.0
+
+    def __post_init__(self) -> None:
+        require_number("The quantile", self.q, 0, 1)
+
+    @property
+    def knob(self) -> float:
+        return self.q
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        error = score - y
+        slope = (error > 0) * (1.0 - knob) - (error < 0) * knob
+        return slope * error, slope
+
+
+@dataclass(frozen=True)
+class Absolute(Quantile):
+    q: float = 0.5
+    name = "absolute"
+    title = "Median regression"
+    height = 2.0
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        error = score - y
+        return np.abs(error), (error > 0) * 1.0 - (error < 0) * 1.0
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """Half the squared error up to `delta`, and straight beyond it.
+
+    `None` takes 1.345 robust standard deviations of the residuals, for each target.
+    """
+
+    delta: float | None = None
+    name = "huber"
+    title = "Huber regression"
+    residual = True
+    steepest = 1.0
+
+    def __post_init__(self) -> None:
+        if self.delta is not None:
+            require_number("Huber's delta", self.delta, 0)
+
+    @property
+    def knob(self) -> float:
+        assert self.delta is not None, "the threshold is settled before the loss is used"
+        return self.delta
+
+    @property
+    def stride(self) -> float:
+        return 1e-6 * self.knob  # the curvature jumps, so only a vanishing step proves anything
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        error = score - y
+        slope = np.minimum(np.maximum(error, -knob), knob)
+        return slope * (error - 0.5 * slope), slope
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        return (np.abs(slope) < self.knob) * 1.0
+
+
+@dataclass(frozen=True)
+class Rounded(Loss):
+    """A pinball loss with its corner rounded over `width`: the family that holds both the quantile
+    losses (no width) and Huber's (the median, with a width and height of 2·delta)."""
+
+    q: float
+    height: float
+    width: float
+    residual = True
+
+    @classmethod
+    def of(cls, loss: Loss) -> Rounded:
+        if isinstance(loss, Quantile):
+            return cls(loss.q, loss.height, 0.0)
+        return cls(0.5, 2 * loss.knob, 2 * loss.knob)
+
+    def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
+        error = score - y
+        if self.width:
+            tilt = np.clip(error / self.width, -self.q, 1 - self.q)
+        else:
+            tilt = (error > 0) - self.q
+        slope = self.height * tilt
+        return slope * (error - 0.5 * self.width * tilt), slope
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        inside = (slope > self.height * -self.q) & (slope < self.height * (1 - self.q))
+        return inside * (self.height / self.width)
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    name = "poisson"
+    title = "Poisson regression"
+    separable = True
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        slope = np.exp(score) - y
+        return slope - y * (score - np.log(y + (y == 0))), slope  # half the deviance
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        return np.exp(score)
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def mean(self, score: Array) -> Array:
+        return np.exp(score)
+
+
+@dataclass(frozen=True)
+class Logistic(Loss):
+    name = "logistic"
+    title = "Logistic regression"
+    classifies = True
+    separable = True
+    steepest = 0.25
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        # Built on the smaller of the two probabilities, which neither overflows nor rounds to 1.
+        sign = np.copysign(1.0, score)
+        tail = np.exp(-np.abs(score))
+        miss = 0.5 + 0.5 * sign - y
+        return np.log1p(tail) + miss * score, miss - sign * tail / (1.0 + tail)
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        tail = np.exp(-np.abs(score))
+        return tail / (1.0 + tail) ** 2
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean / (1 - mean))
+
+    def mean(self, score: Array) -> Array:
+        tail = np.exp(-np.abs(score))
+        return np.where(score > 0, 1.0, tail) / (1.0 + tail)
+
+
+@dataclass(frozen=True)
+class Softmax(Loss):
+    """One score per class. `y` is a single row of class numbers."""
+
+    name = "softmax"
+    title = "Softmax regression"
+    classifies = True
+    separable = True
+    steepest = 0.5
+
+    @staticmethod
+    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+        """One class's share, from its log-probability and whether it is the row's class."""
+        return -y * score, np.exp(score) - y
+
+    def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
+        own = _own_class(y)
+        slope = np.subtract(score, score.max(axis=0), order="C")
+        cells = slope.reshape(-1)
+        margin = cells[own]
+        np.exp(slope, out=slope)
+        share = cells[own]
+        cells[own] = 0.0
+        rivals = slope.sum(axis=0)  # summed apart, so that a sure row keeps its tiny slope
+        cells[own] = -rivals
+        total = rivals + share
+        slope *= 1.0 / total
+        return (np.log(total) - margin)[None], slope
+
+    def curvature(self, score: Array, y: Array, slope: Array) -> Array:
+        """The probabilities p. The second derivative is the matrix diag(p) − pp'."""
+        probability = slope.copy(order="C")
+        probability.reshape(-1)[_own_class(y)] += 1.0
+        return probability
+
+    def bend(self, curvature: Array, change: Array) -> Array:
+        return curvature * (change - (curvature * change).sum(axis=0))
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean) - np.log(mean).mean()
+
+    def mean(self, score: Array) -> Array:
+        share = np.exp(score - score.max(axis=0))
+        return share / share.sum(axis=0)
+
+
+def _own_class(y: Array) -> Array:
+    """Where each row's own class lies in a flattened (classes, rows) array."""
+    rows = y.shape[1]
+    return y[0].astype(np.intp) * rows + np.arange(rows, like=y)
+
+
+NAMED: dict[str, type[Loss]] = {
+    kind.name: kind for kind in (Squared, Absolute, Huber, Poisson, Logistic, Softmax)
+}
+
+
+def as_loss(loss: str | Loss) -> Loss | None:
+    """The loss that the user named, or None for "auto"."""
+    if isinstance(loss, Loss):
+        return loss
+    require_choice("loss", loss, ["auto", *NAMED])
+    return None if loss == "auto" else NAMED[loss]()

@@ -1,0 +1,1 @@
+"""The fitted `Model`: its predictions, its summary and its file."""

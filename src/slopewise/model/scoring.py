@@ -1,0 +1,178 @@
+"""Applying a model's parameters to new data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from slopewise import metrics
+from slopewise.arrays import Array, beside, on_gpu, to_host
+from slopewise.errors import InputError, Notes, NotFinite, counted, require_number
+from slopewise.losses import Loss
+from slopewise.rows.block import Block
+from slopewise.rows.cluster import Cluster
+from slopewise.rows.matrix import Dense
+from slopewise.rows.parts import Local, Parts, add
+from slopewise.rows.rows import Rows
+from slopewise.rows.threads import serial_blas
+from slopewise.tables.encoding import Encoding
+from slopewise.tables.matching import matched
+from slopewise.tables.prepare import locate_bad_cell, to_rows
+from slopewise.tables.table import Part
+from slopewise.tables.target import Label
+
+#: An array of up to this many cells is scored at once, without blocks or threads.
+DIRECT_CELLS = 200_000
+
+
+class Scorer:
+    def __init__(
+        self, encoding: Encoding, theta: Array, loss: Loss, classes: list[Label] | None
+    ) -> None:
+        self.encoding, self.loss, self.classes = encoding, loss, classes
+        self.theta = encoding.widen(theta)
+        self.logged = [which for which, target in enumerate(encoding.targets) if target.log]
+        self.known = np.array(classes or [])
+
+    def check_threshold(self, threshold: float | None) -> None:
+        if threshold is not None:
+            require_number("threshold", threshold, 0, 1)
+            if self.loss.name != "logistic":
+                raise InputError(
+                    "A threshold applies only to a logistic model, which has two classes."
+                )
+
+    def labels(self, numbers: Array) -> Array:
+        if self.known.dtype.kind == "U":
+            return self.known[to_host(numbers)]
+        return beside(self.known, numbers)[numbers]
+
+    def values(self, scores: Array) -> Array:
+        """Predictions in the targets' own units: (rows,) or (rows, targets)."""
+        values = self.loss.mean(scores)
+        if self.logged:
+            values = values.copy()
+            values[self.logged] = np.exp(values[self.logged])
+        return values[0] if len(values) == 1 else values.T
+
+    def probabilities(self, scores: Array) -> Array:
+        return self.loss.mean(np.concatenate([-scores, scores]) if len(scores) == 1 else scores).T
+
+    def scores(self, block: Block) -> Array:
+        return block.scores(self.theta)
+
+    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, dict[str, int]]:
+        """`finish` of the part's scores, and the cells that training had no match for."""
+        X, strangers = self.encoding.matrix(part, predicting=True)
+        y = np.empty((0, part.length))
+        whole = Block(X, beside(y, X.values) if isinstance(X, Dense) else y)  # type: ignore[arg-type]
+
+        def on_block(block: Block) -> Array:
+            scores = self.scores(block.ready())
+            if not math.isfinite(scores.sum()):
+                locate_bad_cell(Local([part]))
+                raise NotFinite
+            return finish(scores)
+
+        with serial_blas, np.errstate(all="ignore"):
+            results = Local(whole.split(), not on_gpu(whole.y)).map(on_block).items
+        return results[0] if len(results) == 1 else np.concatenate(results), strangers
+
+    def apply(self, data: Any, finish: Callable[[Array], Array]) -> Any:
+        width = self.encoding.width
+        if (
+            type(data) is np.ndarray
+            and data.shape[1:] == (width,)
+            and data.size <= DIRECT_CELLS
+            and data.dtype.kind in "fiu"
+            and type(self) is Scorer
+        ):
+            scores = np.dot(self.theta[:, 1:], data.T) + self.theta[:, :1]
+            if math.isfinite(scores.sum()):
+                return finish(scores)
+        notes = Notes()
+        parts = matched(data, self.encoding, notes)
+        if isinstance(parts, Cluster):
+            return self._lazily(parts, data, finish)
+        results, strangers = [], dict[str, int]()
+        for result, more in parts.map(lambda part: self.on_part(part, finish)):
+            results.append(result)
+            strangers = add(strangers, more)
+        note_strangers(strangers, notes)
+        notes.emit(3)
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _lazily(self, parts: Cluster[Part], data: Any, finish: Callable[[Array], Array]) -> Any:
+        import dask.array
+
+        tasks = parts.map(lambda part: self.on_part(part, finish)[0]).tasks
+        lengths = data.chunks[0] if hasattr(data, "chunks") else [np.nan] * len(tasks)
+        nothing = Block(Dense(np.empty((0, self.theta.shape[1] - 1))), np.empty((0, 0)))
+        example = finish(self.scores(nothing))
+        return dask.array.concatenate(
+            [
+                dask.array.from_delayed(task, (length, *example.shape[1:]), meta=example)
+                for task, length in zip(tasks, lengths, strict=True)
+            ]
+        )
+
+    def rows(self, parts: Parts[Part]) -> Rows:
+        """Labelled parts as rows that `theta` applies to."""
+        return to_rows(parts, self.encoding, self.classes, self.loss, predicting=True)
+
+    def measure(self, rows: Rows, theta: Array, threshold: float | None = None) -> metrics.Metrics:
+        if self.classes:
+            return metrics.classification(rows, theta, self.loss, self.classes, threshold)
+        names = [target.name for target in self.encoding.targets]
+        return metrics.regression(rows, theta, self.loss, names, self.logged)
+
+    def measure_parts(
+        self, parts: Parts[Part], notes: Notes, threshold: float | None = None
+    ) -> metrics.Metrics:
+        def unmatched(part: Part) -> dict[str, int]:
+            return self.encoding.matrix(part, predicting=True)[1]
+
+        try:
+            result = self.measure(self.rows(parts), self.theta, threshold)
+        except NotFinite:
+            locate_bad_cell(parts)
+            raise
+        if self.encoding.inputs:
+            note_strangers(parts.reduce(unmatched), notes)
+        return result
+
+    def evaluate(self, data: Any, y: Any, weights: Any, threshold: float | None) -> metrics.Metrics:
+        notes = Notes()
+        with serial_blas, np.errstate(all="ignore"):
+            parts = matched(data, self.encoding, notes, labelled=True, y=y, weights=weights)
+            result = self.measure_parts(parts, notes, threshold)
+        notes.emit(3)
+        return result
+
+
+class IntervalScorer(Scorer):
+    """Its scores are the lower ends for all targets, and then the upper ends."""
+
+    def __init__(self, scorer: Scorer, roots: Array, noise: Array, critical: float) -> None:
+        vars(self).update(vars(scorer))
+        self.roots = [self.encoding.widen(root.T) for root in roots]
+        self.noise, self.critical = noise[:, None], critical
+
+    def scores(self, block: Block) -> Array:
+        middle = block.scores(self.theta)
+        variance = np.stack([(block.scores(root) ** 2).sum(axis=0) for root in self.roots])
+        reach = self.critical * np.sqrt(variance + beside(self.noise, middle) ** 2)
+        return np.concatenate([middle - reach, middle + reach])
+
+    def interval(self, scores: Array) -> Array:
+        return np.stack([self.values(ends) for ends in np.split(scores, 2)], axis=-1)
+
+
+def note_strangers(strangers: dict[str, int], notes: Notes) -> None:
+    for name, count in strangers.items():
+        notes.warn(
+            f'Column "{name}" has a gap or level that training never saw in {counted(count, "row")}, which got the training average.'
+        )

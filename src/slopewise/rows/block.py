@@ -1,0 +1,134 @@
+"""A run of rows: X with its targets and weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import Array, beside, on_gpu, to_host
+from slopewise.losses import Loss
+from slopewise.rows.matrix import Matrix, Sparse
+
+#: A block stays in the processor's cache between the two products of a pass. A GPU instead needs
+#: blocks large enough to hide the cost of launching each operation.
+BLOCK_BYTES = 2_400_000
+GPU_BLOCK_BYTES = 1 << 30
+#: With fewer rows than this, adding up the blocks' results costs more than making them.
+FEWEST_ROWS = 512
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """`y` is (targets, rows). Parameters, `theta`, are (outputs, 1 + p) with the intercept first."""
+
+    X: Matrix
+    y: Array
+    weights: Array | None = None
+    fold: Array | None = None
+    #: Up to this many outputs, the last scores are kept, which spares a read of X at that point.
+    remembers: int = 0
+    _last: tuple[Any, ...] = (None, None)
+
+    def __len__(self) -> int:
+        return self.y.shape[1]
+
+    def changed(self, **fields: Any) -> Block:
+        own = {"X": self.X, "y": self.y, "weights": self.weights, "fold": self.fold}
+        return Block(**(own | fields))
+
+    def take(self, rows: slice | Array) -> Block:
+        near = rows if isinstance(rows, slice) else beside(rows, self.y)
+        weights = None if self.weights is None else self.weights[near]
+        fold = None if self.fold is None else self.fold[near]
+        return Block(self.X.take(rows), self.y[:, near], weights, fold)
+
+    def where(self, mask: Array) -> Block:
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def ready(self, shift: Array | None = None) -> Block:
+        X = self.X.ready(shift)
+        return self if X is self.X else Block(X, self.y, self.weights, self.fold)
+
+    def moved(self, move: Any = to_host) -> Block:
+        weights, fold = (None if a is None else move(a) for a in (self.weights, self.fold))
+        return Block(self.X.moved(move), move(self.y), weights, fold)
+
+    @property
+    def best_length(self) -> int:
+        """How many such rows to work on at once."""
+        width = self.X.shape[1]
+        budget = GPU_BLOCK_BYTES if on_gpu(self.y) else BLOCK_BYTES
+        if isinstance(self.X, Sparse):
+            budget = max(8 * budget, 400 * width)  # each block's result is as long as a dense row
+        return max(int(budget / (self.X.row_bytes + 48)), min(FEWEST_ROWS, budget // width + 1))
+
+    def split(self) -> list[Block]:
+        count = -(-len(self) // self.best_length)
+        if count <= 1:
+            return [self]
+        count += count % 2  # pieces share out evenly among threads
+        ends = [len(self) * piece // count for piece in range(count + 1)]
+        return [self.take(slice(*pair)) for pair in zip(ends, ends[1:], strict=False)]
+
+    @staticmethod
+    def stack(blocks: Sequence[Block]) -> Block:
+        first = blocks[0]
+        if len(blocks) == 1:
+            return first
+        weights, fold = (
+            None if arrays[0] is None else np.concatenate(arrays)  # type: ignore[arg-type]
+            for arrays in ([b.weights for b in blocks], [b.fold for b in blocks])
+        )
+        X = first.X.stacked([block.X for block in blocks[1:]])
+        return Block(X, np.concatenate([block.y for block in blocks], axis=1), weights, fold)
+
+    def scores(self, theta: Array) -> Array:
+        if self._last[0] is theta:
+            return self._last[2]
+        scores = self.X.times(theta[:, 1:])
+        scores += beside(theta[:, :1], scores)
+        return scores
+
+    def fitted(self, loss: Loss, theta: Array) -> tuple[Array, Array, Array]:
+        """The scores, the summed loss of each target, and the slopes."""
+        if self._last[0] is theta and self._last[1] is loss:
+            return self._last[2:]
+        scores = self.scores(theta)
+        value, slope = loss.terms(scores, self.y)
+        result = scores, self.total(value), slope
+        if len(theta) <= self.remembers:
+            self._last = theta, loss, *result
+        return result
+
+    def weigh(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Array) -> Array:
+        """The weighted sum along the rows."""
+        return self.weigh(values).sum(axis=-1)
+
+    @property
+    def weight(self) -> Any:
+        return float(len(self)) if self.weights is None else self.weights.sum()
+
+    def pull(self, values: Array) -> Array:
+        """The weighted product of `values` with [1, X]: for slopes, the gradient."""
+        values = self.weigh(values)
+        pulled = self.X.transpose_times(values)
+        return np.concatenate([values.sum(axis=1, keepdims=True), pulled], axis=1)
+
+    def gram(self, factors: Array | None = None, rough: bool = False) -> Array:
+        """The Gram matrix of [1, X], with each row's weight times its factor."""
+        width = self.X.shape[1] + 1
+        gram = np.empty((width, width), like=self.y)
+        gram[1:, 1:] = self.X.gram(self.weights if factors is None else self.weigh(factors), rough)
+        edge = np.ones_like(self.y[:1]) if factors is None else factors[None]
+        gram[0] = gram[:, 0] = self.pull(edge)[0]
+        return gram
+
+    def moments(self, factors: Array) -> tuple[Array, Array]:
+        """The first row and the diagonal of `gram`, for each row of `factors`."""
+        return self.pull(factors), self.changed(X=self.X.squared()).pull(factors)

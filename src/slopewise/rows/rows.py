@@ -1,0 +1,197 @@
+"""`Rows`: all that a solver may know of the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from slopewise import progress
+from slopewise.arrays import Array, on_gpu
+from slopewise.rows import threads
+from slopewise.rows.block import Block
+from slopewise.rows.matrix import Dense, Sparse
+from slopewise.rows.parts import Local, Parts, total
+from slopewise.rows.spill import Spilled
+
+R = TypeVar("R")
+Stage: TypeAlias = Callable[[Block], Block]
+
+#: Data up to this size is prepared once and kept. Larger data is prepared anew, a block at a time.
+SMALL_BYTES = 48_000_000
+
+
+class Layout(NamedTuple):
+    """What the stored blocks look like."""
+
+    lengths: list[int]
+    width: int
+    row_bytes: float
+    epsilon: float
+    dense: bool
+    sparse: bool
+    gpu: bool
+
+
+def _layout(block: Block) -> Layout:
+    X = block.X
+    dense = X.row_bytes == 8 * X.shape[1] and not isinstance(X, Sparse)
+    shape = [len(block)], X.shape[1], X.row_bytes, X.epsilon
+    return Layout(*shape, dense, isinstance(X, Sparse), on_gpu(block.y))
+
+
+class Rows:
+    """Blocks at rest in `parts`, seen through `stages` that choose rows and then through `finish`.
+
+    Both act row by row, so they give the same rows however the parts are cut up or sampled.
+    """
+
+    def __init__(
+        self,
+        parts: Parts[Block],
+        layout: Layout | None = None,
+        stages: tuple[Stage, ...] = (),
+        shift: Array | None = None,
+        finish: tuple[Stage, ...] = (),
+    ) -> None:
+        if layout is None:
+            each = parts.gather(_layout)
+            layout = max(each, key=lambda one: one.lengths)
+            layout = layout._replace(lengths=[one.lengths[0] for one in each])
+        self.parts, self.layout = parts, layout
+        self.stages, self.shift, self.finish = stages, shift, finish
+        #: Rows at rest, which counts those that a stage leaves out.
+        self.stored = sum(layout.lengths)
+        self.local = isinstance(parts, Local)
+        self.small = self.local and self.stored * layout.row_bytes <= SMALL_BYTES
+
+    @classmethod
+    def of(cls, *blocks: Block) -> Rows:
+        return cls(Local(blocks, threaded=not on_gpu(blocks[0].y)))
+
+    def where(self, test: Callable[[Block], Array]) -> Rows:
+        """The rows that pass a test, which must not look at X."""
+        return self.map(lambda block: block.where(test(block)))
+
+    def map(self, stage: Stage) -> Rows:
+        """The rows as changed by a function that does not look at X."""
+        return Rows(self.parts, self.layout, (*self.stages, stage), self.shift, self.finish)
+
+    def shifted(self, shift: Array) -> Rows:
+        return Rows(self.parts, self.layout, self.stages, shift, self.finish)
+
+    def columns(self, chosen: Array) -> Rows:
+        narrow = (*self.finish, lambda block: block.changed(X=block.X.columns(chosen)))
+        return Rows(self.parts, self.layout, self.stages, self.shift, narrow)
+
+    def relabelled(self, function: Callable[..., Block], *extras: list[Any]) -> Rows:
+        """The rows with `function` applied to each whole part, before any stage."""
+        parts = self.parts.map(function, *extras)
+        return Rows(parts, self.layout, self.stages, self.shift, self.finish)
+
+    @cached_property
+    def _prepare(self) -> Stage:
+        stages, shift, finish = self.stages, self.shift, self.finish  # Dask must not be sent `self`
+
+        def prepare(block: Block) -> Block:
+            for stage in stages:
+                block = stage(block)
+            block = block.ready(shift)
+            for stage in finish:
+                block = stage(block)
+            return block
+
+        return prepare
+
+    @cached_property
+    def _pieces(self) -> tuple[Parts[Block], bool]:
+        """Blocks in memory cut to the size of the cache, and whether they are prepared already."""
+        pieces = Local([p for part in self.parts for p in part.split()], not self.layout.gpu)
+        # Cutting up a sparse matrix copies it anyway, and choosing its rows or columns is slow.
+        prepared = self.small or self.layout.sparse
+        if prepared:
+            pieces = pieces.map(self._prepare)
+        for piece in pieces:
+            piece.remembers = SMALL_BYTES // (16 * self.stored) + self.layout.width // 32
+        return pieces, prepared
+
+    def reduce(self, function: Callable[[Block], R]) -> R:
+        """The sum of `function` over the blocks, of which some may be empty."""
+        prepare = self._prepare
+        if self.local:
+            pieces, prepared = self._pieces
+            result = pieces.reduce(function if prepared else lambda b: function(prepare(b)))
+        else:
+            result = self.parts.reduce(lambda p: total(function(prepare(b)) for b in p.split()))
+        progress.tell(passed=True)
+        return result
+
+    def reduce_targets(self, function: Callable[[Block], R]) -> R:
+        """`reduce` for a function of the targets and weights alone, which spares reading X."""
+        stages = self.stages
+
+        def on_part(block: Block) -> R:
+            if stages:
+                block = block.changed(X=Dense(block.y[:0].T))
+            for stage in stages:
+                block = stage(block)
+            return function(block)
+
+        return self.parts.reduce(on_part)
+
+    def collect(self, choose: Stage | None = None) -> Block:
+        """The few rows that `choose` keeps of each block, as one block in host memory."""
+        return Block.stack(self.reduce(lambda b: [(choose(b) if choose else b).moved()]))
+
+    def sample(self, size: int, seed: int) -> Rows:
+        """About `size` of the stored rows, in memory: one from each of as many equal runs."""
+        if size >= self.stored:
+            return self if self.local else Rows.of(self.collect())
+        run = self.stored / size
+        chosen = ((np.arange(size) + np.random.default_rng(seed).random(size)) * run).astype(int)
+        chosen = chosen[np.diff(chosen, prepend=-1) > 0]
+        starts = np.cumsum([0, *self.layout.lengths])
+        cuts = np.searchsorted(chosen, starts)
+        picks = [chosen[a:b] - start for a, b, start in zip(cuts, cuts[1:], starts, strict=False)]
+        prepare = self._prepare
+        if isinstance(self.parts, Local) and len(picks) == 1:
+            (part,) = self.parts
+            groups = np.array_split(picks[0], -(-size // part.best_length))
+            taken = Local(groups, not self.layout.gpu).map(lambda rows: prepare(part.take(rows)))
+            return Rows.of(*taken)
+        return Rows.of(Block.stack(self.parts.map(Block.take, picks).gather(prepare)))
+
+    def scan(self, batch: int, rng: np.random.Generator | None) -> Iterator[Block]:
+        """Blocks that hold whole batches, but for the last; shuffled when there is an `rng`."""
+        rest: list[Block] = []
+        for block in self._in_turn(batch, rng):
+            block = Block.stack([*rest, block])
+            whole = len(block) // batch * batch
+            rest = [block.take(slice(whole, None))] if whole < len(block) else []
+            if whole:
+                yield block.take(slice(whole)) if rest else block
+        yield from rest
+
+    def _in_turn(self, batch: int, rng: np.random.Generator | None) -> Iterator[Block]:
+        parts = self.parts
+        if rng and isinstance(parts, Spilled):
+            parts = Spilled([parts.loaders[i] for i in rng.permutation(len(parts.loaders))])
+        for part in [self._whole] if rng and self.local else parts:
+            order = rng.permutation(len(part)) if rng else None
+            step = max(part.best_length // batch, 1) * batch
+
+            def fetch(
+                start: int, part: Block = part, order: Any = order, step: int = step
+            ) -> Block:
+                run = slice(start, start + step)
+                return self._prepare(part.take(run if order is None else order[run]))
+
+            run = threads.imap if len(part) > step and not self.layout.gpu else map
+            yield from run(fetch, range(0, len(part), step))
+
+    @cached_property
+    def _whole(self) -> Block:
+        parts = list(self.parts)
+        return parts[0] if len(parts) == 1 else Block.stack([part.ready() for part in parts])

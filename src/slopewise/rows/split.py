@@ -1,0 +1,68 @@
+"""Seeded, stratified folds and held-out rows.
+
+A row's lot follows from its class and its rank within that class, so it is the same in memory, in a
+stream and on a cluster, however the rows are cut into parts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from slopewise.arrays import Array
+
+#: Each row's stratum number (−1 for rows that take no part), and what each number stands for.
+Strata: TypeAlias = tuple[Array, Sequence[Hashable]]
+
+
+def sizes(strata: Strata) -> dict[Any, int]:
+    codes, labels = strata
+    counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
+    return dict(zip(labels, counts.tolist(), strict=True))
+
+
+def offsets(each: Sequence[dict[Any, int]]) -> tuple[list[dict[Any, int]], dict[Any, int]]:
+    """From the stratum sizes of each part: how many came before each part, and the totals."""
+    before, seen = [], dict[Any, int]()
+    for part in each:
+        before.append(dict(seen))
+        for label, count in part.items():
+            seen[label] = seen.get(label, 0) + count
+    return before, seen
+
+
+def ranks(strata: Strata, before: dict[Any, int]) -> Array:
+    """How many rows of the same stratum come before each row."""
+    codes, labels = strata
+    order = np.argsort(codes.astype(np.int16), kind="stable")
+    counts = np.bincount(codes + 1, minlength=len(labels) + 1)
+    start = np.cumsum(counts) - counts - [0, *(before.get(label, 0) for label in labels)]
+    rank = np.empty(len(codes), np.int64)
+    rank[order] = np.arange(len(codes)) - np.repeat(start, counts)
+    return rank
+
+
+def _uniform(keys: Array, seed: int) -> Array:
+    """A number in [0, 1) for each key, by the SplitMix64 hash."""
+    salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    bits = (keys.astype(np.uint64) + salt) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits >> np.uint64(11)) / 2.0**53
+
+
+def folds(rank: Array, count: int, seed: int) -> Array:
+    """Each run of `count` rows of a class sends one row to every fold."""
+    turn = (_uniform(rank // count, seed) * count).astype(np.int64)
+    return (rank + turn) % count
+
+
+def held_out(rank: Array, size: Array, share: float, seed: int) -> Array:
+    """Marks `share` of each class, whose `size` is given per row, and never the whole of one."""
+    held = np.minimum(np.rint(size * share), size - 1).astype(np.int64)
+    runs = np.maximum(held, 1)
+    run = rank * runs // size  # the class is cut into as many runs as it gives up rows
+    first, last = -(-run * size // runs), -(-(run + 1) * size // runs)
+    return (held > 0) & (rank == first + (_uniform(run, seed) * (last - first)).astype(np.int64))

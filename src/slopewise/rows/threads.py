@@ -1,0 +1,95 @@
+"""Worker threads, each with one BLAS thread, which is faster than a threaded BLAS on small blocks."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ContextDecorator
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_worker = threading.local()
+
+
+@cache
+def count() -> int:
+    """The cores that this process may use, or OMP_NUM_THREADS where that is fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(asked) if asked.isdigit() else 32))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    from concurrent.futures import ThreadPoolExecutor
+
+    def start() -> None:
+        _worker.inside = True
+        np.seterr(all="ignore")  # the solvers look at their results instead
+
+    return ThreadPoolExecutor(count(), "slopewise", start)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
+
+
+def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Results in order, with only a few items in flight at a time."""
+    if count() == 1 or getattr(_worker, "inside", False):
+        yield from map(function, items)
+        return
+    pending = []
+    try:
+        for item in items:
+            pending.append(_pool().submit(function, item))
+            if len(pending) > count() + 1:
+                yield pending.pop(0).result()
+        while pending:
+            yield pending.pop(0).result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@cache
+def _blas() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _SerialBlas(ContextDecorator):
+    """Holds BLAS at one thread. The setting is global, so the last user to leave restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.before = [library.get_num_threads() for library in _blas()]
+                for library in _blas():
+                    library.set_num_threads(1)
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                for library, threads in zip(_blas(), self.before, strict=True):
+                    library.set_num_threads(threads)
+
+
+serial_blas = _SerialBlas()

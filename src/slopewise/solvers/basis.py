@@ -1,0 +1,199 @@
+"""Which columns are independent, and coordinates in which they are well conditioned.
+
+A Gram matrix squares the condition number, so it cannot tell a column that is nearly a combination
+of others from one that is. For such a column alone, `Basis` goes back to the data and measures what
+is left of it after the earlier columns are taken out. If that is rounding, the column is redundant;
+otherwise the remainder stands in for it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.arrays import EPSILON, Array
+from slopewise.rows.block import Block
+from slopewise.solvers.design import Design
+
+#: The largest variance inflation taken from a Gram matrix as it is: it leaves eight digits.
+MOST_GROWTH = 1e8
+#: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
+NOISE_STEPS = 50
+ROUNDS = 5
+PANEL = 128
+
+
+class Whitened(NamedTuple):
+    #: Upper triangular. Its columns make the matrix the identity, but for those that are `weak`,
+    #: which hold the column less its projection on the strong ones before it.
+    transform: Array
+    weak: list[int]
+    growth: float
+
+    @property
+    def root(self) -> Array:
+        return np.delete(self.transform, self.weak, axis=1) if self.weak else self.transform
+
+
+def whiten(matrix: Array, limit: float) -> Whitened:
+    """The inverse Cholesky factor, in column order, passing over columns that would spoil it."""
+    size = len(matrix)
+    diagonal = matrix.diagonal()
+    inverse_scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
+    unit = matrix * inverse_scale * inverse_scale[:, None]
+    transform, strong = np.eye(size), np.ones(size, bool)
+    for start in range(0, size, PANEL):
+        panel = slice(start, min(start + PANEL, size))
+        rest = unit[panel, panel]
+        if start:
+            done = transform[:start, :start]
+            overlap = (done.T @ unit[:start, panel]) * strong[:start, None]
+            transform[:start, panel] = -done @ overlap
+            rest = rest - overlap.T @ overlap
+        strong[panel] = _whiten_panel(transform[: panel.stop, panel], rest, limit)
+    growth = np.einsum("ij,ij->j", transform, transform).max(initial=1.0)
+    weak = [] if strong.all() else np.flatnonzero(~strong).tolist()
+    return Whitened(transform * inverse_scale[:, None], weak, growth)
+
+
+def _whiten_panel(vectors: Array, rest: Array, limit: float) -> Array | bool:
+    """Orthonormalise `vectors`, whose Gram matrix is `rest`, in place. Returns which are strong."""
+    try:
+        whole = vectors @ np.linalg.inv(np.linalg.cholesky(rest).T)
+        if np.einsum("ij,ij->j", whole, whole).max() < limit:
+            vectors[:] = whole
+            return True
+    except np.linalg.LinAlgError:
+        pass
+    strong = np.zeros(len(rest), bool)
+    for j in range(len(rest)):
+        vector, later = vectors[:, j], slice(j + 1, None)
+        if rest[j, j] * limit > vector @ vector:
+            strong[j] = True
+            row = rest[j, later] / rest[j, j]
+            vectors[:, later] -= vector[:, None] * row
+            rest[later, later] -= rest[later, j, None] * row
+            vector /= np.sqrt(rest[j, j])
+    return strong
+
+
+class Axes(NamedTuple):
+    """Some columns of [1, X], of which those at the places `mixed` give way to `recipes`."""
+
+    columns: Array
+    mixed: Array
+    recipes: Array
+
+    def restrict(self, matrix: Array) -> Array:
+        if len(self.columns) == len(matrix):
+            return matrix
+        return matrix[self.columns][:, self.columns]
+
+    def gram(self, block: Block, factors: Array | None = None, rough: bool = False) -> Array:
+        gram = self.restrict(block.gram(factors, rough))
+        if len(self.mixed):
+            gram[self.mixed] = crossed = self.crossed(block, factors)
+            gram[:, self.mixed] = crossed.T
+        return gram
+
+    def crossed(self, block: Block, factors: Array | None) -> Array:
+        """The rows of `gram` that belong to the recipes."""
+        remainders = block.scores(self.recipes)
+        scaled = remainders if factors is None else remainders * factors
+        crossed = block.pull(scaled)[:, self.columns]
+        crossed[:, self.mixed] = np.dot(block.weigh(scaled), remainders.T)
+        return crossed
+
+    def lift(self, vectors: Array) -> Array:
+        """Column vectors in these coordinates, as parameters."""
+        width = self.recipes.shape[1]
+        if len(self.columns) == width and not len(self.mixed):
+            return vectors
+        lifted = np.zeros((width, vectors.shape[1]))
+        lifted[self.columns] = vectors
+        lifted[self.columns[self.mixed]] = 0.0
+        return lifted + self.recipes.T @ vectors[self.mixed]
+
+    def quadratic(self, ridge: Array) -> Array:
+        """A diagonal matrix over the parameters, in these coordinates."""
+        if not len(self.mixed):
+            return np.diag(ridge[self.columns])
+        lifted = self.lift(np.eye(len(self.columns)))
+        return lifted.T @ (ridge[:, None] * lifted)
+
+    def without(self, places: list[int]) -> Axes:
+        kept = ~np.isin(self.mixed, places)
+        mixed = self.mixed[kept] - np.searchsorted(sorted(places), self.mixed[kept])
+        return Axes(np.delete(self.columns, places), mixed, self.recipes[kept])
+
+
+class Basis:
+    """Independent axes for curvature·Gram + ridge, which is `matrix` in them.
+
+    Its inverse is `inner`·`inner`' in those axes, and `root`·`root`' over the parameters.
+    """
+
+    def __init__(self, design: Design, curvature: float, ridge: Array | None) -> None:
+        self.design, self.curvature, self.ridge = design, curvature, ridge
+        width = design.width + 1
+        columns = np.arange(not design.intercept, width)
+        self.axes = Axes(columns, columns[:0], np.empty((0, width)))
+        self.redundant: dict[int, list[int]] = {}
+        self.matrix = self._with_ridge(self.axes.restrict(design.gram))
+        whitened = whiten(self.matrix, MOST_GROWTH)
+        for _ in range(ROUNDS):
+            if not whitened.weak:
+                break
+            self._look_closer(whitened)
+            whitened = whiten(self.matrix, MOST_GROWTH)
+        self.inner = (
+            np.delete(whitened.root, whitened.weak, axis=0) if whitened.weak else whitened.root
+        )
+        if whitened.weak:
+            self._drop(whitened.weak, self.axes.lift(whitened.transform[:, whitened.weak]).T)
+        self.root = self.axes.lift(self.inner)
+        self.growth = np.inf if len(self.axes.mixed) else whitened.growth
+
+    def _with_ridge(self, gram: Array) -> Array:
+        matrix = self.curvature * gram
+        return matrix if self.ridge is None else matrix + self.axes.quadratic(self.ridge)
+
+    def _look_closer(self, whitened: Whitened) -> None:
+        """Replace each weak column by its remainder, and drop those of which nothing remains."""
+        design, weak, old = self.design, whitened.weak, self.axes
+        recipes = old.lift(whitened.transform[:, weak]).T
+        others = ~np.isin(old.mixed, weak)
+        mixed = np.concatenate([old.mixed[others], weak])
+        axes = self.axes = Axes(old.columns, mixed, np.vstack([old.recipes[others], recipes]))
+        crossed = design.rows.reduce(lambda block: axes.crossed(block, None)) / design.weight
+        gram = axes.restrict(design.gram).copy()
+        gram[mixed], gram[:, mixed] = crossed, crossed.T
+        self.matrix = self._with_ridge(gram)
+
+        # A recipe taken from the Gram matrix is itself inexact; project its error out too.
+        earlier = np.delete(np.arange(len(gram)), weak)[:, None] < np.array(weak)
+        overlap = (whitened.root.T @ self.matrix[:, weak]) * earlier
+        left = self.matrix.diagonal()[weak] - (overlap**2).sum(axis=0)
+        recipes = recipes - old.lift(whitened.root @ overlap).T
+        step = max(NOISE_STEPS * EPSILON, design.rows.layout.epsilon)
+        noise = self.curvature * (step * np.abs(recipes) @ self._sizes()) ** 2
+        gone = left <= noise
+        self._drop(np.array(weak)[gone].tolist(), recipes[gone])
+
+    def _sizes(self) -> Array:
+        """The magnitude of each column as it was given, which sets its rounding error."""
+        sizes = np.sqrt(self.design.gram.diagonal())
+        if self.design.x_shift is not None:
+            sizes[1:] += np.abs(self.design.x_shift)
+        return sizes
+
+    def _drop(self, places: list[int], recipes: Array) -> None:
+        if not places:
+            return
+        for column, recipe in zip(self.axes.columns[places], recipes, strict=True):
+            shares = np.abs(recipe) * np.sqrt(self.design.gram.diagonal())
+            repeats = np.flatnonzero(shares > 1e-6 * shares.max())
+            self.redundant[int(column) - 1] = [int(j) - 1 for j in repeats if j != column]
+        self.axes = self.axes.without(places)
+        self.matrix = np.delete(np.delete(self.matrix, places, axis=0), places, axis=1)

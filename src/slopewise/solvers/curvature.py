@@ -1,0 +1,183 @@
+"""The Hessian of a problem: formed and factored when it is small, applied by passes when not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.rows.block import Block
+from slopewise.solvers.basis import Axes, whiten
+from slopewise.solvers.problem import MOST_FACTORED, Problem
+
+#: Past this variance inflation a direction's curvature is lost in rounding. It is then given this
+#: share of the curvature that it has at the start, so that a slope along it is still followed.
+MOST_GROWTH = 1e13
+FLAT = 1e-10
+MOST_CG_STEPS = 2000
+
+
+def curvatures(problem: Problem, theta: Array) -> Callable[[Block], Array]:
+    """The function that gives the loss's second derivative in each row of a block."""
+    loss = problem.loss
+
+    def on_block(block: Block) -> Array:
+        scores, _, slope = block.fitted(loss, theta)
+        return loss.curvature(scores, block.y, slope)
+
+    return on_block
+
+
+def row_matrix(
+    problem: Problem, axes: Axes, factors: Callable[[Block], Array], rough: bool = False
+) -> Array:
+    """The mean of factor·xx'. For softmax, classes a and b are coupled by their factors' product."""
+    design, classes = problem.design, problem.design.classes
+    if not classes:
+        return design.rows.reduce(lambda b: axes.gram(b, factors(b)[0], rough)) / design.weight
+    pairs = list(combinations(range(classes), 2))
+
+    def on_block(block: Block) -> tuple[Array, ...]:
+        shares = factors(block)
+        return tuple(axes.gram(block, shares[a] * shares[b], rough) for a, b in pairs)
+
+    size = len(axes.columns)
+    matrix = np.zeros((classes, size, classes, size))
+    for (a, b), gram in zip(pairs, design.rows.reduce(on_block), strict=True):
+        matrix[a, :, b] = matrix[b, :, a] = -gram
+        matrix[a, :, a] += gram
+        matrix[b, :, b] += gram
+    return matrix.reshape(classes * size, -1) / design.weight
+
+
+def anchored(matrix: Array, classes: int) -> Array:
+    """Softmax ignores a shift common to all classes. Curvature there keeps steps summing to zero."""
+    if not classes:
+        return matrix
+    size = len(matrix) // classes
+    own = np.einsum("aiaj->ij", matrix.reshape(classes, size, classes, size))
+    return matrix + np.tile(own / classes**2, (classes, classes))
+
+
+def lift(axes: Axes, vectors: Array, outputs: int) -> Array:
+    if outputs == 1:
+        return axes.lift(vectors)
+    return np.vstack([axes.lift(part) for part in np.split(vectors, outputs)])
+
+
+class Factored(NamedTuple):
+    """An inverse Hessian, as R with RR' the inverse; one R serves every output if it is short."""
+
+    root: Array
+    #: Whether some direction had no curvature to speak of.
+    flat: bool = False
+    #: R in the axes of the problem's basis.
+    inner: Array | None = None
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Array, rough: bool = False) -> Factored:
+        return cls.of(problem, curvatures(problem, theta), rough)
+
+    @classmethod
+    def of(
+        cls, problem: Problem, factors: Callable[[Block], Array], rough: bool = False
+    ) -> Factored:
+        basis, outputs = problem.basis, problem.outputs
+        matrix = anchored(row_matrix(problem, basis.axes, factors, rough), problem.design.classes)
+        if problem.ridge is not None:
+            ridge = basis.axes.quadratic(problem.ridge)
+            matrix += ridge if outputs == 1 else np.kron(np.eye(outputs), ridge)
+        transform, weak, _ = whiten(matrix, MOST_GROWTH)
+        if weak:
+            flat = transform[:, weak].reshape(outputs, -1, len(weak))
+            transform[:, weak] /= np.sqrt(FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1)))
+        return cls(lift(basis.axes, transform, outputs), bool(weak), transform)
+
+    def solve(self, gradient: Array) -> Array:
+        rows = gradient.reshape(-1, len(self.root))
+        return ((rows @ self.root) @ self.root.T).reshape(gradient.shape)
+
+
+class Implicit:
+    """A Hessian known only by its products, each a pass, and inverted by conjugate gradients."""
+
+    def __init__(self, problem: Problem, theta: Array) -> None:
+        self.problem, self.curvature = problem, curvatures(problem, theta)
+        design, curvature, classes = problem.design, self.curvature, problem.design.classes
+
+        def moments(block: Block) -> tuple[Array, Array]:
+            factors = curvature(block)
+            return block.moments(factors * (1 - factors) if classes else factors)
+
+        sums, squares = (values / design.weight for values in design.rows.reduce(moments))
+        self.ridge = np.zeros(design.width + 1) if problem.ridge is None else problem.ridge
+        self.diagonal = squares + self.ridge
+        # The preconditioner is the diagonal for centred columns: uncentred, all lean on the intercept.
+        self.centre = design.intercept * sums / np.maximum(sums[:, :1], 1e-300)
+        self.centre[:, 0] = 0.0
+        spread = self.diagonal - self.centre * sums
+        spread[:, 0] *= design.intercept
+        self.inverse = np.where(spread > 1e-13 * squares, 1 / spread, 0.0)
+        self.whitener = (
+            None if problem.wide or problem.l1 is not None else Factored(problem.basis.root)
+        )
+
+    def times(self, vector: Array) -> Array:
+        design, loss, curvature = self.problem.design, self.problem.loss, self.curvature
+        sums = design.rows.reduce(lambda b: b.pull(loss.bend(curvature(b), b.scores(vector))))
+        return sums / design.weight + self.ridge * vector
+
+    def _precondition(self, residual: Array, free: Any) -> Array:
+        if self.whitener:
+            return self.whitener.solve(residual)
+        scaled = (residual - self.centre * residual[:, :1]) * self.inverse * free
+        scaled[:, 0] -= (self.centre * scaled).sum(axis=1)
+        return scaled
+
+    def solve(self, gradient: Array, free: Any = 1.0, enough: float = 0.0) -> Array:
+        """A step that is rough while it gains more than `enough`, and careful once it does not.
+
+        Conjugate gradients understate the gain until they converge, which must not end a fit early.
+        """
+        step, residual = np.zeros_like(gradient), gradient * free
+        direction = scaled = self._precondition(residual, free)
+        first = size = float(np.vdot(residual, scaled))
+        for _ in range(MOST_CG_STEPS):
+            gain = 0.5 * np.vdot(gradient, step)
+            if size <= first * (1e-3 if gain > enough else 1e-12):
+                break
+            if gain + self._most_gain(residual) <= enough:
+                return step + scaled * (not step.any())
+            product = self.times(direction) * free
+            bend = float(np.vdot(direction, product))
+            if bend <= FLAT**2 * size:
+                return step if step.any() else direction
+            step += size / bend * direction
+            residual = residual - size / bend * product
+            scaled = self._precondition(residual, free)
+            size, before = float(np.vdot(residual, scaled)), size
+            direction = scaled + size / before * direction
+        return step
+
+    def _most_gain(self, residual: Array) -> float:
+        """A bound on what the rest of the solve can gain: a ridge is curvature in every direction."""
+        centred = residual - self.centre * residual[:, :1]
+        least = np.where(self.inverse > 0, self.ridge, np.inf)
+        least[:, 0] = 1 / self.inverse[:, 0]
+        return 0.5 * float(np.sum(centred**2 / least))
+
+
+def can_factor(problem: Problem) -> bool:
+    return not problem.wide and problem.outputs * (problem.design.width + 1) <= MOST_FACTORED
+
+
+def price(problem: Problem) -> float:
+    """Roughly how many passes a factored Hessian costs."""
+    design, outputs = problem.design, problem.outputs
+    entries = design.rows.layout.row_bytes / 8 + 1
+    grams = max(outputs * (outputs - 1) / 2, 1) * entries / (30 * max(outputs / 3, 1))
+    factoring = (outputs * design.width) ** 3 / (30 * outputs * entries * design.count + 3e6)
+    return grams + factoring

@@ -1,0 +1,104 @@
+"""`Exact`, the default solver: picks the method that suits a problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from slopewise.arrays import Array
+from slopewise.errors import InputError, require_number
+from slopewise.losses import Absolute, Huber, Loss, Quantile, Squared
+from slopewise.penalties import ElasticNet
+from slopewise.solvers.curvature import can_factor
+from slopewise.solvers.design import Design
+from slopewise.solvers.least_squares import least_squares
+from slopewise.solvers.newton import newton
+from slopewise.solvers.problem import MOST_FACTORED, ROUNDING, Problem, Solution
+from slopewise.solvers.proximal import proximal_newton
+from slopewise.solvers.quantile import robust_scale, solve_quantile
+from slopewise.solvers.separation import settle
+
+#: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
+POLISHED = 1e-18
+SMALL_CELLS = 200_000
+#: Huber's threshold in standard deviations. It gives 95% efficiency when the errors are normal.
+HUBER_THRESHOLD = 1.345
+
+
+@dataclass(frozen=True)
+class Exact:
+    """Find the optimum, to a relative gap of at most `tol`."""
+
+    tol: float = 1e-8
+
+    def __post_init__(self) -> None:
+        require_number("tol", self.tol, ROUNDING, 1, ends="[)")
+
+
+def check_combination(loss: Loss | None, penalty: ElasticNet | None) -> None:
+    if penalty is not None and not isinstance(penalty, ElasticNet):
+        raise InputError(
+            f"penalty cannot be {penalty!r}. Pass sw.Ridge, sw.Lasso or sw.ElasticNet."
+        )
+    if isinstance(loss, Quantile) and penalty is not None and penalty.l1_ratio:
+        raise InputError(
+            f"The {loss.name} loss cannot be combined with the {penalty.name} penalty. "
+            "Use a ridge penalty, or the Huber loss."
+        )
+
+
+def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem]:
+    """The unpenalised problems that make up a fit: one, or one per target."""
+    design = design.centred(targets=loss.residual)
+    whole = Problem(design, loss)
+    together = isinstance(loss, Squared) and not (
+        penalty and (penalty.l1_ratio or design.width > 1000)
+    )
+    if design.classes or whole.outputs == 1 or (together and not whole.wide):
+        designs = [design]
+    else:
+        designs = [design.target(which) for which in range(whole.outputs)]
+    if loss == Huber():
+        scales = [robust_scale(Problem(one, Absolute())) for one in designs]
+        return [
+            Problem(d, Huber(HUBER_THRESHOLD * s)) for d, s in zip(designs, scales, strict=True)
+        ]
+    return [Problem(one, loss) for one in designs]
+
+
+def penalise(problem: Problem, penalty: ElasticNet, alpha: float) -> Problem:
+    if isinstance(problem.loss, Squared) and problem.design.width <= 1000:
+        problem.design.normal_equations()  # the one pass that it needs gives the scales too
+    return problem.penalised(penalty, alpha)
+
+
+def solve(
+    problem: Problem, tol: float, polish: bool = False, start: Array | None = None
+) -> Solution:
+    design, loss = problem.design, problem.loss
+    small = design.count * design.width <= SMALL_CELLS and start is None
+    goal = POLISHED if (polish or small) and can_factor(problem) else tol
+    if problem.l1 is not None:
+        solution = proximal_newton(problem, tol, goal, start)
+    elif isinstance(loss, Squared) and not problem.wide:
+        solution = least_squares(problem)
+    elif isinstance(loss, Quantile):
+        if design.width >= MOST_FACTORED:
+            raise InputError(
+                f"The {loss.name} loss takes up to {MOST_FACTORED - 1:,} columns after encoding, "
+                f"and this table has {design.width:,}. Drop some, or use the Huber loss."
+            )
+        solution = solve_quantile(problem, tol)
+    elif isinstance(loss, Huber) and not problem.wide:
+        solution = newton(problem, tol, goal, start, steps=30)
+        if solution.gap > tol:  # few rows lie within the threshold, so it is nearly a median fit
+            solution = solve_quantile(problem, tol)
+    else:
+        solution = newton(problem, tol, goal, start)
+        if loss.separable and problem.ridge is None:
+            solution = settle(solution, tol, goal)
+
+    if "basis" in vars(problem):
+        solution.redundant = problem.basis.redundant
+    if solution.gap < ROUNDING:
+        solution.gap = 0.0
+    return solution

@@ -1,0 +1,69 @@
+"""An interior point method for the pinball family, on rows in memory.
+
+Each row's slope lies between two bounds; `below` is where it stands between them, from 0 to 1. At
+the optimum the slopes balance, and a row off the fitted plane has its slope at a bound. The steps
+are Mehrotra's predictor and corrector.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.losses import Rounded
+from slopewise.rows.block import Block
+from slopewise.solvers.basis import Axes, whiten
+
+MOST_STEPS = 150
+#: Steps stop this far along the way to a bound.
+CAUTION = 0.9995
+
+
+def interior_point(
+    block: Block, loss: Rounded, axes: Axes, start: Array, tilt: Array, bowl: Array
+) -> Iterator[tuple[Array, Array, float]]:
+    """Minimise the block's summed loss + tilt·d + d'·bowl·d/2, for d = theta − start.
+
+    `tilt` and `bowl` are in the coordinates of `axes`. Yields, for each step, theta, the rows'
+    slopes, and the summed duality gap.
+    """
+    q, width = loss.q, loss.width
+    tilt, bowl = tilt / loss.height, bowl / loss.height
+    lift = axes.lift(np.eye(len(tilt)))
+    error = (block.scores(start) - block.y)[0]
+    below, above = np.full(len(block), q), np.full(len(block), 1 - q)
+    size = float(block.total(np.abs(error)) / block.weight) + width or 1.0
+    over, under = np.maximum(error, 0) + 0.5 * size, np.maximum(-error, 0) + 0.5 * size
+    moved = np.zeros(len(tilt))
+
+    for _ in range(MOST_STEPS):
+        slack = float(block.total(below * under + above * over))
+        yield start + lift @ moved, loss.height * (below - q), loss.height * slack
+        under_rate, over_rate = under / below, over / above
+        ease = 1 / (under_rate + over_rate + width)
+        root = whiten(axes.gram(block, ease) + bowl, 1e15).root
+        imbalance = block.pull((below - q)[None])[0] @ lift + tilt + bowl @ moved
+
+        # The first round aims at no slack at all; the second at what the first found reachable.
+        under_aim, over_aim = -under, -over
+        for correcting in (False, True):
+            push = ease * (under_aim - over_aim)
+            step = -root @ ((imbalance + block.pull(push[None])[0] @ lift) @ root)
+            d_below = push + ease * block.scores((lift @ step)[None])[0]
+            d_under, d_over = under_aim - under_rate * d_below, over_aim + over_rate * d_below
+            dual = CAUTION / max(CAUTION, -(d_below / below).min(), (d_below / above).max())
+            primal = CAUTION / max(CAUTION, -(d_under / under).min(), -(d_over / over).min())
+            if width:
+                primal = dual = min(primal, dual)  # the rounding ties each slope to its error
+            if not correcting:
+                reached = (below + dual * d_below) * (under + primal * d_under)
+                reached += (above - dual * d_below) * (over + primal * d_over)
+                aim = (float(block.total(reached)) / slack) ** 3 * slack / (2 * block.weight)
+                under_aim = (aim - d_below * d_under) / below - under
+                over_aim = (aim + d_below * d_over) / above - over
+        if not np.isfinite(step).all():
+            return
+        below, above = below + dual * d_below, above - dual * d_below
+        under, over, moved = under + primal * d_under, over + primal * d_over, moved + primal * step

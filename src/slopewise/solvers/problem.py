@@ -1,0 +1,193 @@
+"""What a solver is asked, and what it answers."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from slopewise import progress
+from slopewise.arrays import Array, beside
+from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded
+from slopewise.penalties import ElasticNet
+from slopewise.rows.block import Block
+from slopewise.solvers.basis import Basis
+from slopewise.solvers.design import Design, quantile
+
+if TYPE_CHECKING:
+    from slopewise.solvers.curvature import Factored
+
+#: The gap is relative to the objective, but to no less than this share of the intercept-only one,
+#: so that a perfect fit has a gap at all.
+GAP_FLOOR = 1e-6
+#: A relative gap below this is rounding, and is reported as 0.
+ROUNDING = 1e-15
+#: Beyond this many parameters a matrix over them takes too long to factor, and none is formed.
+MOST_FACTORED = 4096
+
+
+class Point(NamedTuple):
+    """The objective at `theta`. The gradient includes the ridge penalty but not the L1 one."""
+
+    theta: Array
+    cost: float
+    objective: float
+    gradient: Array
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimise mean loss + l1·|theta| + ridge·theta²/2. Both vectors start with the intercept's 0."""
+
+    design: Design
+    loss: Loss
+    l1: Array | None = None
+    ridge: Array | None = None
+
+    def penalised(self, penalty: ElasticNet | None, alpha: float) -> Problem:
+        if penalty is None or not alpha:
+            return self
+        design = self.design
+        scale = np.zeros(design.width + 1)
+        scale[1:] = design.spread if penalty.standardize else 1.0
+        l1, ridge = penalty.strengths(alpha * self.loss.penalty_factor, scale)
+        return self.changed(l1=l1 if l1.any() else None, ridge=ridge if ridge.any() else None)
+
+    def changed(self, **fields: Any) -> Problem:
+        """The same data under other penalties, or a like loss, with what is known carried over."""
+        other = replace(self, **fields)
+        vars(other).update({key: vars(self)[key] for key in ("start", "null") if key in vars(self)})
+        return other
+
+    @property
+    def outputs(self) -> int:
+        return len(self.design.mean)
+
+    @property
+    def wide(self) -> bool:
+        """Whether to do without a Gram matrix."""
+        design = self.design
+        penalised = self.l1 is not None or self.ridge is not None
+        cheaper = penalised and design.width > max(1000, 2 * design.count)
+        return design.width >= MOST_FACTORED or cheaper
+
+    @cached_property
+    def start(self) -> Array:
+        """The intercept-only model."""
+        design, loss = self.design, self.loss
+        theta = np.zeros((self.outputs, design.width + 1))
+        if design.intercept and isinstance(loss, Quantile | Huber | Rounded):
+            q = getattr(loss, "q", 0.5)
+            theta[:, 0] = [quantile(y, design.pilot.weights, q) for y in design.pilot.y]
+        elif design.intercept:
+            theta[:, 0] = loss.link(design.mean)
+        return theta
+
+    @cached_property
+    def null(self) -> Array:
+        """The cost of `start`, for each target."""
+        design, loss, intercept = self.design, self.loss, self.start[:, :1]
+        if loss.classifies:
+            shares = design.mean if design.classes else np.append(1 - design.mean, design.mean)
+            return np.array([-shares @ np.log(shares)])
+
+        def cost(block: Block) -> Array:
+            return block.total(loss.terms(beside(intercept, block.y), block.y)[0])
+
+        return design.averaged(design.rows.reduce_targets(cost))
+
+    @property
+    def typical_curvature(self) -> float:
+        """A rough mean of the loss's second derivative, to weigh the data against a penalty."""
+        design, loss = self.design, self.loss
+        if loss.classifies:
+            return float(np.mean(design.mean * (1 - design.mean)))
+        if isinstance(loss, Poisson):
+            return float(design.mean[0])
+        if isinstance(loss, Quantile | Rounded):
+            return loss.height**2 / (4 * float(self.null[0]) or 1.0)
+        return loss.steepest or 1.0
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.design, self.typical_curvature, self.ridge)
+
+    def costs(self, theta: Array) -> Array:
+        """One pass: the cost of each target."""
+        loss = self.loss
+        return self.design.rows.reduce(lambda b: b.fitted(loss, theta)[1]) / self.design.weight
+
+    def sums(self, theta: Array) -> tuple[Array, Array]:
+        """One pass: the cost of each target, and the gradient of their sum."""
+        loss = self.loss
+
+        def on_block(block: Block) -> tuple[Array, Array]:
+            _, cost, slope = block.fitted(loss, theta)
+            return cost, block.pull(slope)
+
+        cost, gradient = self.design.rows.reduce(on_block)
+        gradient = gradient / self.design.weight
+        if not self.design.intercept:
+            gradient[:, 0] = 0.0
+        if self.ridge is not None:
+            gradient += self.ridge * theta
+        return cost / self.design.weight, gradient
+
+    def penalty(self, theta: Array) -> Array:
+        """The penalty on each output."""
+        value = np.zeros(theta.shape[:-1])
+        if self.l1 is not None:
+            value += np.abs(theta) @ self.l1
+        if self.ridge is not None:
+            value += 0.5 * (theta * theta) @ self.ridge
+        return value
+
+    def at(self, theta: Array) -> Point:
+        costs, gradient = self.sums(theta)
+        cost = float(costs.sum())
+        objective = cost + float(self.penalty(theta).sum())
+        return Point(theta, cost, objective if np.isfinite(gradient).all() else np.inf, gradient)
+
+    def gap(self, excess: Array | float, objective: Array | float) -> float:
+        """The worst target's excess over the optimum, relative to its objective."""
+        size = np.maximum(objective, GAP_FLOOR * self.null)
+        return float(np.max(excess / np.maximum(size, 1e-300)))
+
+
+class Trace:
+    """The steps of one solve."""
+
+    def __init__(self) -> None:
+        self.began = time.perf_counter()
+        self.thetas: list[Array] = []
+        self.costs: list[float] = []
+        self.seconds: list[float] = []
+
+    def add(self, theta: Array, cost: float, gap: float) -> None:
+        self.thetas.append(theta)
+        self.costs.append(cost)
+        self.seconds.append(time.perf_counter() - self.began)
+        progress.tell(gap=gap)
+
+
+@dataclass(eq=False)
+class Solution:
+    """The end of a solve, in the coordinates of the problem's design."""
+
+    problem: Problem
+    theta: Array
+    cost: float
+    gap: float
+    trace: Trace
+    #: The inverse Hessian at `theta`, where the solver ended with one.
+    hessian: Factored | None = None
+    #: Whether the optimum is known to be finite.
+    finite: bool = True
+    #: The columns given a weak ridge because they separate, and the cost approached without it.
+    separating: list[int] = field(default_factory=list)
+    infimum: float | None = None
+    #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
+    redundant: dict[int, list[int]] = field(default_factory=dict)

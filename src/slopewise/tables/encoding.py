@@ -1,0 +1,214 @@
+"""How a model's columns become features. It is saved with the model, and used again to predict."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.rows.matrix import Coded, Columns, Factor, Stored
+from slopewise.tables.cells import Reading
+from slopewise.tables.frames import matrix_names
+from slopewise.tables.levels import Lookup
+from slopewise.tables.table import Format, Part, Text
+from slopewise.tables.target import Target
+from slopewise.tables.terms import Atom
+
+GAP_LEVEL = "(missing)"
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column as training saw it: a number's mean, or each level's share of the rows."""
+
+    column: str
+    reading: Reading
+    mean: float = 0.0
+    #: The reference level comes first.
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(list(self.levels))
+
+    def codes(self, column: Text) -> Array:
+        """Each row's level, or −1 where training never saw it."""
+        find = self._lookup
+        return column.spread(
+            np.array([find(label) for label in column.labels], np.intp), find(GAP_LEVEL)
+        )
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of its atoms, with a feature for each combination of their levels."""
+
+    atoms: tuple[Atom, ...]
+    #: "contrast" leaves out the reference levels; "gap" marks the rows that lack the one atom.
+    coding: Literal["contrast", "full", "gap"] = "contrast"
+
+    @property
+    def name(self) -> str:
+        name = ":".join(atom.name for atom in self.atoms)
+        return f"{name} {GAP_LEVEL}" if self.coding == "gap" else name
+
+
+@dataclass(frozen=True)
+class Encoding:
+    targets: list[Target]
+    #: The kind of `Table` that the model was fitted on.
+    kind: Literal["named", "headerless", "matrix", "libsvm"]
+    inputs: list[Input]
+    terms: list[Term]
+    #: A matrix is used as it is: `width` columns, in a LIBSVM file from index `first`.
+    width: int | None = None
+    first: int = 1
+    #: All the columns of a table that does not name them, in order.
+    order: tuple[str, ...] = ()
+    weights: str | None = None
+    format: Format = Format()
+
+    @cached_property
+    def by_name(self) -> dict[str, Input]:
+        return {one.column: one for one in self.inputs}
+
+    def texts(self, term: Term) -> list[Input]:
+        return [one for atom in term.atoms if (one := self.by_name[atom.column]).levels]
+
+    def size(self, term: Term) -> int:
+        return math.prod(len(one.levels) - (term.coding != "full") for one in self.texts(term))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The features of each term."""
+        ends = np.cumsum([0, *map(self.size, self.terms)]).tolist()
+        return [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+
+    @property
+    def features(self) -> list[str]:
+        if self.width is not None and self.kind == "libsvm":
+            return [f"c{index}" for index in range(self.first, self.first + self.width)]
+        if self.width is not None:
+            return matrix_names(self.width)
+        names = []
+        for term in self.terms:
+            choices = [
+                [f"{atom.column}={level}" for level in levels[term.coding != "full" :]]
+                if (levels := self.by_name[atom.column].levels)
+                else [atom.name]
+                for atom in term.atoms
+            ]
+            names += [term.name] if term.coding == "gap" else map(":".join, product(*choices))
+        return names
+
+    @property
+    def groups(self) -> dict[str, slice]:
+        """The features of each term that holds a text column."""
+        return {
+            term.name: span
+            for term, span in zip(self.terms, self.spans, strict=True)
+            if self.texts(term)
+        }
+
+    def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, dict[str, int]]:
+        """The part's rows of X, and for each column how many cells training had no match for.
+
+        When `predicting`, each term with levels has one more feature, for those cells; see `widen`.
+        """
+        if part.matrix is not None:
+            return part.matrix, {}
+        values, strangers = {}, {}
+        marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
+        for one in self.inputs:
+            column = part.columns[one.column]
+            if isinstance(column, Text):
+                column = one.codes(column)
+                unknown = column < 0
+            elif column.dtype.kind == "f" and not np.isfinite(column.sum()):
+                require_finite(part, one.column)
+                unknown = np.isnan(column)
+                column = np.where(unknown, one.mean, column)
+            else:
+                unknown = None
+            values[one.column] = column
+            if predicting and unknown is not None and one.column not in marked and unknown.any():
+                if count := np.count_nonzero(part.keeping(unknown).weights):  # type: ignore[arg-type]
+                    strangers[one.column] = int(count)
+
+        plain, positions, factors, start = [], [], [], 0
+        for term in self.terms:
+            numbers, size = self._numbers(term, values, part), 1
+            if texts := self.texts(term):
+                size = self.size(term) + predicting
+                factors.append(
+                    Factor(self._codes(term, texts, values, predicting), numbers, start, size)
+                )
+            else:
+                plain.append(numbers)
+                positions.append(start)
+            start += size
+        columns = Columns(plain, part.length)
+        return Coded(
+            columns, np.array(positions, np.intp), factors
+        ) if factors else columns, strangers
+
+    def _numbers(self, term: Term, values: dict[str, Array], part: Part) -> Any:
+        if term.coding == "gap":
+            return np.isnan(part.columns[term.atoms[0].column])
+        result = None
+        for atom in term.atoms:
+            if self.by_name[atom.column].levels:
+                continue
+            column = values[atom.column]
+            if atom.log:
+                wrong = column <= 0 if part.weights is None else (column <= 0) & (part.weights > 0)
+                part.refuse(
+                    wrong,
+                    lambda row, name=atom.column, given=column: (
+                        f'column "{name}" is {given[row]:g}, which has no logarithm. Remove the row or the term.'
+                    ),
+                )  # type: ignore[misc]
+                column = np.log(column, dtype=float)
+            if atom.power != 1:
+                column = np.power(column, atom.power, dtype=float)
+            result = column if result is None else np.multiply(result, column, dtype=float)
+        return result
+
+    def _codes(
+        self, term: Term, texts: list[Input], values: dict[str, Array], predicting: bool
+    ) -> Array:
+        skipped = int(term.coding != "full")
+        combined, absent, unknown = 0, False, False
+        for one in texts:
+            codes = values[one.column]
+            combined = combined * (len(one.levels) - skipped) + codes - skipped
+            absent, unknown = absent | (codes == skipped - 1) & (codes >= 0), unknown | (codes < 0)
+        return np.where(
+            absent, 0, np.where(unknown, predicting * (self.size(term) + 1), combined + 1)
+        )
+
+    def widen(self, theta: Array) -> Array:
+        """Parameters for `matrix(predicting=True)`: an unseen level gets the training average."""
+        places, averages = [], []
+        for term, span in zip(self.terms, self.spans, strict=True):
+            if texts := self.texts(term):
+                shares = np.ones(1)
+                for one in texts:
+                    shares = np.kron(shares, one.shares[term.coding != "full" :])
+                places.append(span.stop + 1)
+                averages.append(theta[:, 1:][:, span] @ shares)
+        return np.insert(theta, places, np.transpose(averages), axis=1) if places else theta
+
+
+def require_finite(part: Part, name: str, gaps_too: bool = False) -> None:
+    values: Any = part.columns[name]
+    part.refuse(
+        ~np.isfinite(values) if gaps_too else np.isinf(values),
+        lambda row: f'"{name}" is {values[row].item()}. Correct the value, or remove the row.',
+    )

@@ -1,0 +1,178 @@
+"""Parquet, Excel and LIBSVM files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from slopewise.errors import InputError, Notes, listing, option, suggestion
+from slopewise.rows.matrix import Sparse
+from slopewise.tables.delimited import HEAD_ROWS, chunks, decode
+from slopewise.tables.frames import from_polars
+from slopewise.tables.layout import Layout, Row, find_layout, is_total
+from slopewise.tables.table import Format, Part, unique_names
+
+#: A Parquet file is read in runs of about this many cells.
+CHUNK_CELLS = 4_000_000
+MOST_LIBSVM_COLUMNS = 50_000_000
+LIBSVM_ROW = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?(?:[ \t]+\d+:[-+.\deE]+)*\s*(?:#.*)?")
+
+
+class Parquet:
+    separator = None
+
+    def __init__(self, path: Path, title: str) -> None:
+        self.path, self.title = path, title
+        self.stored = self._ask(lambda scan: scan.collect_schema().names())
+        self.rows: int = self._ask(lambda scan: scan.select(pl.len()).collect().item())
+        names, unnamed = unique_names(
+            ["" if n.startswith("__index_level_") else n for n in self.stored]
+        )
+        self.layout = Layout(0, names, unnamed, True, [])
+
+    def _ask(self, question: Any) -> Any:
+        try:
+            return question(pl.scan_parquet(self.path, glob=False))
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{self.title} is a damaged Parquet file: {error}") from error
+
+    def parts(self, wanted: list[str], as_text: Collection[str]) -> Iterator[Part]:
+        stored = dict(zip(self.layout.names, self.stored, strict=True))
+        chosen = pl.selectors.by_name(*(stored[name] for name in wanted))
+        step = max(CHUNK_CELLS // max(len(wanted), 1), 10_000)
+        for start in range(0, max(self.rows, 1), step):
+            frame = self._ask(
+                lambda scan, start=start: scan.select(chosen).slice(start, step).collect()
+            )
+            columns = {name: from_polars(frame[stored[name]]) for name in wanted}
+            lines = range(start + 1, min(start + step, self.rows) + 1)
+            yield Part(columns, len(lines), f"{self.title}, row", lines)
+
+
+class Workbook:
+    separator = None
+
+    def __init__(
+        self, path: Path, title: str, options: Format, known: Collection[str], notes: Notes
+    ) -> None:
+        import fastexcel
+
+        self.notes = notes
+        try:
+            book = fastexcel.read_excel(path.read_bytes())
+            name = self._choose(book, options.sheet, title)
+            # Cells as text show the layout and stray words, but round numbers; so read both ways.
+            self.text, self.numbers = (
+                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+                for kind in ("string", "float")
+            )
+        except fastexcel.FastExcelError as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(
+                f"{title} cannot be read as a workbook ({reason}). If it is a zip archive, unpack it."
+            ) from error
+        self.title = f'{title}, sheet "{name}"'
+        first = self.text.head(HEAD_ROWS + (options.skip or 0)).rows()
+        rows = [
+            Row(n, n, [(cell or "").strip() for cell in cells]) for n, cells in enumerate(first, 1)
+        ]
+        self.layout = find_layout(rows, self.title, options, known, notes)
+
+    def _choose(self, book: Any, sheet: str | int | None, title: str) -> str:
+        names: list[str] = book.sheet_names
+        if sheet is None:
+            sheets = [book.load_sheet(name, header_row=None) for name in names]
+            used = [s for s in sheets if s.height and s.visible == "visible"] or sheets
+            # A cover sheet has one column, or hardly any rows.
+            best = next(
+                (s for s in used if s.width > 1 and s.height > 5), max(used, key=lambda s: s.height)
+            )
+            if len(used) > 1:
+                others = listing(s.name for s in used if s is not best)
+                self.notes.append(
+                    f'Read sheet "{best.name}", not {others}. Choose with {option("sheet", "NAME")}.'
+                )
+            return str(best.name)
+        if str(sheet) in names:
+            return str(sheet)
+        if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+            return names[int(sheet) - 1]
+        raise InputError(f'{title} has no sheet "{sheet}". {suggestion(sheet, names)}')
+
+    def parts(self, wanted: list[str], as_text: Collection[str]) -> Iterator[Part]:
+        blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+        rows = np.flatnonzero(~self.text.select(blank).to_series().to_numpy())
+        rows = rows[rows >= self.layout.above]
+        if (
+            len(rows) > 2
+            and is_total(self.text.row(rows[-1]))
+            and not is_total(self.text.row(rows[-2]))
+        ):
+            self.notes.warn(f"Left out row {rows[-1] + 1}, which holds totals.")
+            rows = rows[:-1]
+        columns = {}
+        for name in wanted:
+            place = self.layout.names.index(name)
+            text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]
+            rounded = text.cast(float, strict=False)
+            if rounded.null_count() == text.null_count() and name not in as_text:
+                columns[name] = from_polars(numbers)
+                continue
+            text = numbers.cast(str).zip_with((rounded != numbers).fill_null(False), text)
+            columns[name] = from_polars(
+                text.str.replace(r"^1899-12-3[01] ", "")
+            )  # a time of no day
+        yield Part(columns, len(rows), f"{self.title}, row", rows + 1)
+
+
+def is_libsvm(head: str) -> bool:
+    lines = [line for line in head.splitlines()[:50] if line.strip() and not line.startswith("#")]
+    pairs = [re.findall(r"\s(\d+):", line) for line in lines]
+    times = any(index.startswith("0") and len(index) > 1 for found in pairs for index in found)
+    return (
+        max(map(len, pairs), default=0) > 1
+        and not times
+        and all(map(LIBSVM_ROW.fullmatch, lines[:-1] or lines))
+    )
+
+
+class Libsvm:
+    """Lines of "label index:value ...". Column j of the matrix is index j; index 0 may be unused."""
+
+    separator = None
+    layout = Layout(0, ["label"], set(), True, [])
+
+    def __init__(self, path: Path, title: str, encoding: str | None) -> None:
+        self.path, self.title, self.encoding = path, title, encoding
+
+    def parts(self, wanted: list[str], as_text: Collection[str]) -> Iterator[Part]:
+        from scipy import sparse
+
+        line = 1
+        for chunk in chunks(self.path, self.title, self.encoding):
+            text = pl.Series(decode(chunk, self.title, self.encoding).split("\n"))
+            words = text.str.replace("#.*", "").str.extract_all(r"\S+")
+            lines = np.flatnonzero(words.list.len().to_numpy())
+            words, lines, line = words[lines], lines + line, line + len(text) - 1
+            counts = words.list.len().to_numpy().astype(int) - 1
+            pairs = words.list.slice(1).explode().drop_nulls().str.splitn(":", 2).struct.unnest()
+            index = pairs[:, 0].cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
+            values = pairs[:, 1].cast(float, strict=False).to_numpy()
+            wrong = (index < 0) | (index > MOST_LIBSVM_COLUMNS) | ~np.isfinite(values)
+            if wrong.any():
+                raise InputError(
+                    f"{self.title}, line {np.repeat(lines, counts)[wrong.argmax()]}: expected "
+                    f"index:value, with an index up to {MOST_LIBSVM_COLUMNS:,}. Correct the line."
+                )
+            shape = len(lines), index.max(initial=0) + 1
+            matrix = sparse.csr_array(
+                (values.copy(), index.copy(), np.append(0, counts.cumsum())), shape
+            )
+            matrix.sum_duplicates()
+            columns = {"label": from_polars(words.list.first())} if wanted else {}
+            yield Part(columns, len(lines), f"{self.title}, line", lines, Sparse(matrix))

@@ -1,0 +1,232 @@
+"""Tables from what is already in memory: arrays, sparse matrices, tensors and frames."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import Array, on_gpu, to_host
+from slopewise.errors import InputError
+from slopewise.rows.device import from_tensor
+from slopewise.rows.matrix import Dense, Sparse, Stored
+from slopewise.rows.parts import Local, Parts
+from slopewise.tables.table import Column, Part, Table, Text, unique_names
+
+
+def library(value: object) -> str:
+    """The package that defines the value's type, or a type it extends, found without an import."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+    known = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
+    return next((package for package in packages if package in known), "")
+
+
+def as_array(values: Any, what: str) -> Array:
+    if type(values) is not np.ndarray and not on_gpu(values):
+        if library(values) == "torch":
+            return from_tensor(values)
+        if np.ma.isMaskedArray(values):
+            values = values.astype(float).filled(np.nan)
+        try:
+            array = np.asarray(values)
+            # NumPy would spell the numbers of a mixed list as text.
+            values = np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+        except ValueError:
+            raise InputError(f"The rows of {what} are not all of one length.") from None
+    if values.dtype.kind == "c":
+        raise InputError(f"{what} holds complex numbers. Pass real and imaginary parts apart.")
+    return values
+
+
+def label_of(number: Any) -> str:
+    """A number as a level's name: 3.0 is "3"."""
+    return str(number).removesuffix(".0")
+
+
+def _from_objects(values: Iterable[Any]) -> Column:
+    """A column from Python values of any mix of types."""
+    values = [None if _is_gap(value) else value for value in values]
+    kinds = {type(value) for value in values} - {type(None)}
+    if (
+        kinds
+        and None not in values
+        and all(issubclass(k, int | np.integer | np.bool) for k in kinds)
+    ):
+        whole = np.array(values)
+        return whole if whole.dtype != object else whole.astype(float)
+    if all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds):
+        return np.array(values, dtype=float)
+    numbers: dict[str, int] = {}
+    spelt = (v.isoformat() if isinstance(v, datetime.date | datetime.time) else v for v in values)
+    codes = [-1 if v is None else numbers.setdefault(str(v), len(numbers)) for v in spelt]
+    return Text(np.array(codes, dtype=np.intp), list(numbers))
+
+
+def _is_gap(value: Any) -> bool:
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, float) and value != value)
+    )
+
+
+def from_polars(series: Any) -> Column:
+    import polars as pl
+
+    kind = series.dtype
+    if kind.is_float() or kind.is_integer():
+        return (
+            series.to_numpy()
+            if kind not in (pl.Int128, pl.UInt128)
+            else series.cast(float).to_numpy()
+        )
+    if kind.is_decimal() or kind == pl.Null:
+        return series.cast(float).to_numpy()
+    if kind == pl.Boolean and not series.has_nulls():
+        return series.to_numpy()
+    if kind == pl.Time:
+        return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
+    if kind.is_temporal():
+        return series.to_numpy()
+    if kind.is_nested() or kind in (pl.Object, pl.Binary):
+        raise InputError(
+            f'Column "{series.name}" holds {kind} values, which cannot be fitted. Drop it.'
+        )
+    text = series.cast(pl.String)
+    labels = text.drop_nulls().unique(maintain_order=True)
+    codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return Text(codes, labels.to_list(), kind in (pl.Categorical, pl.Enum))
+
+
+def _from_pandas(series: Any) -> Column:
+    kind = series.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "biufmM":
+        return series.to_numpy()
+    if kind.name == "category":
+        labels = [label_of(c) if isinstance(c, float) else str(c) for c in kind.categories]
+        return Text(series.cat.codes.to_numpy().astype(np.intp), labels, True)
+    if kind.kind in "iuf":
+        return series.to_numpy(float, na_value=np.nan)
+    if kind.kind == "M":
+        return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:
+        raise InputError(f'Column "{series.name}" holds lists or the like. Drop it.') from None
+    column = _from_objects(distinct.tolist())
+    if isinstance(column, Text):
+        return Text(np.append(column.codes, -1)[codes], column.labels)
+    return np.append(column, np.nan)[codes]
+
+
+def as_column(values: Any, what: str) -> Column:
+    source = library(values)
+    if source == "pandas" and hasattr(values, "iloc"):
+        return _from_pandas(values)
+    if source == "polars":
+        return from_polars(values)
+    array = np.atleast_1d(as_array(values, what))
+    if array.ndim != 1:
+        raise InputError(f"{what} must be one column, but has shape {array.shape}.")
+    return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
+
+
+def as_frame(data: Any) -> Any:
+    """`data` as something with named columns, or None if it is a bare array."""
+    if type(data) is np.ndarray and not data.dtype.names:
+        return None
+    source = library(data)
+    if source in ("pandas", "polars"):
+        data = data.collect() if type(data).__name__ == "LazyFrame" else data
+        if hasattr(data, "to_frame") and data.name not in (None, ""):
+            return data.to_frame()
+        return data if hasattr(data, "columns") else None
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        import polars as pl
+
+        return pl.DataFrame(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return {name: [row.get(name) for row in data] for name in {n: 0 for r in data for n in r}}
+    if source == "numpy" and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    return data if isinstance(data, Mapping) else None
+
+
+def frame_names(frame: Any) -> list[Any]:
+    return list(frame if isinstance(frame, Mapping) else frame.columns)
+
+
+def frame_part(frame: Any, wanted: Collection[str], origin: str = "row") -> Part:
+    keys = frame_names(frame)
+    pandas = library(frame) == "pandas"
+    series = [values for _, values in frame.items()] if pandas else [frame[key] for key in keys]
+    pairs = zip(unique_names(keys)[0], series, strict=True)
+    wanted = set(wanted)
+    columns = {
+        name: as_column(values, f'Column "{name}"') for name, values in pairs if name in wanted
+    }
+    lengths = {name: len(c.codes if isinstance(c, Text) else c) for name, c in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"The columns are not all of one length: {lengths}.")
+    length = next(iter(lengths.values()), np.size(series[0]) if series else 0)
+    return Part(columns, length, origin)
+
+
+def as_matrix(data: Any) -> Stored | Array:
+    """`data` as rows of X, or as a plain array if it holds more than numbers."""
+    if hasattr(data, "tocsr"):
+        from scipy import sparse
+
+        matrix = sparse.csr_array(data if data.ndim == 2 else data.reshape(-1, 1))
+        as_array(matrix.data, "X")
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return Sparse(matrix)
+    array = as_array(data, "X")
+    if array.ndim == 0 and array.dtype == object:
+        raise InputError(f"Cannot fit a {type(data).__name__}. Pass a path, a frame or an array.")
+    if array.ndim > 2:
+        raise InputError(f"X must have rows and columns, but has shape {array.shape}.")
+    array = array.reshape(-1, 1) if array.ndim < 2 else array
+    return Dense(array) if array.dtype.kind in "biuf" else array
+
+
+def matrix_names(width: int, stem: str = "x") -> list[str]:
+    return [stem] if width == 1 else [f"{stem}{number}" for number in range(1, width + 1)]
+
+
+def memory_table(data: Any, by_columns: bool) -> Table:
+    """`by_columns` splits a matrix up, for options and models that go by column."""
+    frame, kind = as_frame(data), "named"
+    if frame is None:
+        matrix = as_matrix(data)
+        if isinstance(matrix, Sparse) or (isinstance(matrix, Dense) and not by_columns):
+            part = Part({}, matrix.shape[0], matrix=matrix)
+            return Table([], lambda *_: Local([part]), kind="matrix", width=matrix.shape[1])
+        array = to_host(matrix.values) if isinstance(matrix, Dense) else matrix
+        frame, kind = dict(zip(matrix_names(array.shape[1]), array.T, strict=True)), "matrix"
+    names, unnamed = unique_names(frame_names(frame))
+
+    def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
+        return Local([frame_part(frame, wanted)])
+
+    return Table(names, read, kind=kind, unnamed=unnamed)
+
+
+def side_columns(values: Any, stem: str) -> dict[str, Column]:
+    """The columns of a `y` or `weights` argument."""
+    frame = as_frame(values)
+    if frame is not None:
+        return frame_part(frame, unique_names(frame_names(frame))[0]).columns
+    if library(values) in ("pandas", "polars"):
+        return {stem: as_column(values, stem)}
+    array = as_array(values.toarray() if hasattr(values, "tocsr") else values, stem)
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise InputError(f"{stem} must have a value for each row, but has shape {array.shape}.")
+    if array.ndim == 1:
+        return {stem: array if array.dtype.kind in "biuf" else as_column(array, stem)}
+    names = matrix_names(array.shape[1], stem)
+    return {name: as_column(column, name) for name, column in zip(names, array.T, strict=True)}

@@ -1,0 +1,134 @@
+"""`read`, and the one place that tells the kinds of input apart."""
+
+from __future__ import annotations
+
+
+import glob
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from slopewise.errors import InputError, require_choice, require_count, suggestion
+from slopewise.tables.frames import library, memory_table
+from slopewise.tables.table import Format, Table
+
+
+@dataclass(frozen=True)
+class Source:
+    """Data with the options for reading it. Nothing is parsed until it is fitted or scored."""
+
+    format: Format
+    paths: dict[str, Path] = field(default_factory=dict)
+    frame: Any = None
+    #: Whether the workers of the active Dask client read the files, a task for each.
+    on_cluster: bool = False
+    #: The copy of a pipe, which is deleted when this object is.
+    spool: Any = None
+
+
+def read(
+    path: Any,
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    na: str | float | Iterable[str | float] = (),
+    date_format: str | None = None,
+    sheet: str | int | None = None,
+) -> Source:
+    """A file, a glob or "-" for standard input, with options that override what is inferred.
+
+    `sep=" "` is any run of spaces and tabs. `skip` counts the lines above the table. `na` adds marks
+    for missing values. `date_format` uses strftime codes. `sheet` is a name, or a number from 1.
+    A frame may stand for the path, to give `decimal`, `na` or `date_format` for its text columns.
+    """
+    sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
+    if sep is not None and (len(sep.encode()) != 1 or sep in '"\r\n'):
+        raise InputError(f'sep must be one character, such as ";" or "\\t", not {sep!r}.')
+    if decimal is not None:
+        require_choice("decimal", decimal, [".", ","])
+    if skip is not None:
+        require_count("skip", skip, 0)
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise InputError(
+            f'There is no encoding "{encoding}". Try utf-8, cp1252 or cp949.'
+        ) from None
+    marks = tuple(
+        str(m).strip()
+        for m in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
+    )
+    options = Format(sep, decimal, encoding, header, skip, marks, date_format, sheet)
+    if not isinstance(path, str | os.PathLike):
+        return Source(options, frame=path)
+
+    name = os.fspath(path)
+    found = os.path.expanduser(name)
+    if os.path.isfile(found):
+        return Source(options, {name: Path(found).absolute()})
+    if os.path.isdir(found):
+        raise InputError(
+            f"{name} is a folder. Name its files with a glob, such as {os.path.join(name, '*.csv')}."
+        )
+    if name == "-" or os.path.exists(found):
+        return _spooled(name, options)
+    if matches := sorted(
+        match for match in glob.glob(found, recursive=True) if os.path.isfile(match)
+    ):
+        return Source(options, {match: Path(match).absolute() for match in matches})
+    folder = os.path.dirname(found) or "."
+    near = (
+        suggestion(os.path.basename(found), os.listdir(folder))
+        if os.access(folder, os.R_OK) and os.path.isdir(folder)
+        else ""
+    )
+    raise InputError(
+        f"There is no file {name}. {near if near.startswith('Did') else 'Check the path.'}"
+    )
+
+
+def _spooled(name: str, options: Format) -> Source:
+    """A pipe can be read only once, so keep a copy."""
+    title = "standard input" if name == "-" else name
+    try:
+        spool = tempfile.NamedTemporaryFile(prefix="slopewise-")  # noqa: SIM115
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as pipe:
+            shutil.copyfileobj(pipe, spool)
+        spool.flush()
+    except OSError as error:
+        raise InputError(f"Cannot keep a copy of {title}: {error.strerror}.") from error
+    return Source(options, {title: Path(spool.name)}, spool=spool)
+
+
+def open_table(
+    data: Any, by_columns: bool = False, trained: Format | None = None, known: Collection[str] = ()
+) -> Table:
+    """`trained` is how a model's training file was read, and `known` the folded names of its columns."""
+    if isinstance(data, str | os.PathLike):
+        data = read(data)
+    options = data.format if isinstance(data, Source) else Format()
+    if trained is not None and trained != options:
+        options = replace(
+            options, encoding=options.encoding or trained.encoding, na=options.na + trained.na
+        )
+    if isinstance(data, Source) and data.paths:
+        from slopewise.tables.files import file_table
+
+        return file_table(data.paths, options, known, data.on_cluster)
+    data = data.frame if isinstance(data, Source) else data
+    if library(data) == "dask":
+        from slopewise.tables.distributed import dask_table
+
+        table = dask_table(data, by_columns)
+    else:
+        table = memory_table(data, by_columns)
+    table.format = options
+    return table

@@ -1,0 +1,157 @@
+"""What every source of data is turned into: named columns, in parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.errors import InputError, Notes, suggestion
+from slopewise.rows.matrix import Stored
+from slopewise.rows.parts import Parts
+
+MOST_COLUMNS = 50_000
+
+
+class Text(NamedTuple):
+    """A text column: for each row the number of its label, or −1 for a gap."""
+
+    codes: Array
+    labels: list[str]
+    #: Whether the source marks it as categorical, so that it is not searched for numbers.
+    declared: bool = False
+
+    def spread(self, values: Any, gap: Any) -> Array:
+        """For each row, the item of `values` that belongs to its label."""
+        return np.append(values, gap)[self.codes]
+
+    def counts(self, weights: Array | None = None) -> Array:
+        """The weight of each label, and last that of the gaps."""
+        return np.roll(np.bincount(self.codes + 1, weights, len(self.labels) + 1), -1)
+
+
+#: An array is of numbers (NaN for a gap), booleans, dates or times.
+Column: TypeAlias = Array | Text
+
+
+def take(column: Column, rows: Any) -> Column:
+    return column._replace(codes=column.codes[rows]) if isinstance(column, Text) else column[rows]
+
+
+@dataclass(slots=True)
+class Part:
+    """A run of rows. Data given as a matrix stays one, beside the columns for its target."""
+
+    columns: dict[str, Column]
+    length: int
+    #: What comes before a row's number in a message, such as "sales.csv, line".
+    origin: str = "row"
+    numbers: Sequence[int] | Array | None = None
+    matrix: Stored | None = None
+    #: Rows that are left out, or held out, have weight 0.
+    weights: Array | None = None
+
+    def place(self, row: Any) -> str:
+        return f"{self.origin} {int(row) if self.numbers is None else self.numbers[int(row)]}"
+
+    def refuse(self, wrong: Array, fact: Callable[[int], str]) -> None:
+        """Raise for the first row that is `wrong`, if there is one."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(f"{self.place(row)}: {fact(row)}")
+
+    def changed(self, **fields: Any) -> Part:
+        return replace(self, **fields)
+
+    def keeping(self, mask: Array) -> Part:
+        return self.changed(weights=mask * (1.0 if self.weights is None else self.weights))
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to read a file. Whatever is None is worked out from the file itself."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    na: tuple[str, ...] = ()
+    date_format: str | None = None
+    sheet: str | int | None = None
+
+
+@dataclass
+class Table:
+    names: list[str]
+    #: Reads the named columns; those in the second collection must be left as text.
+    read: Callable[[list[str], Collection[str]], Parts[Part]]
+    title: str = "The data"
+    #: "named", "headerless" (a file without names), "matrix" (an array) or "libsvm".
+    kind: str = "named"
+    #: The number of columns in the parts' `matrix`, which have no names of their own.
+    width: int = 0
+    #: The columns that the header leaves without a name.
+    unnamed: set[str] = field(default_factory=set)
+    format: Format = Format()
+    #: The field separator, which hints at the decimal mark.
+    separator: str | None = None
+    notes: Notes = field(default_factory=Notes)
+
+    def __post_init__(self) -> None:
+        if len(self.names) > MOST_COLUMNS:
+            raise InputError(
+                f"{self.title} has {len(self.names):,} columns, and a table may have "
+                f"{MOST_COLUMNS:,}. Pass wider data as an array or a sparse matrix."
+            )
+
+    def find(self, name: object) -> str | None:
+        """The column of that name, or else the only one that differs by case or padding."""
+        if str(name) in self.names:
+            return str(name)
+        close = [known for known in self.names if fold(known) == fold(str(name))]
+        return close[0] if len(close) == 1 else None
+
+    def require(self, name: object) -> str:
+        found = self.find(name)
+        if found is None:
+            raise InputError(f'{self.title} has no column "{name}". {suggestion(name, self.names)}')
+        return found
+
+
+def tidy(label: str) -> str:
+    """Without padding, and in one Unicode form."""
+    if not label.isascii():
+        import unicodedata
+
+        label = unicodedata.normalize("NFC", label).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(label.split())
+
+
+def fold(label: str) -> str:
+    """What two labels share if they differ only by padding, Unicode form or letter case."""
+    if not label.isascii():
+        import unicodedata
+
+        label = unicodedata.normalize("NFKC", label)
+    return tidy(label).casefold()
+
+
+def unique_names(cells: Sequence[object]) -> tuple[list[str], set[str]]:
+    """Column names from a header, and those among them that had to be made up."""
+    given = [tidy(str(cell)) for cell in cells]
+    taken, names, unnamed = set(given), dict[str, None](), set()
+    for position, name in enumerate(given, 1):
+        blank = not name or name.startswith("Unnamed: ")  # pandas's word for it
+        stem = candidate = name or f"c{position}"
+        copy = 1
+        while candidate in names or (candidate != name and candidate in taken):
+            copy += 1
+            candidate = f"{stem}_{copy}"
+        names[candidate] = None
+        if blank:
+            unnamed.add(candidate)
+    return list(names), unnamed
