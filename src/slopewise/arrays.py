@@ -25,6 +25,13 @@ def beside(array: Array, other: Array) -> Array:
     return array if type(other) is np.ndarray else sys.modules["cupy"].asarray(array)
 
 
+def row_sums(values: Array) -> Array:
+    """The sum along the last axis, in the forms that are not fifty times slower on a GPU."""
+    if type(values) is np.ndarray or values.ndim == 1:
+        return values.sum(axis=-1)
+    return values.sum().reshape(1) if len(values) == 1 else values @ np.ones_like(values[0], float)
+
+
 def to_host(value: Any) -> Any:
     """A NumPy copy of a CuPy array, or of each in a tuple or list. Anything else as it is."""
     if type(value) in (tuple, list):

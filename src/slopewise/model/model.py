@@ -155,11 +155,13 @@ class Model:
 
     def predict_proba(self, data: Any) -> Any:
         """(rows, classes), in the order of `classes`."""
-        if not self.classes:
-            raise InputError(
-                f"A model with the {self.loss} loss has no classes, so no probabilities."
-            )
+        self.require_classes()
         return self.scorer.apply(data, self.scorer.probabilities)
+
+    def require_classes(self) -> list[Label]:
+        if not self.classes:
+            raise InputError(f"This needs a model of classes, and this one has the {self.loss} loss.")
+        return self.classes
 
     def predict_interval(self, data: Any, level: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper ends between which a new row's target falls with chance `level`."""

@@ -178,8 +178,7 @@ def _statistics(one: Statistics) -> dict[str, float | None]:
 
 
 def metrics(
-    model: Model, scored: dict[str, Metrics | None], training: bool = True
-) -> list[Section]:
+    model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
     """A column for each set of rows that was scored."""
     sets: dict[str, Any] = {name: found for name, found in scored.items() if found}
     columns: dict[str, dict[str, float | None]] = {}
@@ -188,7 +187,7 @@ def metrics(
             values = {"rows": found["rows"]} | {
                 label: own[key] for key, label in _METRICS.items() if key in own
             }
-            if model.inference and training and found is model.metrics:
+            if model.inference and found is model.metrics:
                 values |= _statistics(model.inference.statistics[k])
             columns[f"{target} {name}".strip()] = values
     labels = list(

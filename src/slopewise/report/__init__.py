@@ -1,1 +1,19 @@
-def report(): ...
+"""One self-contained HTML page about a fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from slopewise.files import PathLike
+from slopewise.model.model import Model
+
+
+def report(model: Model, data: Any, path: PathLike = "report.html", *, y: Any = None) -> None:
+    """Write the verdict on a fit, its notes, coefficients and metrics, and pictures on `data`.
+
+    `data` and `y` are as for `Model.evaluate`. With None, the page has only the pictures that
+    need no rows.
+    """
+    from slopewise.report.page import write  # Matplotlib takes half a second to import
+
+    write(model, data, y, path)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, beside, on_gpu, to_host
+from slopewise.arrays import Array, beside, on_gpu, row_sums, to_host
 from slopewise.losses import Loss
 from slopewise.rows.matrix import Matrix, Sparse
 
@@ -108,7 +108,7 @@ class Block:
 
     def total(self, values: Array) -> Array:
         """The weighted sum along the rows."""
-        return self.weigh(values).sum(axis=-1)
+        return row_sums(self.weigh(values))
 
     @property
     def weight(self) -> Any:
@@ -118,7 +118,7 @@ class Block:
         """The weighted product of `values` with [1, X]: for slopes, the gradient."""
         values = self.weigh(values)
         pulled = self.X.transpose_times(values)
-        return np.concatenate([values.sum(axis=1, keepdims=True), pulled], axis=1)
+        return np.concatenate([row_sums(values)[:, None], pulled], axis=1)
 
     def gram(self, factors: Array | None = None, rough: bool = False) -> Array:
         """The Gram matrix of [1, X], with each row's weight times its factor."""

@@ -108,7 +108,7 @@ class Dense(Matrix):
     def gram(self, weights: Array | None, rough: bool = False) -> Array:
         values = self.values
         if on_gpu(values):
-            return _tall_product(values if weights is None else values * weights[:, None], values)
+            return np.dot(values.T, values if weights is None else values * weights[:, None])
         if weights is not None and weights.min(initial=0) < 0:
             return np.dot(values.T, values * weights[:, None])
         if weights is not None and np.count_nonzero(weights) < len(weights) // 2:
@@ -137,14 +137,6 @@ class Dense(Matrix):
 
     def moved(self, move: Any) -> Dense:
         return Dense(move(self.values))
-
-
-def _tall_product(left: Array, right: Array, depth: int = 2048) -> Array:
-    """left'·right as a batch of short products, because one long product leaves a GPU idle."""
-    whole = len(left) // depth * depth
-    shape = (whole // depth, depth, left.shape[1])
-    batch = left[:whole].reshape(shape).transpose(0, 2, 1) @ right[:whole].reshape(shape)
-    return batch.sum(axis=0) + left[whole:].T @ right[whole:]
 
 
 class Columns(Stored):
@@ -292,7 +284,7 @@ class Coded(Matrix):
     def gram(self, weights: Array | None, rough: bool = False) -> Array:
         numbers = self.plain.values
         if weights is None:
-            weights = np.ones(len(numbers), like=numbers)
+            weights = np.ones_like(self.factors[0].codes, float)
         gram = np.zeros((self.width, self.width), like=numbers)
         crossed = self.transpose_times(numbers.T * weights)
         gram[self.positions], gram[:, self.positions] = crossed, crossed.T

@@ -1,0 +1,88 @@
+"""The peers. Each fit returns (coef, intercept) for the columns as they were given."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import Timed
+from sklearn import linear_model
+from sklearn.preprocessing import StandardScaler
+
+TOLERANCES = (1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-8)
+
+
+def fitted(make, X, y, scaled=False, **settings):
+    if not scaled:
+        model = make(**settings).fit(X, y)
+        return model.coef_, model.intercept_
+    scaler = StandardScaler()
+    coef, intercept = fitted(make, scaler.fit_transform(X), y, **settings)
+    return coef / scaler.scale_, intercept - coef / scaler.scale_ @ scaler.mean_
+
+
+def ladder(make, X, y, key="tol", **settings):
+    return [partial(fitted, make, X, y, **settings, **{key: tol}) for tol in TOLERANCES]
+
+
+def glum(X, y, family, **settings):
+    from glum import GeneralizedLinearRegressor
+
+    return ladder(GeneralizedLinearRegressor, X, y, "gradient_tol", family=family, **settings)
+
+
+def logistic(X, y, solvers=("lbfgs", "newton-cholesky"), C=np.inf, scaled=True):
+    make = partial(linear_model.LogisticRegression, C=C, max_iter=10_000)
+    return {
+        f"scikit-learn {'scaler and ' * (scaled and solver == 'lbfgs')}{solver}": ladder(
+            make, X, y, solver=solver, scaled=scaled and solver == "lbfgs"
+        )
+        for solver in solvers
+    }
+
+
+def quantreg(X, y, method, q=0.5):
+    """R's own clock times the fit, after one warm-up, so its start-up and input are not counted."""
+    script = f"""
+    suppressMessages(library(quantreg))
+    data <- matrix(readBin("data", "double", {X.size + 2 * len(y)}), {len(y)}, byrow = TRUE)
+    X <- data[, -1]; y <- data[, 1]
+    fit <- function() suppressWarnings(rq.fit(X, y, tau = {q}, method = "{method}"))
+    calls <- {max(1, 20_000 // len(y))}
+    invisible(fit()); seconds <- system.time(for (i in 1:calls) model <- fit())[["elapsed"]]
+    writeBin(c(seconds / calls, unname(model$coefficients)), "result")
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        np.column_stack([y, np.ones(len(y)), X]).astype(float).tofile(Path(folder, "data"))
+        subprocess.run(["Rscript", "-e", script], cwd=folder, check=True, capture_output=True)
+        seconds, intercept, *coef = np.fromfile(Path(folder, "result"))
+    return Timed((np.array(coef), intercept), seconds)
+
+
+def statsmodels(kind, X, y, **settings):
+    import statsmodels.api as sm
+
+    result = getattr(sm, kind)(y, sm.add_constant(X)).fit(**settings)
+    assert len(result.bse) == X.shape[1] + 1  # which computes the standard errors
+    return result.params[1:], result.params[0]
+
+
+def for_loss(loss, X, y):
+    """The candidates for an unpenalised fit without standard errors."""
+    if loss == "squared":
+        cholesky = partial(fitted, linear_model.Ridge, X, y, alpha=0, solver="cholesky")
+        plain = {"scikit-learn LinearRegression": [partial(fitted, linear_model.LinearRegression, X, y)]}
+        return {"scikit-learn Ridge(cholesky)": [cholesky]} | (plain if X.size < 1e6 else {})
+    if loss == "logistic":
+        return logistic(X, y) | {"glum": glum(X, y, "binomial")}
+    if loss == "softmax":
+        return logistic(X, y, ["lbfgs", "newton-cholesky"][: 1 + (X.size < 1e6)])
+    if loss == "poisson":
+        make = partial(linear_model.PoissonRegressor, alpha=0, max_iter=10_000)
+        return {"scikit-learn scaler and lbfgs": ladder(make, X, y, scaled=True), "glum": glum(X, y, "poisson")}
+    if shutil.which("Rscript"):
+        method = "pfn" if len(y) > 20_000 else "fn"
+        return {f"R quantreg {method}": [partial(quantreg, X, y, method)]}
+    return {"statsmodels QuantReg": [partial(statsmodels, "QuantReg", X, y)]}

@@ -1,0 +1,35 @@
+"""The command line. It has no logic of its own: each option is a keyword of the same name."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+
+from slopewise import errors
+from slopewise.cli.commands import app
+from slopewise.cli.terminal import complain
+
+
+def main() -> None:
+    """Exit status: 0 done, 1 the fit failed, 2 bad input or usage."""
+    errors.command_line = True
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts are removed
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        try:
+            app(prog_name="slopewise")
+        finally:
+            sys.stdout.flush()
+    except errors.InputError as error:
+        complain(error, 2)
+    except errors.FitError as error:
+        complain(error, 1)
+    except MemoryError:
+        complain("There is not enough memory for this fit. Use fewer columns or levels.", 1)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        complain(f"{error.filename or 'Cannot write the output'}: {error.strerror}.", 2)

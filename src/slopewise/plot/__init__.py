@@ -1,0 +1,23 @@
+"""Pictures of a model. Each takes an optional Matplotlib axes, and returns the one it drew on.
+
+Those that need rows take them as `Model.evaluate` does, and draw a sample of large data.
+"""
+
+from slopewise.plot.classes import calibration, confusion, regions, roc
+from slopewise.plot.descent import animate, cost, history
+from slopewise.plot.estimates import coefficients, path
+from slopewise.plot.regression import fit, residuals
+
+__all__ = [
+    "animate",
+    "calibration",
+    "coefficients",
+    "confusion",
+    "cost",
+    "fit",
+    "history",
+    "path",
+    "regions",
+    "residuals",
+    "roc",
+]

@@ -1,0 +1,96 @@
+"""A bounded sample of labelled data, as the pictures need it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import Array, to_host
+from slopewise.errors import InputError, Notes
+from slopewise.model.model import Model
+from slopewise.rows.block import Block
+from slopewise.rows.matrix import Dense
+from slopewise.tables.matching import matched
+from slopewise.tables.prepare import locate_bad_cell
+from slopewise.tables.table import Part
+
+#: Rows that curves and metrics are computed from, and how many of them are drawn as dots.
+MOST_ROWS = 50_000
+MOST_DOTS = 4000
+
+
+@dataclass
+class Points:
+    model: Model
+    #: Its X has one more feature for each term with levels; see `Encoding.widen`.
+    block: Block
+
+    @classmethod
+    def of(cls, model: Model, data: Any, y: Any) -> Points:
+        if isinstance(data, Points):
+            return data
+        if data is None:
+            raise InputError("This picture needs rows, which a model does not keep. Pass the data.")
+        parts = matched(data, model.encoding, Notes(), labelled=True, y=y)
+        rows = model.scorer.rows(parts)
+        size = min(MOST_ROWS, int(1e8 / (rows.layout.row_bytes + 1)))
+        points = cls(model, rows.sample(size, 0).collect())
+        if not np.isfinite(points.scores).all():
+            locate_bad_cell(parts)
+        return points
+
+    def few(self, most: int = MOST_DOTS) -> Points:
+        if len(self.block) <= most:
+            return self
+        chosen = np.sort(np.random.default_rng(0).choice(len(self.block), most, replace=False))
+        return Points(self.model, self.block.take(chosen))
+
+    @property
+    def scores(self) -> Array:
+        return self.block.scores(self.model.scorer.theta)
+
+    @property
+    def actual(self) -> Array:
+        """(targets, rows) in the targets' own units, or the class numbers."""
+        y, logged = self.block.y.copy(), self.model.scorer.logged
+        y[logged] = np.exp(y[logged])
+        return y
+
+    @property
+    def weights(self) -> Array:
+        return self.block.weigh(np.ones(len(self.block)))
+
+    def column(self, name: str) -> Array:
+        """The values of one of the model's `axes`."""
+        pick = np.zeros((1, self.model.parameters.shape[1]))
+        pick[0, self.model.features.index(name) + 1] = 1
+        return self.block.scores(self.model.encoding.widen(pick))[0]
+
+
+def axes(model: Model) -> list[str]:
+    """The input columns, if all are numbers that are features as they stand; otherwise none."""
+    if model.encoding.width is not None:
+        return model.features if model.encoding.width <= 2 else []
+    names = [one.column for one in model.encoding.inputs]
+    return names if len(names) <= 2 and set(names) <= set(model.features) else []
+
+
+def scores_at(model: Model, columns: list[Array], theta: Array | None = None) -> Array:
+    """The scores on a grid, given as one array for each of the model's `axes`."""
+    matrix = None if model.encoding.width is None else Dense(np.column_stack(columns))
+    part = Part(dict(zip(axes(model), columns, strict=True)), len(columns[0]), matrix=matrix)
+    block = Block(model.encoding.matrix(part)[0].ready(), np.empty((0, part.length)))
+    return to_host(block.scores(model.parameters if theta is None else theta))
+
+
+def predictions(model: Model, scores: Array) -> Array:
+    """(outputs, rows): the predicted values, or for classes the probabilities."""
+    return model.scorer.values(scores).reshape(scores.shape[1], -1).T
+
+
+def spanning(values: Array, count: int, margin: float = 0.04) -> Array:
+    low, high = values.min(), values.max()
+    pad = margin * (high - low) or 1.0
+    return np.linspace(max(low - pad, low / 2) if low > 0 else low - pad, high + pad, count)  # logs stay defined

@@ -1,0 +1,72 @@
+"""One look for all pictures, in which users' names are only ever text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
+
+from slopewise.errors import printable
+
+#: Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31")
+INK, FAINT, ACCENT = "#222222", "#999999", "#d55e00"
+SIZE = (6.0, 4.0)
+MOST_IN_LEGEND = 12
+
+_EAST_ASIAN_FONTS = (
+    *("Noto Sans CJK KR", "Noto Sans CJK JP", "Noto Sans KR", "NanumGothic", "Malgun Gothic"),
+    *("Apple SD Gothic Neo", "AppleGothic", "Microsoft YaHei", "Arial Unicode MS"),
+)
+
+
+@cache
+def _fallbacks() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return [name for name in _EAST_ASIAN_FONTS if name in installed]
+
+
+def plain() -> dict[str, Any]:
+    """Text properties under which "$x_1$" is not a formula and Korean has a font."""
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_fallbacks()]}
+
+
+def short(name: object, most: int = 40) -> str:
+    text = printable(str(name)).replace("\n", " ")
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+    ax.set_title(short(title, 70), loc="left", fontweight="bold", fontsize=11, **plain())
+    ax.set_xlabel(short(x, 60), **plain())
+    ax.set_ylabel(short(y, 50), **plain())
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> None:
+    if not 0 < len(entries) <= MOST_IN_LEGEND:
+        return
+    box = ax.legend([artist for artist, _ in entries], [""] * len(entries), fontsize=9, edgecolor="none", **where)
+    for text, (_, name) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=short(name), **plain())
+    for handle in box.legend_handles:
+        handle.set_alpha(1)  # type: ignore[union-attr]
+
+
+def dots(ax: Axes, x: Any, y: Any, color: str, **more: Any) -> Any:
+    """A scatter whose dots shrink and fade as they grow in number."""
+    size, alpha = (36, 0.9) if len(x) < 60 else (16, 0.6) if len(x) < 600 else (7, 0.35)
+    return ax.scatter(x, y, **{"s": size, "alpha": alpha, "color": color, "linewidths": 0, "rasterized": len(x) > 600} | more)

@@ -1,0 +1,145 @@
+"""`Regressor` and `Classifier`: `fit` as scikit-learn estimators."""
+
+from __future__ import annotations
+
+
+from typing import Any, Self
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.errors import InputError, import_extra, listing, require_choice
+from slopewise.fitting import fit
+from slopewise.losses import Huber, Loss, Quantile
+from slopewise.penalties import ElasticNet
+from slopewise.solvers.exact import Exact
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+#: slopewise finds NaN and infinity in its own first pass, which spares a read of X.
+_ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    def _fit(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
+        penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize) if self.alpha else None
+        self.model_ = fit(
+            X, y, loss=loss, penalty=penalty, solver=Exact(self.tol), weights=weights, se=self.se,
+            intercept=self.fit_intercept, folds=self.folds, seed=self.seed, **more,
+        )  # fmt: skip
+        self.alpha_ = self.model_.penalty.alpha if self.model_.penalty else 0.0
+        self.n_iter_ = max(len(self.model_.history) - 1, 1)
+        return self
+
+    def _checked(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **_ACCEPTED)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """`loss` is "squared", "absolute", "quantile", "huber" or "poisson". `alpha` may be "cv".
+
+    The other parameters are those of `fit`, `ElasticNet`, `Quantile` and `Huber`. After fitting,
+    `model_` is the slopewise `Model`.
+    """
+
+    def __init__(
+        self, loss: str = "squared", *, alpha: Any = 0.0, l1_ratio: float = 0.0, standardize: bool = True,
+        quantile: float | None = None, delta: float | None = None, fit_intercept: bool = True,
+        tol: float = 1e-8, se: str | None = None, folds: int = 5, seed: int = 0,
+    ) -> None:
+        self.loss, self.quantile, self.delta = loss, quantile, delta
+        self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
+        self.fit_intercept, self.tol, self.se, self.folds, self.seed = fit_intercept, tol, se, folds, seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        require_choice("loss", self.loss, ["squared", "absolute", "quantile", "huber", "poisson"])
+        for name, owner in (("quantile", "quantile"), ("delta", "huber")):
+            if getattr(self, name) is not None and self.loss != owner:
+                raise InputError(f'{name} applies only with loss="{owner}".')
+        loss: str | Loss = Huber(self.delta) if self.loss == "huber" else self.loss
+        if self.loss == "quantile":
+            loss = Quantile(0.5 if self.quantile is None else self.quantile)
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_ACCEPTED)
+        self._fit(X, y, loss, sample_weight)
+        table = self.model_.parameters.copy()
+        self.coef_, self.intercept_ = (table[:, 1:], table[:, 0]) if y.ndim == 2 else (table[0, 1:], table[0, 0])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        X = self._checked(X)
+        return self.model_.predict(X).reshape(-1, *self.coef_.shape[:-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+
+class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Logistic regression for two classes and softmax for more, unless `loss` names one of them.
+
+    The other parameters are those of `fit` and `ElasticNet`; `alpha` may be "cv". After fitting,
+    `model_` is the slopewise `Model`, whose classes are positions in `classes_`.
+    """
+
+    def __init__(
+        self, loss: str = "auto", *, alpha: Any = 0.0, l1_ratio: float = 0.0, standardize: bool = True,
+        class_weight: Any = None, fit_intercept: bool = True,
+        tol: float = 1e-8, se: str | None = None, folds: int = 5, seed: int = 0,
+    ) -> None:
+        self.loss, self.class_weight = loss, class_weight
+        self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
+        self.fit_intercept, self.tol, self.se, self.folds, self.seed = fit_intercept, tol, se, folds, seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
+        X, y = validate_data(self, X, y, **_ACCEPTED)
+        check_classification_targets(y)
+        labels, numbers = np.unique(y, return_inverse=True)
+        weights = self.class_weight
+        if isinstance(weights, dict):
+            if unknown := set(weights) - set(labels.tolist()):
+                if not set(labels.tolist()) <= set(weights):  # a fold may lack a class
+                    raise InputError(f"class_weight names {listing(unknown)}, which y does not hold.")
+            weights = {number: weights.get(label, 1.0) for number, label in enumerate(labels.tolist())}
+        self._fit(X, numbers, self._loss(numbers, sample_weight), sample_weight, class_weight=weights)
+        self.classes_ = labels[self.model_.classes]
+        self.coef_, self.intercept_ = self.model_.parameters[:, 1:].copy(), self.model_.parameters[:, 0].copy()
+        return self
+
+    def _loss(self, numbers: Array, weights: Any) -> str:
+        if self.loss != "auto":
+            return self.loss
+        if np.shape(weights) == numbers.shape:  # a class whose rows all have weight 0 is absent
+            return "softmax" if len(np.unique(numbers[np.asarray(weights) != 0])) > 2 else "logistic"
+        return "softmax" if numbers.max() > 1 else "logistic"
+
+    def decision_function(self, X: Any) -> Array:
+        X = self._checked(X)
+        scores = self.model_.scorer.apply(X, np.transpose)
+        if len(self.classes_) > 2:
+            return scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
+
+    def predict(self, X: Any) -> Array:
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+
+    def predict_proba(self, X: Any) -> Array:
+        X = self._checked(X)
+        return self.model_.predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))

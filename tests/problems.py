@@ -1,0 +1,102 @@
+"""Seeded problems and independent answers that many tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import slopewise as sw
+
+ROOT = Path(__file__).parents[1]
+PENGUINS = ROOT / "examples/data/penguins.csv"
+DIABETES = ROOT / "examples/data/diabetes.csv"
+SHARED = ROOT.parent / "shared/data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference tables are not here")
+
+LOSSES = ["squared", "absolute", sw.Quantile(0.8), "huber", "poisson", "logistic", "softmax"]
+SMOOTH = ["squared", "huber", "poisson", "logistic", "softmax"]
+PENALTIES = [None, sw.Ridge(0.05), sw.Lasso(0.02), sw.ElasticNet(0.02, 0.3)]
+COMBINATIONS = [
+    (loss, penalty)
+    for loss in LOSSES
+    for penalty in PENALTIES
+    if loss in SMOOTH or not (penalty and penalty.l1_ratio)
+]
+
+
+def draw(loss, rows=200, width=4, seed=0):
+    """Correlated columns of different scales and origins, with a target that suits the loss."""
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(rows, width)) + 0.7 * rng.normal(size=(rows, 1))
+    X = (Z + rng.normal(size=width)) * 10 ** rng.uniform(-1, 2, width)
+    scores = Z @ rng.normal(size=(width, 3)) / np.sqrt(width)
+    if loss == "logistic":
+        return X, (scores[:, 0] + rng.logistic(size=rows) > 0) * 1.0
+    if loss == "softmax":
+        return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    if loss == "poisson":
+        return X, rng.poisson(np.exp(0.5 * scores[:, 0])) * 1.0
+    return X, scores[:, 0] + rng.standard_t(3, rows)
+
+
+def losses_and_slopes(model, X, y):
+    """Each row's loss and its derivative in the scores, from the textbook definitions."""
+    scores = np.asarray(X @ np.atleast_2d(model.coef).T) + model.intercept
+    if model.loss == "softmax":
+        scores = scores - scores.max(axis=1, keepdims=True)
+        logs = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+        own = np.asarray(y)[:, None] == np.array(model.classes)
+        return -logs[own][:, None], np.exp(logs) - own
+    y = np.reshape(y, scores.shape)
+    error = scores - y
+    if model.loss == "logistic":
+        return np.logaddexp(0, scores) - y * scores, np.exp(-np.logaddexp(0, -scores)) - y
+    if model.loss == "poisson":
+        mean = np.exp(scores)
+        return mean - y + y * (np.log(np.where(y > 0, y, 1)) - scores), mean - y
+    if model.loss == "huber":
+        delta = np.array(model.loss_parameters)
+        inside = np.abs(error) <= delta
+        value = np.where(inside, error**2 / 2, delta * (np.abs(error) - delta / 2))
+        return value, np.clip(error, -delta, delta)
+    if model.loss == "quantile":
+        q = model.loss_parameters[0]
+        return np.maximum(-q * error, (1 - q) * error), (error > 0) - q
+    return (error**2, 2 * error) if model.loss == "squared" else (np.abs(error), np.sign(error))
+
+
+def penalty_weights(model, X):
+    """The weights on |w| and w²/2 that go with the cost."""
+    if model.penalty is None:
+        return 0.0, 0.0
+    scale = X.std(axis=0) if model.penalty.standardize else 1.0
+    alpha = model.penalty.alpha * (2 if model.loss == "squared" else 1)
+    return alpha * model.penalty.l1_ratio * scale, alpha * (1 - model.penalty.l1_ratio) * scale**2
+
+
+def objective(model, X, y):
+    l1, ridge = penalty_weights(model, X)
+    penalty = np.sum(l1 * np.abs(model.coef) + ridge * model.coef**2 / 2)
+    return losses_and_slopes(model, X, y)[0].mean(axis=0).sum() + penalty
+
+
+def optimality(model, X, y):
+    """The largest breach of the optimality conditions, in standardised columns."""
+    slopes, (l1, ridge) = losses_and_slopes(model, X, y)[1], penalty_weights(model, X)
+    coef = np.atleast_2d(model.coef)
+    gradient = slopes.T @ (X - X.mean(axis=0)) / len(X) + ridge * coef
+    breach = np.where(coef != 0, gradient + l1 * np.sign(coef), np.maximum(np.abs(gradient) - l1, 0))
+    spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
+    return max(np.abs(breach / spread).max(), np.abs(slopes.mean(axis=0)).max())
+
+
+def pinball_optimum(X, y, q, weights=None):
+    """The least mean pinball loss, from the dual linear program."""
+    from scipy.optimize import linprog
+
+    weights = np.ones(len(y)) if weights is None else weights
+    spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
+    A = np.column_stack([np.ones(len(y)), (X - X.mean(axis=0)) / spread])
+    bounds = np.column_stack([(q - 1) * weights, q * weights])
+    result = linprog(-y, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=bounds, method="highs-ipm")
+    return -result.fun / weights.sum()
