@@ -17,7 +17,7 @@ EPSILON = sys.float_info.epsilon
 
 
 def on_gpu(array: object) -> bool:
-    return type(array).__module__.startswith("cupy")
+    return "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray)
 
 
 def beside(array: Array, other: Array) -> Array:
@@ -27,13 +27,17 @@ def beside(array: Array, other: Array) -> Array:
 
 def row_sums(values: Array) -> Array:
     """The sum along the last axis, in the forms that are not fifty times slower on a GPU."""
-    if type(values) is np.ndarray or values.ndim == 1:
-        return values.sum(axis=-1)
-    return values.sum().reshape(1) if len(values) == 1 else values @ np.ones_like(values[0], float)
+    if type(values) is np.ndarray:
+        return np.add.reduce(values, -1)
+    if values.ndim == 1 or len(values) == 1:
+        return values.sum().reshape(values.shape[:-1])
+    return values @ np.ones_like(values[0], float)
 
 
 def to_host(value: Any) -> Any:
     """A NumPy copy of a CuPy array, or of each in a tuple or list. Anything else as it is."""
+    if "cupy" not in sys.modules:
+        return value
     if type(value) in (tuple, list):
         return type(value)(map(to_host, value))
     return value.get()[()] if on_gpu(value) else value

@@ -140,7 +140,10 @@ def _solve(
 
     tol = solver.tol if isinstance(solver, Exact) else Exact().tol
     polish = isinstance(solver, Descent) or (polish and not penalty)
-    solutions = [exact.solve(problem, tol, polish) for problem in problems]
+    solutions = [
+        exact.solve(problem, tol, polish, infimum=isinstance(solver, Descent))
+        for problem in problems
+    ]
     descended = descend(solver, design, solutions) if isinstance(solver, Descent) else None
     return Outcome(solutions, tol, applied, path, descended)
 

@@ -142,7 +142,8 @@ def infer(
 def _hessian(solution: Solution, weighting: Weighting) -> Factored | None:
     problem, theta = solution.problem, solution.theta
     if not isinstance(problem.loss, Quantile):
-        return solution.hessian or Factored.at(problem, theta)
+        known = solution.hessian
+        return known if known and known.current else Factored.at(problem, theta)
     # The pinball loss curves only on average, by the density of the errors at zero. Estimate that
     # with an Epanechnikov kernel and the bandwidth of Hall and Sheather (1988).
     from statistics import NormalDist
@@ -188,7 +189,7 @@ def _covariance_root(
         sizes, turn = np.linalg.eigh(hessian.inner.T @ meat @ hessian.inner)
         root = hessian.root @ (turn * np.sqrt(np.maximum(sizes, 0) / design.weight))
     elif isinstance(loss, Squared):
-        root = hessian.root * np.sqrt(2 * _cost(solution, target) / dof)
+        root = hessian.root * np.sqrt(2 * float(solution.costs()[target]) / dof)
     else:
         root = hessian.root / np.sqrt(design.weight)
     root = root.reshape(design.classes or 1, design.width + 1, -1)
@@ -216,12 +217,6 @@ def _slope_products(
     return factors
 
 
-def _cost(solution: Solution, target: int) -> float:
-    if len(solution.theta) == 1 or solution.problem.design.classes:
-        return solution.cost
-    return float(solution.problem.costs(solution.theta)[target])
-
-
 def _statistics(
     solution: Solution,
     target: int,
@@ -234,7 +229,7 @@ def _statistics(
     design, loss, count = problem.design, problem.loss, weighting.observations
     rank, cost, null = (
         len(problem.basis.axes.columns),
-        _cost(solution, target),
+        float(solution.costs()[target]),
         problem.null[target],
     )
     adjusted = likelihood = held_out = deviation = None
@@ -316,7 +311,7 @@ def _leave_one_out(
     if not weight:
         return None
     null = problem.null[target]
-    r2, trained = float(1 - press / weight / null), 1 - _cost(solution, target) / null
+    r2, trained = float(1 - press / weight / null), 1 - float(solution.costs()[target]) / null
     if alone or trained - r2 > 0.02:
         unique = f" It passes exactly through {counted(int(alone), 'row')} of leverage 1, left out of that figure."
         notes.append(

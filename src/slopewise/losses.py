@@ -216,14 +216,14 @@ class Logistic(Loss):
     @staticmethod
     def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
         # Built on the smaller of the two probabilities, which neither overflows nor rounds to 1.
-        sign = np.copysign(1.0, score)
-        tail = np.exp(-np.abs(score))
-        miss = 0.5 + 0.5 * sign - y
-        return np.log1p(tail) + miss * score, miss - sign * tail / (1.0 + tail)
+        tail = np.exp(np.copysign(score, -1.0))
+        total = 1.0 + tail
+        miss = np.logical_not(np.signbit(score)) - y
+        return np.log(total) + miss * score, miss - np.copysign(tail / total, score)
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
-        tail = np.exp(-np.abs(score))
-        return tail / (1.0 + tail) ** 2
+        wrong = np.abs(slope)
+        return wrong - wrong * wrong
 
     def link(self, mean: Array) -> Array:
         return np.log(mean / (1 - mean))

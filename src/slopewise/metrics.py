@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
@@ -55,42 +56,45 @@ def regression(
     `undo` lists the targets that are logarithms, which are scored in their own units.
     """
 
-    def tally(block: Block) -> list[Array]:
-        if not len(block):
-            return []
-        predicted, y = loss.mean(block.scores(theta)), block.y
+    def natural(values: Array) -> Array:
         if undo:
-            predicted, y = predicted.copy(), y.copy()
-            predicted[undo], y[undo] = np.exp(predicted[undo]), np.exp(y[undo])
-        # About the block's first value, so that the variance of a far-off target keeps its digits.
-        error, moved = np.abs(predicted - y), y - y[:, :1]
-        sums = np.stack([block.total(v) for v in (error * error, error, moved, moved * moved)])
-        return [(len(block), block.weight, y[:, 0], sums)]  # type: ignore[list-item]
+            values = values.copy()
+            values[undo] = np.exp(values[undo])
+        return values
 
-    counts, weights, origins, sums = map(np.array, zip(*rows.reduce(tally), strict=True))
-    if not np.isfinite(sums).all():
-        raise NotFinite
-    weight, origins = weights.sum(), origins - origins[0]
-    squared, absolute, moved, spread = sums.transpose(1, 0, 2)
-    mean = (weights @ origins + moved.sum(axis=0)) / weight
-    lean = origins - mean
-    total = (spread + lean * (2 * moved + weights[:, None] * lean)).sum(axis=0)
-    each = [
-        {
-            "mse": sse / weight,
-            "rmse": (sse / weight) ** 0.5,
-            "mae": sae / weight,
-            "r2": 1 - sse / sst if sst > 0 else None,
-        }
-        for sse, sae, sst in zip(
-            squared.sum(axis=0).tolist(), absolute.sum(axis=0).tolist(), total.tolist(), strict=True
+    def errors(block: Block) -> tuple[Array, Array]:
+        error = np.abs(natural(loss.mean(block.scores(theta))) - natural(block.y))
+        return block.total(error * error), block.total(error)
+
+    def level(block: Block) -> tuple[int, float, Array]:
+        return len(block), block.weight, block.total(natural(block.y))
+
+    def scatter(block: Block) -> Array:
+        moved = natural(block.y) - beside(mean, block.y)
+        return block.total(moved * moved)
+
+    squared, absolute = rows.reduce(errors)
+    count, weight, sums = rows.reduce_targets(level)
+    mean, weight = sums[:, None] / weight, float(weight)
+    each: list[Any] = []
+    for sse, sae, sst, (middle,) in zip(
+        *(a.tolist() for a in (squared, absolute, rows.reduce_targets(scatter), mean)), strict=True
+    ):
+        if not math.isfinite(sse):
+            raise NotFinite
+        varies = sst > weight * (1e-15 * middle) ** 2
+        each.append(
+            Errors(
+                mse=sse / weight,
+                rmse=math.sqrt(sse / weight),
+                mae=sae / weight,
+                r2=1 - sse / sst if varies else None,
+            )
         )
-    ]
-    each = [{key: value and float(value) for key, value in one.items()} for one in each]
     if len(each) == 1:
-        return {"rows": int(counts.sum()), **each[0]}
-    means = {key: _mean([one[key] for one in each]) for key in each[0]}
-    return {"rows": int(counts.sum()), **means, "targets": dict(zip(targets, each, strict=True))}
+        return Metrics(rows=count) | each[0]
+    means: Any = {key: _mean([one[key] for one in each]) for key in each[0]}
+    return Metrics(rows=count) | means | {"targets": dict(zip(targets, each, strict=True))}
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -120,24 +124,30 @@ def classification(
         low, centre, high = np.quantile(odds, [0.1, 0.5, 0.9], axis=1, keepdims=True)
         width = np.where(high > low, high - low, 1.0)
 
+    ranked: list[tuple[Array, Array | None]] = []  # stays on the device that will sort it
+
     def tally(block: Block) -> tuple[Any, ...] | None:
         if not len(block):
             return None
         scores, cost, _ = block.fitted(loss, theta)
-        label = block.y[0].astype(np.intp)
+        label, odds = block.y[0].astype(np.intp), _odds(block, theta, loss)
         confusion = np.bincount(label * count + decide(scores, threshold), block.weights, count**2)
-        odds = _odds(block, theta, loss)
-        ranking = (
-            [(odds, label, block.weights)] if exact else _binned(odds, label, block, centre, width)
+        own = label[None] if len(odds) == 1 else label == np.arange(count, like=label)[:, None]
+        if exact:
+            ranked.append((_marked(odds, own), block.weights))
+        return (
+            len(block),
+            cost,
+            confusion,
+            None if exact else _binned(odds, own, block, centre, width),
         )
-        return len(block), cost, confusion, ranking
 
-    number, cost, confusion, ranking = rows.reduce(tally) if not exact else _kept(rows, tally)
+    number, cost, confusion, bins = rows.reduce(tally)  # type: ignore[misc]
     if not np.isfinite(cost).all():
         raise NotFinite
     confusion = confusion.reshape(count, count)
     weight, right = float(confusion.sum()), confusion.diagonal().tolist()
-    aucs = _sorted_aucs(ranking) if exact else [_auc(*pair) for pair in ranking]
+    aucs = _sorted_aucs(ranked) if exact else [_auc(*pair) for pair in bins]
 
     def shares(totals: Array) -> dict[str, float | None]:
         triples = zip(classes, right, totals.tolist(), strict=True)
@@ -154,19 +164,6 @@ def classification(
     }
 
 
-def _kept(rows: Rows, tally: Any) -> tuple[Any, ...]:
-    """`reduce`, with the scores left on the device that made them, which sorts them faster."""
-    ranking: list[Any] = []
-
-    def sums(block: Block) -> Any:
-        result = tally(block)
-        if result:
-            ranking.extend(result[3])
-        return result and result[:3]
-
-    return (*rows.reduce(sums), ranking)
-
-
 def _odds(block: Block, theta: Array, loss: Loss) -> Array:
     """For each class, something that ranks rows as its probability does."""
     scores = block.scores(theta)
@@ -177,14 +174,13 @@ def _odds(block: Block, theta: Array, loss: Loss) -> Array:
     return np.log(share / (1 - share))
 
 
-def _binned(odds: Array, label: Array, block: Block, centre: Array, width: Array) -> Array:
+def _binned(odds: Array, own: Array, block: Block, centre: Array, width: Array) -> Array:
     """(classes, 2, bins): the weight of the other classes' rows, and of the class's own."""
     outputs = len(odds)
     place = (odds - beside(centre, odds)) / beside(width, odds)
     place /= 1 + np.abs(place)  # every finite score falls in (−1, 1)
     cells = ((place + 1) * (BINS / 2 - 0.01)).astype(np.intp)
-    numbers = np.arange(outputs, like=odds)[:, None]
-    cells += (2 * numbers + (label == numbers + (outputs == 1))) * BINS
+    cells += (2 * np.arange(outputs, like=odds)[:, None] + own) * BINS
     weights = None if block.weights is None else np.tile(block.weights, outputs)
     return np.bincount(cells.ravel(), weights, 2 * outputs * BINS).reshape(outputs, 2, BINS)
 
@@ -195,22 +191,32 @@ def _auc(others: Array, own: Array) -> float | None:
     return float((own * (np.cumsum(others) - others / 2)).sum()) / pairs if pairs else None
 
 
-def _sorted_aucs(ranking: list[Any]) -> list[float | None]:
-    odds = np.concatenate([part[0] for part in ranking], axis=1)
-    label = np.concatenate([part[1] for part in ranking])
-    weights = None if ranking[0][2] is None else np.concatenate([part[2] for part in ranking])
+def _marked(odds: Array, own: Array) -> Array:
+    """The odds with their last bit saying whether the row is of the class, so one sort does."""
+    return ((odds + 0.0).view(np.int64) & -2 | own).view(float)
+
+
+def _sorted_aucs(ranked: list[tuple[Array, Any]]) -> list[float | None]:
+    weights = None if ranked[0][1] is None else np.concatenate([part[1] for part in ranked])
     aucs = []
-    for number, scores in enumerate(odds, len(odds) == 1):
-        own = label == number
-        if weights is not None:
-            cells = np.unique(scores, return_inverse=True)[1]
-            aucs.append(_auc(np.bincount(cells, weights * ~own), np.bincount(cells, weights * own)))
+    for marked in np.concatenate([part[0] for part in ranked], axis=1):
+        if weights is None:
+            marked.sort()
+            bits, weight = marked.view(np.int64), 1
+        else:
+            order = np.argsort(marked)
+            bits, weight = marked[order].view(np.int64), weights[order]
+        own = bits.astype(np.uint8) & 1
+        bits >>= 1
+        rises = bits[1:] != bits[:-1]
+        mixed = ~rises & (own[1:] != own[:-1])
+        if weights is None and not mixed.any():  # no tie spans two classes, so ranks are enough
+            places = np.flatnonzero(own.view(bool))
+            pairs = len(places) * (len(own) - len(places))
+            beaten = int(places.sum()) - len(places) * (len(places) - 1) // 2
+            aucs.append(beaten / pairs if pairs else None)
             continue
-        others, scores = np.sort(scores[~own]), np.sort(scores[own])
-        beaten = sum(
-            to_host(np.searchsorted(others, scores, side).sum()) for side in ("left", "right")
-        )
-        aucs.append(
-            int(beaten) / (2 * len(others) * len(scores)) if len(others) * len(scores) else None
-        )
+        cells = np.zeros_like(bits)
+        cells[1:] = np.cumsum(rises)
+        aucs.append(_auc(np.bincount(cells, weight * (1 - own)), np.bincount(cells, weight * own)))
     return aucs

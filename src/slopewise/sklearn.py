@@ -26,7 +26,11 @@ _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
-        penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize) if self.alpha else None
+        penalty = (
+            ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
+            if self.alpha
+            else None
+        )
         self.model_ = fit(
             X, y, loss=loss, penalty=penalty, solver=Exact(self.tol), weights=weights, se=self.se,
             intercept=self.fit_intercept, folds=self.folds, seed=self.seed, **more,
@@ -53,13 +57,29 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, loss: str = "squared", *, alpha: Any = 0.0, l1_ratio: float = 0.0, standardize: bool = True,
-        quantile: float | None = None, delta: float | None = None, fit_intercept: bool = True,
-        tol: float = 1e-8, se: str | None = None, folds: int = 5, seed: int = 0,
+        self,
+        loss: str = "squared",
+        *,
+        alpha: Any = 0.0,
+        l1_ratio: float = 0.0,
+        standardize: bool = True,
+        quantile: float | None = None,
+        delta: float | None = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-8,
+        se: str | None = None,
+        folds: int = 5,
+        seed: int = 0,
     ) -> None:
         self.loss, self.quantile, self.delta = loss, quantile, delta
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
-        self.fit_intercept, self.tol, self.se, self.folds, self.seed = fit_intercept, tol, se, folds, seed
+        self.fit_intercept, self.tol, self.se, self.folds, self.seed = (
+            fit_intercept,
+            tol,
+            se,
+            folds,
+            seed,
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_choice("loss", self.loss, ["squared", "absolute", "quantile", "huber", "poisson"])
@@ -72,7 +92,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_ACCEPTED)
         self._fit(X, y, loss, sample_weight)
         table = self.model_.parameters.copy()
-        self.coef_, self.intercept_ = (table[:, 1:], table[:, 0]) if y.ndim == 2 else (table[0, 1:], table[0, 0])
+        self.coef_, self.intercept_ = (
+            (table[:, 1:], table[:, 0]) if y.ndim == 2 else (table[0, 1:], table[0, 0])
+        )
         return self
 
     def predict(self, X: Any) -> Array:
@@ -94,13 +116,28 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, loss: str = "auto", *, alpha: Any = 0.0, l1_ratio: float = 0.0, standardize: bool = True,
-        class_weight: Any = None, fit_intercept: bool = True,
-        tol: float = 1e-8, se: str | None = None, folds: int = 5, seed: int = 0,
+        self,
+        loss: str = "auto",
+        *,
+        alpha: Any = 0.0,
+        l1_ratio: float = 0.0,
+        standardize: bool = True,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-8,
+        se: str | None = None,
+        folds: int = 5,
+        seed: int = 0,
     ) -> None:
         self.loss, self.class_weight = loss, class_weight
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
-        self.fit_intercept, self.tol, self.se, self.folds, self.seed = fit_intercept, tol, se, folds, seed
+        self.fit_intercept, self.tol, self.se, self.folds, self.seed = (
+            fit_intercept,
+            tol,
+            se,
+            folds,
+            seed,
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
@@ -111,18 +148,29 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if isinstance(weights, dict):
             if unknown := set(weights) - set(labels.tolist()):
                 if not set(labels.tolist()) <= set(weights):  # a fold may lack a class
-                    raise InputError(f"class_weight names {listing(unknown)}, which y does not hold.")
-            weights = {number: weights.get(label, 1.0) for number, label in enumerate(labels.tolist())}
-        self._fit(X, numbers, self._loss(numbers, sample_weight), sample_weight, class_weight=weights)
+                    raise InputError(
+                        f"class_weight names {listing(unknown)}, which y does not hold."
+                    )
+            weights = {
+                number: weights.get(label, 1.0) for number, label in enumerate(labels.tolist())
+            }
+        self._fit(
+            X, numbers, self._loss(numbers, sample_weight), sample_weight, class_weight=weights
+        )
         self.classes_ = labels[self.model_.classes]
-        self.coef_, self.intercept_ = self.model_.parameters[:, 1:].copy(), self.model_.parameters[:, 0].copy()
+        self.coef_, self.intercept_ = (
+            self.model_.parameters[:, 1:].copy(),
+            self.model_.parameters[:, 0].copy(),
+        )
         return self
 
     def _loss(self, numbers: Array, weights: Any) -> str:
         if self.loss != "auto":
             return self.loss
         if np.shape(weights) == numbers.shape:  # a class whose rows all have weight 0 is absent
-            return "softmax" if len(np.unique(numbers[np.asarray(weights) != 0])) > 2 else "logistic"
+            return (
+                "softmax" if len(np.unique(numbers[np.asarray(weights) != 0])) > 2 else "logistic"
+            )
         return "softmax" if numbers.max() > 1 else "logistic"
 
     def decision_function(self, X: Any) -> Array:
@@ -134,7 +182,9 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         scores = self.decision_function(X)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+        return self.classes_[
+            scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
+        ]
 
     def predict_proba(self, X: Any) -> Array:
         X = self._checked(X)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -14,7 +15,8 @@ from slopewise.cli.terminal import complain
 def main() -> None:
     """Exit status: 0 done, 1 the fit failed, 2 bad input or usage."""
     errors.command_line = True
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts are removed
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))  # which removes drafts
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -22,6 +24,7 @@ def main() -> None:
             app(prog_name="slopewise")
         finally:
             sys.stdout.flush()
+            gc.freeze()  # collecting the libraries at exit takes longer than a small fit
     except errors.InputError as error:
         complain(error, 2)
     except errors.FitError as error:

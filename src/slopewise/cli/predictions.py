@@ -27,7 +27,7 @@ _NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 
 
 class Extras(NamedTuple):
-    keep: list[str]
+    keep: tuple[str, ...]
     proba: bool
     threshold: float | None
     interval: float | None
@@ -60,9 +60,13 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
         scores, strangers = scores.T, add(strangers, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]
         if model.classes:
-            columns.append((goals[0], pl.Series(model.classes).gather(decide(scores, extras.threshold))))
+            columns.append(
+                (goals[0], pl.Series(model.classes).gather(decide(scores, extras.threshold)))
+            )
         else:
-            columns += zip(goals, map(pl.Series, scorer.values(scores).reshape(-1, len(goals)).T), strict=True)
+            columns += zip(
+                goals, map(pl.Series, scorer.values(scores).reshape(-1, len(goals)).T), strict=True
+            )
         if extras.proba:
             names = [f"p({label})" for label in model.classes or ()]
             columns += zip(names, map(pl.Series, scorer.probabilities(scores).T), strict=True)
@@ -71,9 +75,13 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
             values = ends.on_part(part, ends.interval)[0].reshape(-1, len(names))
             columns += zip(names, map(pl.Series, values.T), strict=True)
         names = [name for name, _ in columns]
-        for place in range(len(extras.keep), len(names)):  # beside the actual target, say which is which
+        for place in range(
+            len(extras.keep), len(names)
+        ):  # beside the actual target, say which is which
             names[place] += "_predicted" * (names[place] in extras.keep)
-        yield pl.DataFrame(dict(zip(unique_names(names)[0], (values for _, values in columns), strict=True)))
+        yield pl.DataFrame(
+            dict(zip(unique_names(names)[0], (values for _, values in columns), strict=True))
+        )
     note_strangers(strangers, notes)
 
 

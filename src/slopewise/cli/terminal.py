@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import typer
+import click
 
 from slopewise import progress
 from slopewise.errors import DataWarning, printable
@@ -20,18 +20,18 @@ PATIENCE = 0.7
 
 
 def complain(error: object, status: int) -> NoReturn:
-    typer.echo(typer.style("Error: ", fg="red", bold=True) + printable(str(error)), err=True)
+    click.echo(click.style("Error: ", fg="red", bold=True) + printable(str(error)), err=True)
     sys.exit(status)
 
 
 def say(notes: Iterable[str]) -> None:
     for note in notes:
-        typer.echo(typer.style("Note: ", fg="yellow") + printable(note), err=True)
+        click.echo(click.style("Note: ", fg="yellow") + printable(note), err=True)
 
 
 def show(sections: Iterable[Section]) -> None:
-    blocks = ["\n".join([typer.style(printable(s.title), bold=True), *s.body()]) for s in sections]
-    typer.echo("\n\n".join(blocks))
+    blocks = ["\n".join([click.style(printable(s.title), bold=True), *s.body()]) for s in sections]
+    click.echo("\n\n".join(blocks))
 
 
 def show_json(value: Any) -> None:
@@ -69,7 +69,9 @@ class _Bar:
         from rich.live import Live
 
         console = Console(stderr=True)
-        self.display = Live(console=console, transient=True, redirect_stdout=False, get_renderable=self.render)
+        self.display = Live(
+            console=console, transient=True, redirect_stdout=False, get_renderable=self.render
+        )
         self.display.start()
 
     def render(self) -> Any:

@@ -58,7 +58,8 @@ def build(data: Prepared, outcome: Outcome, se: str | None, notes: Notes) -> Mod
     same = (
         not descended and len(solutions) == 1 and design.x_shift is None and design.y_shift is None
     )
-    metrics = scorer.measure(data.rows, solutions[0].theta if same else theta)
+    last = solutions[0].theta if solutions[0].scored is None else solutions[0].scored
+    metrics = scorer.measure(data.rows, last if same else theta)
     test_metrics = data.held_out and scorer.measure_parts(data.held_out, quiet := Notes())
     if data.held_out:
         notes.extend(f"Among the held-out rows: {note}" for note in quiet)

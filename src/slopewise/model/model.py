@@ -160,7 +160,9 @@ class Model:
 
     def require_classes(self) -> list[Label]:
         if not self.classes:
-            raise InputError(f"This needs a model of classes, and this one has the {self.loss} loss.")
+            raise InputError(
+                f"This needs a model of classes, and this one has the {self.loss} loss."
+            )
         return self.classes
 
     def predict_interval(self, data: Any, level: float = 0.95) -> tuple[Any, Any]:

@@ -177,8 +177,7 @@ def _statistics(one: Statistics) -> dict[str, float | None]:
     }
 
 
-def metrics(
-    model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
+def metrics(model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
     """A column for each set of rows that was scored."""
     sets: dict[str, Any] = {name: found for name, found in scored.items() if found}
     columns: dict[str, dict[str, float | None]] = {}

@@ -25,7 +25,9 @@ def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -
     """Where each class is predicted, over a model's two number columns, with the rows on top."""
     classes, names = model.require_classes(), axes(model)
     if len(names) != 2:
-        raise InputError("Regions need a model of exactly two number columns. Choose two with features.")
+        raise InputError(
+            "Regions need a model of exactly two number columns. Choose two with features."
+        )
     points = Points.of(model, data, y).few()
     across, up = (points.column(name) for name in names)
     ax = canvas(ax, f"Where each {model.targets[0]} is predicted", *names)
@@ -48,27 +50,51 @@ def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -
     return ax
 
 
-def confusion(model: Model, data: Any = None, y: Any = None, *, threshold: float | None = None, ax: Axes | None = None) -> Axes:
+def confusion(
+    model: Model,
+    data: Any = None,
+    y: Any = None,
+    *,
+    threshold: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Actual against predicted classes: on `data`, or else on the held-out or training rows."""
     classes = model.require_classes()
     if data is None and threshold is not None:
         raise InputError("A threshold needs rows to apply to. Pass the data.")
-    metrics = (model.test_metrics or model.metrics) if data is None else model.evaluate(data, y, threshold=threshold)
+    metrics = (
+        (model.test_metrics or model.metrics)
+        if data is None
+        else model.evaluate(data, y, threshold=threshold)
+    )
     counts = np.array(metrics["confusion"])
     held = ", held out" * (metrics is model.test_metrics)
-    ax = canvas(ax, f"Confusion matrix (accuracy {metrics['accuracy']:.1%}{held})", "predicted", "actual")
+    ax = canvas(
+        ax, f"Confusion matrix (accuracy {metrics['accuracy']:.1%}{held})", "predicted", "actual"
+    )
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ax.imshow(shares, "Blues", vmin=0, vmax=1.15, aspect="auto")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     if len(classes) <= MOST_LABELLED:
-        names, tilted = [short(label, 18) for label in classes], sum(len(str(c)) + 2 for c in classes) > 55
+        names, tilted = (
+            [short(label, 18) for label in classes],
+            sum(len(str(c)) + 2 for c in classes) > 55,
+        )
         tilt: dict[str, Any] = {"rotation": 45, "ha": "right"} if tilted else {}
         ax.set_xticks(range(len(names)), names, **tilt, **plain())
         ax.set_yticks(range(len(names)), names, **plain())
         for (row, column), count in np.ndenumerate(counts):
             ink = "white" if shares[row, column] > 0.6 else INK if count else FAINT
-            ax.text(column, row, figure(count), ha="center", va="center", color=ink, fontsize=min(11, 90 / len(names)))
+            ax.text(
+                column,
+                row,
+                figure(count),
+                ha="center",
+                va="center",
+                color=ink,
+                fontsize=min(11, 90 / len(names)),
+            )
     return ax
 
 
@@ -105,11 +131,23 @@ def calibration(model: Model, data: Any, y: Any = None, *, ax: Axes | None = Non
     ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1, linestyle="--")
     entries, count = [], 10 if len(points.block) >= 500 else 5
     for k, chance, own, others in against_the_rest(points):
-        bins, ink = np.minimum(chance * count, count - 1).astype(int), colour(k * (len(classes) > 2))
-        weight, hits, expected = (np.bincount(bins, w, count) for w in (own + others, own, chance * (own + others)))
+        bins, ink = (
+            np.minimum(chance * count, count - 1).astype(int),
+            colour(k * (len(classes) > 2)),
+        )
+        weight, hits, expected = (
+            np.bincount(bins, w, count) for w in (own + others, own, chance * (own + others))
+        )
         used = weight > 0
         x, share = expected[used] / weight[used], hits[used] / weight[used]
         entries.append((ax.plot(x, share, color=ink, linewidth=1)[0], classes[k]))
-        ax.scatter(x, share, 12 + 140 * np.sqrt(weight[used] / weight.sum()), color=ink, zorder=3, linewidths=0)
+        ax.scatter(
+            x,
+            share,
+            12 + 140 * np.sqrt(weight[used] / weight.sum()),
+            color=ink,
+            zorder=3,
+            linewidths=0,
+        )
     legend(ax, entries, loc="upper left")
     return ax

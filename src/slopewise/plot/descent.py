@@ -28,21 +28,31 @@ def history(model: Model, *, ax: Axes | None = None) -> Axes:
     steps = np.arange(len(costs))
     if len(steps) > 4000:  # closely at the start, where most happens
         steps = np.unique(np.append(steps[:1000], np.linspace(0, len(costs) - 1, 3000).astype(int)))
-    (line,) = ax.plot(steps, costs[steps], color=colour(0), marker="o" if len(steps) < 40 else "", markersize=4)
+    (line,) = ax.plot(
+        steps, costs[steps], color=colour(0), marker="o" if len(steps) < 40 else "", markersize=4
+    )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     best = model.optimum.cost if model.optimum else model.cost
     if costs.min() > 1e-20 * costs.max() and costs.max() > 30 * costs.min():
         ax.set_yscale("log")
     entries = [(line, f"ends at {model.cost:.6g}")]
     if model.optimum and (ax.get_yscale() == "linear" or best > 1e-3 * costs.min()):
-        entries.append((ax.axhline(best, color=INK, linestyle="--", linewidth=1), f"optimum {best:.6g}"))
+        entries.append(
+            (ax.axhline(best, color=INK, linestyle="--", linewidth=1), f"optimum {best:.6g}")
+        )
     legend(ax, entries, loc="upper right")
     return ax
 
 
 def cost(
-    model: Model, data: Any, y: Any = None, *, over: str | Sequence[str] | None = None,
-    span: Any = None, output: int = 0, ax: Axes | None = None,
+    model: Model,
+    data: Any,
+    y: Any = None,
+    *,
+    over: str | Sequence[str] | None = None,
+    span: Any = None,
+    output: int = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """The cost over one weight as a curve, or over two as contours, with the path and the optimum.
 
@@ -60,7 +70,9 @@ class _Landscape:
         for name in self.names:
             require_choice("over", name, names)
         if not 1 <= len(self.names) <= 2 or output not in range(len(model.parameters)):
-            raise InputError(f"over takes one or two weights, and output a number below {len(model.parameters)}.")
+            raise InputError(
+                f"over takes one or two weights, and output a number below {len(model.parameters)}."
+            )
         self.points, self.output = points, output
         self.places = [(names.index(name) + 1) % model.parameters.shape[1] for name in self.names]
         self.path = model.history.parameters[:, output, self.places]
@@ -87,7 +99,11 @@ class _Landscape:
         pad = np.maximum(0.35 * (high - low), 0.1 * np.abs(self.best)) + (high == low) * (low == 0)
         if len(self.places) == 1:
             low, high = np.minimum(low, 2 * self.best - high), np.maximum(high, 2 * self.best - low)
-        ends = np.column_stack([low - pad, high + pad]) if span is None else np.broadcast_to(span, (len(low), 2))
+        ends = (
+            np.column_stack([low - pad, high + pad])
+            if span is None
+            else np.broadcast_to(span, (len(low), 2))
+        )
         labels = [name if name == "intercept" else f"weight of {name}" for name in self.names]
         ax = canvas(ax, "The cost, and the way down", labels[0], [*labels, "cost"][1])
         if len(labels) == 1:
@@ -100,21 +116,35 @@ class _Landscape:
             x, z = np.meshgrid(*(np.linspace(*pair, GRID) for pair in ends))
             heights = self.costs(np.column_stack([x.ravel(), z.ravel()])).reshape(x.shape)
             # Levels by area, so that the floor of a narrow valley shows as well as its walls.
-            levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 13) ** 2))
+            levels = np.unique(
+                np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 13) ** 2)
+            )
             if len(levels) > 2:
-                ax.contourf(x, z, heights, levels, colors=[(0.0, 0.45, 0.7, a) for a in np.linspace(0.5, 0.02, len(levels) - 1)])
+                ax.contourf(
+                    x,
+                    z,
+                    heights,
+                    levels,
+                    colors=[(0.0, 0.45, 0.7, a) for a in np.linspace(0.5, 0.02, len(levels) - 1)],
+                )
                 lines = ax.contour(x, z, heights, levels[1:-1], colors=colour(0), linewidths=0.5)
                 ax.clabel(lines, lines.levels[1::2], fmt="%.3g", fontsize=7)
             best = self.best
-        (self.trail,) = ax.plot(*self.path.T, color=ACCENT, linewidth=1.3, marker="o", markersize=3, markevery=slice(40))
+        (self.trail,) = ax.plot(
+            *self.path.T, color=ACCENT, linewidth=1.3, marker="o", markersize=3, markevery=slice(40)
+        )
         (start,) = ax.plot(*self.path[0], "o", color=ACCENT, markerfacecolor="white", markersize=7)
         (star,) = ax.plot(*best, "*", color=INK, markersize=14)
-        (self.end,) = ax.plot(*self.path[-1], "o", color=ACCENT, markersize=7, markeredgecolor="white")
+        (self.end,) = ax.plot(
+            *self.path[-1], "o", color=ACCENT, markersize=7, markeredgecolor="white"
+        )
         legend(ax, [(start, "start"), (self.end, "end"), (star, "optimum")])
         return ax
 
 
-def animate(model: Model, data: Any, y: Any = None, path: PathLike = "descent.gif", *, frames: int = 50) -> None:
+def animate(
+    model: Model, data: Any, y: Any = None, path: PathLike = "descent.gif", *, frames: int = 50
+) -> None:
     """Write a GIF of a one-input model's line settling, beside its path down the cost."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
@@ -133,7 +163,12 @@ def animate(model: Model, data: Any, y: Any = None, path: PathLike = "descent.gi
     if walked.shape[1] == 1:
         walked = np.column_stack([walked, landscape.costs(walked)])
     grid = np.asarray(lines[0].get_xdata())
-    left.update_datalim([(grid[0], value) for value in predictions(model, scores_at(model, [grid], past.parameters[0]))[:, 0]])
+    left.update_datalim(
+        [
+            (grid[0], value)
+            for value in predictions(model, scores_at(model, [grid], past.parameters[0]))[:, 0]
+        ]
+    )
     left.autoscale_view()
     screen.draw()
     figure.set_layout_engine("none")  # so that the axes hold still
@@ -146,9 +181,16 @@ def animate(model: Model, data: Any, y: Any = None, path: PathLike = "descent.gi
         landscape.trail.set_data(*walked[: step + 1].T)
         landscape.end.set_data(*walked[step : step + 1].T)
         epoch = past.steps[step]
-        left.set_title(f"{'Epoch' if model.optimum else 'Step'} {epoch:,}: cost {past.cost[epoch]:.4g}", loc="left", fontweight="bold", fontsize=11)
+        left.set_title(
+            f"{'Epoch' if model.optimum else 'Step'} {epoch:,}: cost {past.cost[epoch]:.4g}",
+            loc="left",
+            fontweight="bold",
+            fontsize=11,
+        )
         screen.draw()
         pictures.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB"))
     with replacing(path) as stream:
         durations = [140] * (len(pictures) - 1) + [1800]
-        pictures[0].save(stream, "GIF", save_all=True, append_images=pictures[1:], duration=durations, loop=0)
+        pictures[0].save(
+            stream, "GIF", save_all=True, append_images=pictures[1:], duration=durations, loop=0
+        )

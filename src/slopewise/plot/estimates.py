@@ -15,16 +15,28 @@ def coefficients(model: Model, *, most: int = 15, ax: Axes | None = None) -> Axe
     """The `most` largest effects of one standard deviation, with 95% intervals where known."""
     effects, features = model.parameters[:, 1:] * model.spread, model.features
     shown = sorted(leading(model, most), key=lambda j: np.abs(effects[:, j]).max())
-    title = "Coefficients" if len(shown) == len(features) else f"The {len(shown)} largest of {len(features):,} coefficients"
+    title = (
+        "Coefficients"
+        if len(shown) == len(features)
+        else f"The {len(shown)} largest of {len(features):,} coefficients"
+    )
     ax = canvas(ax, title, "effect of one standard deviation", "")
     ax.axvline(0, color=FAINT, linewidth=1)
     inference, entries = model.inference, []
     for k, name in enumerate(output_names(model)):
         height = np.arange(len(shown)) - 0.5 * (k - (len(effects) - 1) / 2) / len(effects)
-        entries.append((ax.plot(effects[k, shown], height, "o", color=colour(k), markersize=5)[0], name))
+        entries.append(
+            (ax.plot(effects[k, shown], height, "o", color=colour(k), markersize=5)[0], name)
+        )
         if inference:
             reach = (inference.critical(0.95) * inference.std_err[k, 1:] * model.spread)[shown]
-            ax.hlines(height, effects[k, shown] - reach, effects[k, shown] + reach, colour(k), linewidth=1.5)
+            ax.hlines(
+                height,
+                effects[k, shown] - reach,
+                effects[k, shown] + reach,
+                colour(k),
+                linewidth=1.5,
+            )
     ax.set_yticks(range(len(shown)), [short(features[j], 28) for j in shown], **plain())
     ax.set_ylim(-0.6, max(len(shown), 1) - 0.4)
     ax.grid(axis="y", color="#eeeeee")
@@ -37,7 +49,12 @@ def path(model: Model, *, ax: Axes | None = None) -> Axes:
     tried = model.path
     if tried is None:
         raise InputError('Only a cross-validated fit has a path. Fit with alpha "cv".')
-    ax = canvas(ax, f"Cross-validation chose alpha {tried.best:.3g}", "alpha", "effect of one standard deviation")
+    ax = canvas(
+        ax,
+        f"Cross-validation chose alpha {tried.best:.3g}",
+        "alpha",
+        "effect of one standard deviation",
+    )
     ax.set_xscale("log")
     ax.invert_xaxis()
     effects, features = tried.coef * model.spread[tried.features], model.features
@@ -45,12 +62,23 @@ def path(model: Model, *, ax: Axes | None = None) -> Axes:
     entries = []
     for rank, place in enumerate(order):
         ink = colour(rank) if rank < 5 else "#cccccc"
-        lines = ax.plot(tried.alphas, effects[:, :, place], color=ink, linewidth=1.3, zorder=3 - (rank >= 5))
+        lines = ax.plot(
+            tried.alphas, effects[:, :, place], color=ink, linewidth=1.3, zorder=3 - (rank >= 5)
+        )
         entries += [(lines[0], short(features[tried.features[place]], 20))] * (rank < 5)
     ax.axvline(tried.best, color=ACCENT, linewidth=1, linestyle=":")
     side = ax.twinx()
-    side.fill_between(tried.alphas, tried.cost - tried.cost_std_err, tried.cost + tried.cost_std_err, color=INK, alpha=0.1, linewidth=0)
-    entries.append((side.plot(tried.alphas, tried.cost, color=INK, linestyle="--")[0], "held-out cost"))
+    side.fill_between(
+        tried.alphas,
+        tried.cost - tried.cost_std_err,
+        tried.cost + tried.cost_std_err,
+        color=INK,
+        alpha=0.1,
+        linewidth=0,
+    )
+    entries.append(
+        (side.plot(tried.alphas, tried.cost, color=INK, linestyle="--")[0], "held-out cost")
+    )
     side.set_ylabel("held-out cost")
     side.spines["top"].set_visible(False)
     legend(side, entries, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3)

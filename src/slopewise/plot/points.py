@@ -93,4 +93,6 @@ def predictions(model: Model, scores: Array) -> Array:
 def spanning(values: Array, count: int, margin: float = 0.04) -> Array:
     low, high = values.min(), values.max()
     pad = margin * (high - low) or 1.0
-    return np.linspace(max(low - pad, low / 2) if low > 0 else low - pad, high + pad, count)  # logs stay defined
+    return np.linspace(
+        max(low - pad, low / 2) if low > 0 else low - pad, high + pad, count
+    )  # logs stay defined

@@ -22,7 +22,9 @@ def fit(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     if model.loss == "softmax":
         raise InputError("A softmax model has no fitted line. Use plot.regions or plot.confusion.")
     if model.classes:
-        ax = canvas(ax, "Predicted probability by class", f"probability of {model.classes[1]}", "rows")
+        ax = canvas(
+            ax, "Predicted probability by class", f"probability of {model.classes[1]}", "rows"
+        )
         chance, label = predictions(model, points.scores)[0], points.actual[0]
         bins = np.linspace(0, 1, 26).tolist()
         bars = [ax.hist(chance[label == k], bins, color=colour(k), alpha=0.6)[2] for k in (0, 1)]
@@ -54,7 +56,12 @@ def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
         shown = actual[k] if model.loss == "softmax" else slice(None)
         dots(ax, x[shown], actual[k][shown] * 1.0, colour(k))
         dark = len(x) > 600 and not model.classes  # a line must stand out from a dense cloud
-        lines += ax.plot(grid, curve, color=INK if dark else colour(k if len(names) > 1 else 5), linewidth=1.2 if dark else 2)
+        lines += ax.plot(
+            grid,
+            curve,
+            color=INK if dark else colour(k if len(names) > 1 else 5),
+            linewidth=1.2 if dark else 2,
+        )
     legend(ax, list(zip(ax.collections[-len(names) :], names, strict=True)) * (len(names) > 1))
     return ax, lines
 
@@ -68,6 +75,8 @@ def residuals(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None)
     ax = canvas(ax, "Residuals", f"predicted{what}", "actual − predicted")
     ax.axhline(0, color=FAINT, linewidth=1)
     pairs = zip(model.loss_function().mean(points.scores), points.block.y, strict=True)
-    clouds = [dots(ax, fitted, actual - fitted, colour(k)) for k, (fitted, actual) in enumerate(pairs)]
+    clouds = [
+        dots(ax, fitted, actual - fitted, colour(k)) for k, (fitted, actual) in enumerate(pairs)
+    ]
     legend(ax, list(zip(clouds, model.targets, strict=True)) * (len(clouds) > 1))
     return ax

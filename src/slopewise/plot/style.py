@@ -31,7 +31,11 @@ def _fallbacks() -> list[str]:
 
 def plain() -> dict[str, Any]:
     """Text properties under which "$x_1$" is not a formula and Korean has a font."""
-    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_fallbacks()]}
+    return {
+        "parse_math": False,
+        "usetex": False,
+        "fontfamily": [*rcParams["font.family"], *_fallbacks()],
+    }
 
 
 def short(name: object, most: int = 40) -> str:
@@ -59,7 +63,13 @@ def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
 def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> None:
     if not 0 < len(entries) <= MOST_IN_LEGEND:
         return
-    box = ax.legend([artist for artist, _ in entries], [""] * len(entries), fontsize=9, edgecolor="none", **where)
+    box = ax.legend(
+        [artist for artist, _ in entries],
+        [""] * len(entries),
+        fontsize=9,
+        edgecolor="none",
+        **where,
+    )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=short(name), **plain())
     for handle in box.legend_handles:
@@ -69,4 +79,9 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> Non
 def dots(ax: Axes, x: Any, y: Any, color: str, **more: Any) -> Any:
     """A scatter whose dots shrink and fade as they grow in number."""
     size, alpha = (36, 0.9) if len(x) < 60 else (16, 0.6) if len(x) < 600 else (7, 0.35)
-    return ax.scatter(x, y, **{"s": size, "alpha": alpha, "color": color, "linewidths": 0, "rasterized": len(x) > 600} | more)
+    return ax.scatter(
+        x,
+        y,
+        **{"s": size, "alpha": alpha, "color": color, "linewidths": 0, "rasterized": len(x) > 600}
+        | more,
+    )

@@ -32,7 +32,9 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
     metrics = summary.metrics(model, {"training": model.metrics, "held out": model.test_metrics})
     if points and model.loss == "logistic":
         metrics.append(_thresholds(points))
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Template(
+        Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True
+    )
     page = template.render(
         title=printable(summary.headline(model)),
         status=model.status,
@@ -41,7 +43,9 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
         notes=map(printable, model.notes) if model.notes else None,
         pictures=[(_svg(draw), caption) for draw, caption in _pictures(model, points)],
         sampled=points and len(points.block) > 0.9 * MOST_ROWS and len(points.block),
-        tables=[one.html() for one in (*summary.coefficients(model), *summary.tests(model), *metrics)],
+        tables=[
+            one.html() for one in (*summary.coefficients(model), *summary.tests(model), *metrics)
+        ],
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="replace"))
@@ -52,22 +56,40 @@ def _pictures(model: Model, points: Points | None) -> Iterator[tuple[Callable[..
     if points and model.classes and inputs == 2:
         yield partial(plot.regions, model, points), "A dot outside its own colour is a mistake."
     elif points and (inputs == 1 or not model.classes):
-        yield partial(plot.fit, model, points), "The nearer the dots lie to the line, the better the fit."
+        yield (
+            partial(plot.fit, model, points),
+            "The nearer the dots lie to the line, the better the fit.",
+        )
     if model.classes:
         yield partial(plot.confusion, model), "Rows off the diagonal were given the wrong class."
     if points and model.classes:
-        yield partial(plot.roc, model, points), "The nearer the top left corner, the better rows are ranked."
-        yield partial(plot.calibration, model, points), "On the diagonal, a probability means what it says. Larger dots hold more rows."
+        yield (
+            partial(plot.roc, model, points),
+            "The nearer the top left corner, the better rows are ranked.",
+        )
+        yield (
+            partial(plot.calibration, model, points),
+            "On the diagonal, a probability means what it says. Larger dots hold more rows.",
+        )
     elif points:
-        yield partial(plot.residuals, model, points), "A curve suggests a missing term; a funnel suggests a logarithm or robust errors."
+        yield (
+            partial(plot.residuals, model, points),
+            "A curve suggests a missing term; a funnel suggests a logarithm or robust errors.",
+        )
     if len(model.spread) > 1:
-        yield partial(plot.coefficients, model), "Scaled by each feature's spread, so that they can be compared."
+        yield (
+            partial(plot.coefficients, model),
+            "Scaled by each feature's spread, so that they can be compared.",
+        )
     if model.path:
         yield partial(plot.path, model), "The penalty weakens from left to right."
     if model.optimum:
         yield partial(plot.history, model), "How far the descent got."
         if points and 1 <= len(model.spread) + model.has_intercept <= 2:
-            yield partial(plot.cost, model, points), "Descent creeps along the floor of a narrow valley."
+            yield (
+                partial(plot.cost, model, points),
+                "Descent creeps along the floor of a narrow valley.",
+            )
 
 
 def _svg(draw: Callable[..., Any]) -> str:
@@ -85,7 +107,15 @@ def _thresholds(points: Points) -> Section:
     chosen = chance >= np.array(THRESHOLDS)[:, None]
     hits, flagged = chosen @ own, chosen @ (own + others)
     with np.errstate(invalid="ignore"):
-        shares = {"precision": hits / flagged, "recall": hits / own.sum(), "rows chosen": flagged / (own + others).sum()}
-    columns = [(name, [summary.figure(share, 3) for share in values]) for name, values in shares.items()]
+        shares = {
+            "precision": hits / flagged,
+            "recall": hits / own.sum(),
+            "rows chosen": flagged / (own + others).sum(),
+        }
+    columns = [
+        (name, [summary.figure(share, 3) for share in values]) for name, values in shares.items()
+    ]
     label = points.model.require_classes()[1]
-    return Section.of(f"Choosing {label} by threshold", [("threshold", [f"{t:g}" for t in THRESHOLDS]), *columns])
+    return Section.of(
+        f"Choosing {label} by threshold", [("threshold", [f"{t:g}" for t in THRESHOLDS]), *columns]
+    )

@@ -14,7 +14,7 @@ from slopewise.rows.matrix import Matrix, Sparse
 
 #: A block stays in the processor's cache between the two products of a pass. A GPU instead needs
 #: blocks large enough to hide the cost of launching each operation.
-BLOCK_BYTES = 2_400_000
+BLOCK_BYTES = 3_500_000
 GPU_BLOCK_BYTES = 1 << 30
 #: With fewer rows than this, adding up the blocks' results costs more than making them.
 FEWEST_ROWS = 512
@@ -52,6 +52,10 @@ class Block:
         X = self.X.ready(shift)
         return self if X is self.X else Block(X, self.y, self.weights, self.fold)
 
+    def single(self) -> Block:
+        """For sums that need only seven digits."""
+        return self.changed(X=self.X.single())
+
     def moved(self, move: Any = to_host) -> Block:
         weights, fold = (None if a is None else move(a) for a in (self.weights, self.fold))
         return Block(self.X.moved(move), move(self.y), weights, fold)
@@ -63,7 +67,7 @@ class Block:
         budget = GPU_BLOCK_BYTES if on_gpu(self.y) else BLOCK_BYTES
         if isinstance(self.X, Sparse):
             budget = max(8 * budget, 400 * width)  # each block's result is as long as a dense row
-        return max(int(budget / (self.X.row_bytes + 48)), min(FEWEST_ROWS, budget // width + 1))
+        return max(int(budget / (self.X.row_bytes + 16)), min(FEWEST_ROWS, budget // (width + 1)))
 
     def split(self) -> list[Block]:
         count = -(-len(self) // self.best_length)
@@ -120,11 +124,11 @@ class Block:
         pulled = self.X.transpose_times(values)
         return np.concatenate([row_sums(values)[:, None], pulled], axis=1)
 
-    def gram(self, factors: Array | None = None, rough: bool = False) -> Array:
+    def gram(self, factors: Array | None = None) -> Array:
         """The Gram matrix of [1, X], with each row's weight times its factor."""
         width = self.X.shape[1] + 1
         gram = np.empty((width, width), like=self.y)
-        gram[1:, 1:] = self.X.gram(self.weights if factors is None else self.weigh(factors), rough)
+        gram[1:, 1:] = self.X.gram(self.weights if factors is None else self.weigh(factors))
         edge = np.ones_like(self.y[:1]) if factors is None else factors[None]
         gram[0] = gram[:, 0] = self.pull(edge)[0]
         return gram

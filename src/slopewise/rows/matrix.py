@@ -6,8 +6,10 @@ it is asked for one cache-sized block at a time, so X is never copied whole.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -47,8 +49,12 @@ class Matrix(Stored):
     def transpose_times(self, values: Array) -> Array: ...
 
     @abstractmethod
-    def gram(self, weights: Array | None, rough: bool = False) -> Array:
-        """X'WX. With `rough`, single precision will do."""
+    def gram(self, weights: Array | None) -> Array:
+        """X'WX."""
+
+    def single(self) -> Self:
+        """In single precision, where that makes `gram` faster."""
+        return self
 
     @abstractmethod
     def squared(self) -> Matrix:
@@ -103,19 +109,21 @@ class Dense(Matrix):
         return np.dot(beside(coef, self.values), self.values.T)
 
     def transpose_times(self, values: Array) -> Array:
-        return np.dot(values, self.values)
+        return np.dot(values.astype(self.values.dtype, copy=False), self.values)
 
-    def gram(self, weights: Array | None, rough: bool = False) -> Array:
+    def single(self) -> Dense:
+        return self if on_gpu(self.values) else Dense(self.values.astype(np.float32))
+
+    def gram(self, weights: Array | None) -> Array:
         values = self.values
         if on_gpu(values):
             return np.dot(values.T, values if weights is None else values * weights[:, None])
-        if weights is not None and weights.min(initial=0) < 0:
+        least = 1 if weights is None else weights.min(initial=1)
+        if weights is not None and least < 0:
             return np.dot(values.T, values * weights[:, None])
-        if weights is not None and np.count_nonzero(weights) < len(weights) // 2:
+        if weights is not None and least == 0 and np.count_nonzero(weights) < len(weights) // 2:
             used = np.flatnonzero(weights)
             values, weights = values[used], weights[used]
-        if rough:
-            values = values.astype(np.float32)
         if weights is not None:
             values = values * np.sqrt(weights, dtype=values.dtype)[:, None]
         return np.dot(values.T, values).astype(float, copy=False)  # symmetric, so half the work
@@ -188,7 +196,7 @@ class Sparse(Matrix):
     def transpose_times(self, values: Array) -> Array:
         return (self.values.T @ values.T).T
 
-    def gram(self, weights: Array | None, rough: bool = False) -> Array:
+    def gram(self, weights: Array | None) -> Array:
         scaled = self.values if weights is None else self.values * weights[:, None]
         return (self.values.T @ scaled).toarray()
 
@@ -236,8 +244,34 @@ class Factor(NamedTuple):
     def scaled(self, weights: Array) -> Array:
         return weights if self.values is None else weights * self.values
 
+
+class Bundle:
+    """Factors under one code for each combination, so that one look-up or count serves them all.
+
+    Only the first may have values.
+    """
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self.factors, self.shape = factors, tuple(factor.size + 1 for factor in factors)
+        self.codes = factors[0].codes
+        for factor in factors[1:]:
+            self.codes = self.codes * (factor.size + 1) + factor.codes
+
+    def times(self, coef: Array) -> Array:
+        table = np.zeros((len(coef), 1))
+        for factor in self.factors:
+            own = np.concatenate([table[:, :1] * 0, coef[:, factor.span]], axis=1)
+            table = (table[:, :, None] + own[:, None, :]).reshape(len(coef), -1)
+        return self.factors[0].scaled(beside(table, self.codes).take(self.codes, axis=1))
+
     def sums(self, weights: Array) -> Array:
-        return np.bincount(self.codes, self.scaled(weights), self.size + 1)[1:]
+        weights = self.factors[0].scaled(weights)
+        return np.bincount(self.codes, weights, math.prod(self.shape)).reshape(self.shape)
+
+    def margin(self, cells: Array, *places: int) -> Array:
+        """A stack of `sums`, added up over all but some factors, without their code 0."""
+        others = tuple(axis + 1 for axis in range(len(self.shape)) if axis not in places)
+        return cells.sum(axis=others)[(slice(None), *[slice(1, None)] * len(places))]
 
 
 class Coded(Matrix):
@@ -265,38 +299,57 @@ class Coded(Matrix):
         plain = self.plain.ready(None if shift is None else shift[self.positions])
         return self if plain is self.plain else Coded(plain, self.positions, self.factors)
 
+    @cached_property
+    def bundles(self) -> list[Bundle]:
+        """The factors in runs that have few enough combinations to share one code."""
+        runs, cells = list[list[Factor]](), 0
+        for factor in self.factors:
+            cells *= factor.size + 1
+            if not 0 < cells <= self.shape[0] // 4 or factor.values is not None:
+                runs.append([])
+                cells = (factor.size + 1) * (factor.values is None)
+            runs[-1].append(factor)
+        return [Bundle(run) for run in runs]
+
     def times(self, coef: Array) -> Array:
         scores = self.plain.times(coef[:, self.positions])
-        for factor in self.factors:
-            table = np.zeros((len(coef), factor.size + 1))
-            table[:, 1:] = coef[:, factor.span]
-            scores += factor.scaled(beside(table, scores).take(factor.codes, axis=1))
+        for bundle in self.bundles:
+            scores += bundle.times(coef)
         return scores
 
     def transpose_times(self, values: Array) -> Array:
         sums = np.empty((len(values), self.width), like=values)
         sums[:, self.positions] = self.plain.transpose_times(values)
-        for factor in self.factors:
-            for output, row in enumerate(values):
-                sums[output, factor.span] = factor.sums(row)
+        for bundle in self.bundles:
+            cells = np.stack([bundle.sums(row) for row in values])
+            for place, factor in enumerate(bundle.factors):
+                sums[:, factor.span] = bundle.margin(cells, place)
         return sums
 
-    def gram(self, weights: Array | None, rough: bool = False) -> Array:
+    def gram(self, weights: Array | None) -> Array:
         numbers = self.plain.values
         if weights is None:
             weights = np.ones_like(self.factors[0].codes, float)
         gram = np.zeros((self.width, self.width), like=numbers)
-        crossed = self.transpose_times(numbers.T * weights)
-        gram[self.positions], gram[:, self.positions] = crossed, crossed.T
-        for place, first in enumerate(self.factors):
-            scaled = first.scaled(weights)
-            gram[first.span, first.span] = np.diag(first.sums(scaled))
-            for second in self.factors[:place]:
-                shape = (first.size + 1, second.size + 1)
-                pairs = first.codes * shape[1] + second.codes
-                table = np.bincount(pairs, second.scaled(scaled), shape[0] * shape[1])
-                table = table.reshape(shape)[1:, 1:]
-                gram[first.span, second.span], gram[second.span, first.span] = table, table.T
+        if len(self.positions):
+            crossed = self.transpose_times(numbers.T * weights)
+            gram[self.positions], gram[:, self.positions] = crossed, crossed.T
+
+        def enter(first: Factor, second: Factor, table: Array) -> None:
+            gram[first.span, second.span], gram[second.span, first.span] = table, table.T
+
+        earlier: list[Factor] = []
+        for bundle in self.bundles:
+            cells = bundle.sums(bundle.factors[0].scaled(weights))[None]
+            for place, first in enumerate(bundle.factors):
+                gram[first.span, first.span] = np.diag(bundle.margin(cells, place)[0])
+                for other, second in enumerate(bundle.factors[:place]):
+                    enter(second, first, bundle.margin(cells, other, place)[0])
+                for second in earlier:
+                    enter(
+                        first, second, Bundle([first, second]).sums(second.scaled(weights))[1:, 1:]
+                    )
+            earlier += bundle.factors
         return gram
 
     def squared(self) -> Coded:

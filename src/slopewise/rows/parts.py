@@ -13,10 +13,6 @@ from slopewise.rows import threads
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: Parts are summed in this many runs, however many threads there are, so that the order of the
-#: additions, and with it the result, is the same on every machine.
-RUNS = 16
-
 
 def add(left: Any, right: Any) -> Any:
     """Tuples and dicts add item by item, lists join, None adds nothing."""
@@ -40,7 +36,7 @@ class Parts(ABC, Generic[T]):
 
     @abstractmethod
     def reduce(self, function: Callable[[T], R]) -> R:
-        """The sum, by `add`, of `function` over the parts."""
+        """The sum, by `add` and in order, of `function` over the parts."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[T]: ...
@@ -60,19 +56,18 @@ class Local(Parts[T]):
         self.items, self.threaded = items, threaded and len(items) > 1
 
     def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Local[R]:
-        calls = zip(self.items, *extras, strict=True)
-        run = threads.imap if self.threaded else map
-        return Local(list(run(lambda call: function(*call), calls)), self.threaded)
+        if not self.threaded:
+            return Local(list(map(function, self.items, *extras)), False)
+        calls = list(zip(self.items, *extras, strict=True))
+        return Local(Local(calls).gather(lambda call: function(*call)))
 
     def reduce(self, function: Callable[[T], R]) -> R:
         items = self.items
+        if len(items) == 1:
+            return to_host(function(items[0]))
         if not self.threaded:
             return to_host(total(map(function, items)))
-        count = min(RUNS, len(items))
-        runs = (
-            items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)
-        )
-        return total(threads.imap(lambda run: total(map(function, run)), runs))
+        return threads.fold(function, items, add)
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)

@@ -139,10 +139,19 @@ class Rows:
                 block = stage(block)
             return function(block)
 
-        return self.parts.reduce(on_part)
+        return (self._targets if self.stored > 50_000 and self.local else self.parts).reduce(
+            on_part
+        )
+
+    @cached_property
+    def _targets(self) -> Parts[Block]:
+        bare = [part.changed(X=Dense(part.y[:0].T)) for part in self.parts]
+        return Local([piece for part in bare for piece in part.split()], not self.layout.gpu)
 
     def collect(self, choose: Stage | None = None) -> Block:
         """The few rows that `choose` keeps of each block, as one block in host memory."""
+        if self.small and not choose and not self.layout.gpu:
+            return Block.stack(list(self._pieces[0]))
         return Block.stack(self.reduce(lambda b: [(choose(b) if choose else b).moved()]))
 
     def sample(self, size: int, seed: int) -> Rows:
@@ -188,7 +197,8 @@ class Rows:
                 run = slice(start, start + step)
                 return self._prepare(part.take(run if order is None else order[run]))
 
-            run = threads.imap if len(part) > step and not self.layout.gpu else map
+            # Gathering shuffled rows is as slow as stepping through them, so it runs ahead.
+            run = threads.imap if rng and len(part) > step and not self.layout.gpu else map
             yield from run(fetch, range(0, len(part), step))
 
     @cached_property

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ContextDecorator
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -59,6 +60,43 @@ def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     finally:
         for future in pending:
             future.cancel()
+
+
+def fold(function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], R]) -> R:
+    """The results joined in order. The caller works too, since waking a thread takes a while."""
+    waiting, finished, lock = deque(enumerate(items)), dict[int, R](), threading.Lock()
+    result: Any = None
+    due = 0
+
+    def work() -> None:
+        nonlocal result, due
+        try:
+            while True:
+                with lock:
+                    if not waiting:
+                        return
+                    place, item = waiting.popleft()
+                value = function(item)
+                with lock:
+                    finished[place] = value
+                    while due in finished:
+                        result = join(result, finished.pop(due)) if due else finished.pop(due)
+                        due += 1
+        finally:
+            with lock:
+                waiting.clear()  # after an error or Ctrl-C, the others stop too
+
+    nested = getattr(_worker, "inside", False)
+    helpers = [_pool().submit(work) for _ in range(0 if nested else min(count(), len(items)) - 1)]
+    _worker.inside = True
+    try:
+        work()
+    finally:
+        _worker.inside = nested
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return result
 
 
 @cache

@@ -8,6 +8,7 @@ otherwise the remainder stands in for it.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -42,40 +43,49 @@ def whiten(matrix: Array, limit: float) -> Whitened:
     diagonal = matrix.diagonal()
     inverse_scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     unit = matrix * inverse_scale * inverse_scale[:, None]
-    transform, strong = np.eye(size), np.ones(size, bool)
+    if 0 < size <= PANEL and (whole := _all_at_once(None, unit, limit)):
+        return Whitened(whole[0] * inverse_scale[:, None], [], whole[1])
+    transform, weak, growth = np.eye(size), list[int](), 1.0
     for start in range(0, size, PANEL):
         panel = slice(start, min(start + PANEL, size))
         rest = unit[panel, panel]
         if start:
             done = transform[:start, :start]
-            overlap = (done.T @ unit[:start, panel]) * strong[:start, None]
+            overlap = done.T @ unit[:start, panel]
+            overlap[weak] = 0.0
             transform[:start, panel] = -done @ overlap
             rest = rest - overlap.T @ overlap
-        strong[panel] = _whiten_panel(transform[: panel.stop, panel], rest, limit)
-    growth = np.einsum("ij,ij->j", transform, transform).max(initial=1.0)
-    weak = [] if strong.all() else np.flatnonzero(~strong).tolist()
+        vectors = transform[: panel.stop, panel]
+        if whole := _all_at_once(vectors, rest, limit):
+            vectors[:], growth = whole[0], max(growth, whole[1])
+        else:
+            weak += [start + j for j in _one_by_one(vectors, rest, limit)]
+            growth = np.inf
     return Whitened(transform * inverse_scale[:, None], weak, growth)
 
 
-def _whiten_panel(vectors: Array, rest: Array, limit: float) -> Array | bool:
-    """Orthonormalise `vectors`, whose Gram matrix is `rest`, in place. Returns which are strong."""
+def _all_at_once(vectors: Array | None, rest: Array, limit: float) -> tuple[Array, float] | None:
+    """`vectors` (or the unit vectors) orthonormalised, with their growth, if none is weak."""
     try:
-        whole = vectors @ np.linalg.inv(np.linalg.cholesky(rest).T)
-        if np.einsum("ij,ij->j", whole, whole).max() < limit:
-            vectors[:] = whole
-            return True
+        whole = np.linalg.inv(np.linalg.cholesky(rest, upper=True))
     except np.linalg.LinAlgError:
-        pass
-    strong = np.zeros(len(rest), bool)
+        return None
+    whole = whole if vectors is None else vectors @ whole
+    growth = max(np.add.reduce(whole * whole).tolist())
+    return (whole, growth) if growth < limit else None
+
+
+def _one_by_one(vectors: Array, rest: Array, limit: float) -> Iterator[int]:
+    """Orthonormalise `vectors`, whose Gram matrix is `rest`, in place. Yields those passed over."""
     for j in range(len(rest)):
         vector, later = vectors[:, j], slice(j + 1, None)
-        if rest[j, j] * limit > vector @ vector:
-            strong[j] = True
-            row = rest[j, later] / rest[j, j]
-            vectors[:, later] -= vector[:, None] * row
-            rest[later, later] -= rest[later, j, None] * row
-            vector /= np.sqrt(rest[j, j])
-    return strong
+        if not rest[j, j] * limit > vector @ vector:
+            yield j
+            continue
+        row = rest[j, later] / rest[j, j]
+        vectors[:, later] -= vector[:, None] * row
+        rest[later, later] -= rest[later, j, None] * row
+        vector /= np.sqrt(rest[j, j])
 
 
 class Axes(NamedTuple):
@@ -90,8 +100,8 @@ class Axes(NamedTuple):
             return matrix
         return matrix[self.columns][:, self.columns]
 
-    def gram(self, block: Block, factors: Array | None = None, rough: bool = False) -> Array:
-        gram = self.restrict(block.gram(factors, rough))
+    def gram(self, block: Block, factors: Array | None = None) -> Array:
+        gram = self.restrict(block.gram(factors))
         if len(self.mixed):
             gram[self.mixed] = crossed = self.crossed(block, factors)
             gram[:, self.mixed] = crossed.T

@@ -38,6 +38,20 @@ def _normalise(scores: Array, row: int) -> None:
         scores[output, row] -= total
 
 
+@register_jitable(inline="always", **_OPTIONS)  # type: ignore[untyped-decorator]
+def _step(
+    rule: Rule, state: Array, summed: Array, share: float, rates: Array, momentum: float,
+    penalty: Array, steps: int,
+) -> None:  # fmt: skip
+    short = corrections(steps) if rule.adam else (1.0, 1.0)
+    for k in range(len(summed)):
+        for j in range(summed.shape[1]):
+            state[0, k, j], state[1, k, j], state[2, k, j] = update(
+                rule, state[0, k, j], summed[k, j] * share, state[1, k, j], state[2, k, j],
+                rates[k, min(j, 1)], momentum, penalty[0, j], penalty[1, j], short,
+            )  # fmt: skip
+
+
 @cache
 def _register(formula: Callable[..., Any]) -> None:
     register_jitable(**_OPTIONS)(formula)
@@ -48,55 +62,62 @@ def _compile(loop: Callable[..., None]) -> Callable[..., None]:
 
 
 @cache
-def mini_batches(formula: Any, coupled: bool, rule: Rule, single: bool) -> Callable[..., None]:
-    """The loop over the batches of a row-major block. `single` promises one row per batch."""
+def plain_rows(formula: Any) -> Callable[..., None]:
+    """Row by row with the plain step. The next row's score is formed before this row's slope is
+    known and corrected after, so the processor never waits, which halves the time."""
+    _register(formula)
+
+    def loop(X: Array, y: Array, weights: Array, knobs: Array, state: Array, rates: Array) -> None:
+        for k in range(len(y)):
+            coef, bias, target = state[0, k, 1:].copy(), state[0, k, 0], y[k]
+            knob, bias_rate, rate = knobs[k], rates[k, 0], rates[k, 1]
+            score = (coef * X[0]).sum()
+            for row in range(len(X)):
+                slope = weights[row] * formula(score + bias, target[row], knob)[1]
+                following, step, score, overlap = min(row + 1, len(X) - 1), rate * slope, 0.0, 0.0
+                for j in range(len(coef)):
+                    score += coef[j] * X[following, j]
+                    overlap += X[row, j] * X[following, j]
+                    coef[j] -= step * X[row, j]
+                score -= step * overlap
+                bias -= bias_rate * slope
+            state[0, k, 0] = bias
+            for j in range(len(coef)):
+                state[0, k, j + 1] = coef[j]
+
+    return _compile(loop)
+
+
+@cache
+def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]:
+    """The loop over the batches of a row-major block."""
     _register(formula)
 
     def loop(
         X: Array, y: Array, weights: Array, knobs: Array, state: Array, rates: Array,
         momentum: float, penalty: Array, steps: int, batch: int,
     ) -> None:  # fmt: skip
-        theta, first, second = state[0], state[1], state[2]
-        outputs, width = len(theta), X.shape[1]
-        summed, scores = np.zeros_like(theta), np.empty((outputs, 1))
-        for start in range(0, len(X), batch):
-            stop = start + 1 if single else min(start + batch, len(X))
-            steps += 1
-            short = corrections(steps) if rule.adam else (1.0, 1.0)
+        theta, (rows, width) = state[0], X.shape
+        summed, scores = np.empty_like(theta), np.empty((len(theta), 1))
+        for start in range(0, rows, batch):
+            stop = min(start + batch, rows)
+            summed[:] = 0.0
             for row in range(start, stop):
-                for k in range(outputs):
-                    score = 0.0
+                for k in range(len(theta)):
+                    score = theta[k, 0]
                     for j in range(width):
                         score += theta[k, j + 1] * X[row, j]
-                    scores[k, 0] = score + theta[k, 0]
+                    scores[k, 0] = score
                 if coupled:
                     _normalise(scores, 0)
-                share = weights[row] if single else weights[row] / (stop - start)
-                for k in range(outputs):
+                for k in range(len(theta)):
                     target = 1.0 * (y[0, row] == k) if coupled else y[k, row]
-                    slope = share * formula(scores[k, 0], target, knobs[k])[1]
-                    if not single and row < stop - 1:
-                        summed[k, 0] += slope
-                        for j in range(width):
-                            summed[k, j + 1] += slope * X[row, j]
-                        continue
-                    # The last row of a batch goes straight into the step.
-                    theta[k, 0], first[k, 0], second[k, 0] = update(
-                        rule, theta[k, 0], slope + summed[k, 0], first[k, 0], second[k, 0],
-                        rates[k, 0], momentum, 0.0, 0.0, short,
-                    )  # fmt: skip
-                    summed[k, 0], rate = 0.0, rates[k, 1]
+                    slope = weights[row] * formula(scores[k, 0], target, knobs[k])[1]
+                    summed[k, 0] += slope
                     for j in range(width):
-                        gradient = slope * X[row, j]
-                        if not single:
-                            gradient += summed[k, j + 1]
-                            summed[k, j + 1] = 0.0
-                        theta[k, j + 1], mean, square = update(
-                            rule, theta[k, j + 1], gradient, first[k, j + 1], second[k, j + 1],
-                            rate, momentum, penalty[0, j + 1], penalty[1, j + 1], short,
-                        )  # fmt: skip
-                        if rule.adam or rule.momentum:
-                            first[k, j + 1], second[k, j + 1] = mean, square
+                        summed[k, j + 1] += slope * X[row, j]
+            steps += 1
+            _step(rule, state, summed, 1 / (stop - start), rates, momentum, penalty, steps)
 
     return _compile(loop)
 
@@ -110,7 +131,7 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
         columns: Array, y: Array, weights: Array, knobs: Array, state: Array, rates: Array,
         momentum: float, penalty: Array, steps: int, path: Array, costs: Array,
     ) -> None:  # fmt: skip
-        theta, first, second = state[0], state[1], state[2]
+        theta = state[0]
         outputs, (width, rows) = len(theta), columns.shape
         summed, scores = np.empty_like(theta), np.empty((outputs, TILE))
         for epoch in range(len(costs)):
@@ -142,13 +163,9 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
                             total += slopes[i] * column[i]
                         summed[k, j + 1] += total
             costs[epoch] = cost / rows
-            short = corrections(steps + epoch + 1) if rule.adam else (1.0, 1.0)
             for k in range(outputs):
                 for j in range(width + 1):
                     path[epoch, k, j] = theta[k, j]
-                    theta[k, j], first[k, j], second[k, j] = update(
-                        rule, theta[k, j], summed[k, j] / rows, first[k, j], second[k, j],
-                        rates[epoch, k, min(j, 1)], momentum, penalty[0, j], penalty[1, j], short,
-                    )  # fmt: skip
+            _step(rule, state, summed, 1 / rows, rates[epoch], momentum, penalty, steps + epoch + 1)
 
     return _compile(loop)

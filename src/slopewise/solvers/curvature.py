@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.rows.block import Block
+from slopewise.rows.parts import add
 from slopewise.solvers.basis import Axes, whiten
 from slopewise.solvers.problem import MOST_FACTORED, Problem
 
@@ -17,7 +18,10 @@ from slopewise.solvers.problem import MOST_FACTORED, Problem
 #: share of the curvature that it has at the start, so that a slope along it is still followed.
 MOST_GROWTH = 1e13
 FLAT = 1e-10
+#: Single precision keeps two or three digits of a Hessian whose inflation is no worse than this.
+ROUGH_GROWTH = 1e3
 MOST_CG_STEPS = 2000
+RARE_STEP = 6.0
 
 
 def curvatures(problem: Problem, theta: Array) -> Callable[[Block], Array]:
@@ -31,19 +35,29 @@ def curvatures(problem: Problem, theta: Array) -> Callable[[Block], Array]:
     return on_block
 
 
+def restraint(problem: Problem, gradient: Array) -> Array | None:
+    """Added curvature that keeps a rare level's step below `RARE_STEP`, and is 0 at the optimum.
+
+    Far out, the loss is straight and Newton's step huge, yet it would hardly show in the cost.
+    """
+    return None if problem.rare is None else problem.rare * np.abs(gradient) / RARE_STEP
+
+
 def row_matrix(
     problem: Problem, axes: Axes, factors: Callable[[Block], Array], rough: bool = False
 ) -> Array:
     """The mean of factor·xx'. For softmax, classes a and b are coupled by their factors' product."""
     design, classes = problem.design, problem.design.classes
-    if not classes:
-        return design.rows.reduce(lambda b: axes.gram(b, factors(b)[0], rough)) / design.weight
     pairs = list(combinations(range(classes), 2))
 
     def on_block(block: Block) -> tuple[Array, ...]:
-        shares = factors(block)
-        return tuple(axes.gram(block, shares[a] * shares[b], rough) for a, b in pairs)
+        shares, block = factors(block), block.single() if rough else block
+        if not classes:
+            return (axes.gram(block, shares[0]),)
+        return tuple(axes.gram(block, shares[a] * shares[b]) for a, b in pairs)
 
+    if not classes:
+        return design.rows.reduce(on_block)[0] / design.weight
     size = len(axes.columns)
     matrix = np.zeros((classes, size, classes, size))
     for (a, b), gram in zip(pairs, design.rows.reduce(on_block), strict=True):
@@ -76,21 +90,34 @@ class Factored(NamedTuple):
     flat: bool = False
     #: R in the axes of the problem's basis.
     inner: Array | None = None
+    #: Whether it was taken at the very point of the solution that holds it.
+    current: bool = True
 
     @classmethod
-    def at(cls, problem: Problem, theta: Array, rough: bool = False) -> Factored:
-        return cls.of(problem, curvatures(problem, theta), rough)
+    def at(
+        cls, problem: Problem, theta: Array, rough: bool = False, added: Array | None = None
+    ) -> Factored:
+        return cls.of(problem, curvatures(problem, theta), rough, added)
 
     @classmethod
     def of(
-        cls, problem: Problem, factors: Callable[[Block], Array], rough: bool = False
+        cls,
+        problem: Problem,
+        factors: Callable[[Block], Array],
+        rough: bool = False,
+        added: Array | None = None,
     ) -> Factored:
+        """`added` goes on the diagonal, beside the ridge."""
         basis, outputs = problem.basis, problem.outputs
+        rough = rough and basis.growth < ROUGH_GROWTH
         matrix = anchored(row_matrix(problem, basis.axes, factors, rough), problem.design.classes)
-        if problem.ridge is not None:
-            ridge = basis.axes.quadratic(problem.ridge)
-            matrix += ridge if outputs == 1 else np.kron(np.eye(outputs), ridge)
-        transform, weak, _ = whiten(matrix, MOST_GROWTH)
+        size, diagonal = len(basis.matrix), add(problem.ridge, added)
+        for k in range(outputs) if diagonal is not None else ():
+            own = slice(k * size, (k + 1) * size)
+            matrix[own, own] += basis.axes.quadratic(diagonal if added is None else diagonal[k])
+        transform, weak, growth = whiten(matrix, MOST_GROWTH)
+        if rough and not growth < 10 * ROUGH_GROWTH:
+            return cls.of(problem, factors, False, added)
         if weak:
             flat = transform[:, weak].reshape(outputs, -1, len(weak))
             transform[:, weak] /= np.sqrt(FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1)))
@@ -98,13 +125,13 @@ class Factored(NamedTuple):
 
     def solve(self, gradient: Array) -> Array:
         rows = gradient.reshape(-1, len(self.root))
-        return ((rows @ self.root) @ self.root.T).reshape(gradient.shape)
+        return np.dot(np.dot(rows, self.root), self.root.T).reshape(gradient.shape)
 
 
 class Implicit:
     """A Hessian known only by its products, each a pass, and inverted by conjugate gradients."""
 
-    def __init__(self, problem: Problem, theta: Array) -> None:
+    def __init__(self, problem: Problem, theta: Array, added: Array | None = None) -> None:
         self.problem, self.curvature = problem, curvatures(problem, theta)
         design, curvature, classes = problem.design, self.curvature, problem.design.classes
 
@@ -113,7 +140,7 @@ class Implicit:
             return block.moments(factors * (1 - factors) if classes else factors)
 
         sums, squares = (values / design.weight for values in design.rows.reduce(moments))
-        self.ridge = np.zeros(design.width + 1) if problem.ridge is None else problem.ridge
+        self.ridge = add(add(np.zeros_like(theta), problem.ridge), added)
         self.diagonal = squares + self.ridge
         # The preconditioner is the diagonal for centred columns: uncentred, all lean on the intercept.
         self.centre = design.intercept * sums / np.maximum(sums[:, :1], 1e-300)
@@ -180,4 +207,5 @@ def price(problem: Problem) -> float:
     entries = design.rows.layout.row_bytes / 8 + 1
     grams = max(outputs * (outputs - 1) / 2, 1) * entries / (30 * max(outputs / 3, 1))
     factoring = (outputs * design.width) ** 3 / (30 * outputs * entries * design.count + 3e6)
-    return grams + factoring
+    calls = 3e4 / (design.count * entries + 2e4)  # on a small table, Python's own time decides
+    return grams + factoring + calls

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -99,15 +100,8 @@ def descend(settings: Descent, design: Design, exact: list[Solution]) -> Descend
 
     walk = _plan(settings, problem, exact)
     steps = _run(settings, walk)
-    theta = steps.thetas[-1]
-    objective = _objective(problem, theta)
-    # Where classes separate there is no optimum, only a cost that is approached.
-    optimum = np.concatenate(
-        [
-            [one.infimum] if one.infimum is not None else _objective(one.problem, one.theta)
-            for one in exact
-        ]
-    )
+    objective = _objective(problem, steps.thetas[-1], walk.measure(steps.thetas[-1]))
+    optimum = np.concatenate([_optimum(one) for one in exact])
     gap = max(problem.gap(objective - optimum, objective), 0.0)
     excess = float(np.mean(objective - optimum))
     note = f"Descent ended at {objective.mean():.8g}; the optimum is {optimum.mean():.8g}."
@@ -122,9 +116,37 @@ def descend(settings: Descent, design: Design, exact: list[Solution]) -> Descend
     return Descended(steps, gap * (gap > 10 * ROUNDING), note)
 
 
-def _objective(problem: Problem, theta: Array) -> Array:
-    costs, penalty = problem.costs(theta), problem.penalty(theta)
+def _objective(problem: Problem, theta: Array, costs: Array) -> Array:
+    penalty = problem.penalty(theta)
     return costs + (penalty.sum() if problem.design.classes else penalty)
+
+
+def _optimum(exact: Solution) -> Array:
+    if exact.infimum is not None:  # there is no optimum, only a cost that is approached
+        return np.array([exact.infimum])
+    return _objective(exact.problem, exact.theta, exact.costs())
+
+
+def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array]:
+    """The cost of each target. Least squares is a known bowl around its optimum, so takes no pass."""
+    best, design = exact[0], exact[0].problem.design
+    bowl = isinstance(problem.loss, Squared) and len(exact) == 1 and not problem.wide
+    if (
+        not bowl
+        or problem.l1 is not None
+        or problem.ridge is not None
+        or best.problem.basis.growth > 1e6
+    ):
+        return problem.costs
+    optimum, least = design.restore(best.theta), best.costs()
+
+    def costs(theta: Array) -> Array:
+        away = theta - optimum
+        if design.x_shift is not None:
+            away[:, 0] += away[:, 1:] @ design.x_shift
+        return least + (away @ design.gram * away).sum(axis=1)
+
+    return costs
 
 
 def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
@@ -133,9 +155,9 @@ def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
     batch = settings.batch_size if (settings.batch_size or np.inf) < design.count else None
     rng = np.random.default_rng(design.seed) if settings.shuffle else None
     schedule = np.ones((epochs + 1, problem.outputs, 2)) * [design.intercept, 1]
-    momentum = float(settings.momentum)
+    momentum, measure = float(settings.momentum), _measure(problem, exact)
     if settings.lr is not None:
-        return Walk(problem, theta, schedule * settings.lr, batch, rng, adam, momentum)
+        return Walk(problem, theta, schedule * settings.lr, batch, rng, adam, momentum, measure)
 
     # The shifted design gives the means and scales without cancellation.
     near = exact[0].problem.design
@@ -148,7 +170,7 @@ def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
     if not theta.any():  # zero, once the target is centred too
         theta = np.vstack([one.problem.design.restore(one.problem.start) for one in exact])
     centre = centre if near.x_shift is None else centre + near.x_shift
-    return Walk(problem, theta, schedule, batch, rng, adam, momentum, centre, scale)
+    return Walk(problem, theta, schedule, batch, rng, adam, momentum, measure, centre, scale)
 
 
 def _safe_rate(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -109,10 +110,17 @@ class Design:
             self.known["gram"] = self.averaged(self.rows.reduce(Block.gram))
         return self.known["gram"]
 
-    def normal_equations(self) -> tuple[Array, Array]:
-        """`gram`, and the mean of y·[1, x], in one pass."""
+    def normal_equations(self, rough: bool = False) -> tuple[Array, Array]:
+        """`gram`, and the mean of y·[1, x], in one pass. A `rough` Gram matrix has seven digits."""
         if "gram" not in self.known:
-            gram, cross = self.rows.reduce(lambda block: (block.gram(), block.pull(block.y)))
+
+            def sums(block: Block) -> tuple[Array, Array]:
+                block = block.single() if rough else block
+                return block.gram(), block.pull(block.y)
+
+            gram, cross = self.rows.reduce(sums)
+            if rough and not np.isfinite(gram.sum() + cross.sum()):  # a number beyond single precision
+                return self.normal_equations()
             self.known["gram"], self.cross = self.averaged(gram), self.averaged(cross)
         return self.gram, self.cross
 
@@ -138,8 +146,14 @@ class Design:
         mean, square = self.moments
         return spread_of(mean * self.intercept, square)
 
+    @property
+    def indicators(self) -> Array:
+        """Which columns hold only 0 and 1, as far as their first two moments tell."""
+        mean, square = self.moments
+        return (mean > 0) & (np.abs(mean - square) <= 1e-12 * mean)
+
     def averaged(self, sums: Array) -> Array:
-        if not np.isfinite(sums).all():
+        if not math.isfinite(np.add.reduce(sums, None)):
             raise NotFinite
         return sums / self.weight
 
@@ -151,10 +165,9 @@ def spread_of(mean: Array, square: Array) -> Array:
 
 def _far_off(values: Array) -> Array | None:
     """A shift for each column, or None if none needs one. Subtracting a near value is exact."""
-    few = values[:: len(values) // 32 + 1]
-    low = few.min(axis=0)
-    if not (np.abs(low) > FAR * (few.max(axis=0) - low)).any():
-        return None
+    first, spaced = values[0], values[len(values) // 7 :: len(values) // 4 + 1]
+    if not (np.abs(first) > FAR * np.abs(spaced - first).max(axis=0)).any():
+        return None  # a glance at a few rows is enough for most data
     low = values.min(axis=0)
     far = np.abs(low) > FAR * (values.max(axis=0) - low)
     return np.where(far, low, 0.0) if far.any() else None

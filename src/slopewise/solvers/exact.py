@@ -11,14 +11,14 @@ from slopewise.penalties import ElasticNet
 from slopewise.solvers.curvature import can_factor
 from slopewise.solvers.design import Design
 from slopewise.solvers.least_squares import least_squares
-from slopewise.solvers.newton import newton
+from slopewise.solvers.newton import MOST_STEPS, from_sample, newton
 from slopewise.solvers.problem import MOST_FACTORED, ROUNDING, Problem, Solution
 from slopewise.solvers.proximal import proximal_newton
 from slopewise.solvers.quantile import robust_scale, solve_quantile
-from slopewise.solvers.separation import settle
+from slopewise.solvers.separation import solve_separable
 
 #: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
-POLISHED = 1e-18
+POLISHED = 1e-17
 SMALL_CELLS = 200_000
 #: Huber's threshold in standard deviations. It gives 95% efficiency when the errors are normal.
 HUBER_THRESHOLD = 1.345
@@ -72,15 +72,20 @@ def penalise(problem: Problem, penalty: ElasticNet, alpha: float) -> Problem:
 
 
 def solve(
-    problem: Problem, tol: float, polish: bool = False, start: Array | None = None
+    problem: Problem,
+    tol: float,
+    polish: bool = False,
+    start: Array | None = None,
+    infimum: bool = False,
 ) -> Solution:
+    """`polish` goes on to rounding level. `infimum` asks for that of a cost without an optimum."""
     design, loss = problem.design, problem.loss
     small = design.count * design.width <= SMALL_CELLS and start is None
     goal = POLISHED if (polish or small) and can_factor(problem) else tol
     if problem.l1 is not None:
         solution = proximal_newton(problem, tol, goal, start)
     elif isinstance(loss, Squared) and not problem.wide:
-        solution = least_squares(problem)
+        solution = least_squares(problem, tol, polish)
     elif isinstance(loss, Quantile):
         if design.width >= MOST_FACTORED:
             raise InputError(
@@ -88,14 +93,14 @@ def solve(
                 f"and this table has {design.width:,}. Drop some, or use the Huber loss."
             )
         solution = solve_quantile(problem, tol)
-    elif isinstance(loss, Huber) and not problem.wide:
-        solution = newton(problem, tol, goal, start, steps=30)
-        if solution.gap > tol:  # few rows lie within the threshold, so it is nearly a median fit
-            solution = solve_quantile(problem, tol)
+    elif loss.separable and problem.ridge is None:
+        solution = solve_separable(problem, tol, goal, quick=not infimum)
     else:
-        solution = newton(problem, tol, goal, start)
-        if loss.separable and problem.ridge is None:
-            solution = settle(solution, tol, goal)
+        rescue = isinstance(loss, Huber) and not problem.wide
+        begin = from_sample(problem) if start is None else start
+        solution = newton(problem, tol, goal, begin, steps=30 if rescue else MOST_STEPS)
+        if rescue and solution.gap > tol:  # few rows lie within delta: it is nearly a median fit
+            solution = solve_quantile(problem, tol)
 
     if "basis" in vars(problem):
         solution.redundant = problem.basis.redundant

@@ -30,12 +30,14 @@ def merged(solutions: list[Solution]) -> Steps:
     count = max(len(one.trace.costs) for one in solutions)
     every = stride(count, sum(one.theta.size for one in solutions))
     numbers = [*range(0, count - 1, every), count - 1]
-    costs, seconds, thetas = np.zeros(count), np.zeros(count), []
+    lines, thetas = [], []
     for one in solutions:
         trace = one.trace
         rest = count - len(trace.costs)
-        costs += trace.costs + trace.costs[-1:] * rest
-        seconds += trace.seconds + trace.seconds[-1:] * rest
+        lines.append(
+            [trace.costs + trace.costs[-1:] * rest, trace.seconds + trace.seconds[-1:] * rest]
+        )
         path = np.array([trace.thetas[min(number, count - 1 - rest)] for number in numbers])
         thetas.append(one.problem.design.restore(path))
+    costs, seconds = np.add.reduce(lines)
     return Steps(costs / len(solutions), seconds, np.array(numbers), np.concatenate(thetas, axis=1))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from slopewise.arrays import EPSILON, Array
+from slopewise.arrays import EPSILON, Array, row_sums
 from slopewise.solvers import compensated
-from slopewise.solvers.curvature import Factored
+from slopewise.solvers.basis import whiten
+from slopewise.solvers.curvature import ROUGH_GROWTH, Factored
+from slopewise.solvers.design import Design
 from slopewise.solvers.problem import Problem, Solution, Trace
 
 MOST_STEPS = 10
@@ -18,33 +22,68 @@ MOST_COMPENSATED_CELLS = 50_000
 DELICATE = 1e4
 
 
-def least_squares(problem: Problem) -> Solution:
-    design, trace = problem.design, Trace()
-    gram, cross = design.normal_equations()
-    root, sizes = problem.basis.root, np.sqrt(gram.diagonal())
-    theta = (2 * cross @ root) @ root.T
-    trace.add(problem.start, float(problem.null.mean()), 1.0)
-    cost, gradient = problem.sums(theta)
-    careful = design.rows.local and design.count * (design.width + 2) <= MOST_COMPENSATED_CELLS
-    careful &= problem.basis.growth > DELICATE or bool((cost * DELICATE < problem.null).any())
+def least_squares(problem: Problem, tol: float, polish: bool) -> Solution:
+    design, trace, outputs = problem.design, Trace(), problem.outputs
+    rough = not polish and _single_precision_will_do(problem)
+    gram, cross = design.normal_equations(rough)
+    if rough and not whiten(_free(design), ROUGH_GROWTH).growth < ROUGH_GROWTH:
+        rough = False
+        del design.known["gram"]  # the sample missed something
+        gram, cross = design.normal_equations()
+    basis, sizes = problem.basis, np.sqrt(gram.diagonal())
+    theta = (2 * cross @ basis.root) @ basis.root.T
+    trace.add(problem.start, sum(problem.null.tolist()) / outputs, 1.0)
+    costs, gradient = problem.sums(theta)
+    delicate = basis.growth > DELICATE or (costs * DELICATE < problem.null).any()
+    careful = (
+        delicate
+        and design.rows.local
+        and design.count * (design.width + 2) <= MOST_COMPENSATED_CELLS
+    )
     if careful:
-        cost, gradient = _compensated_sums(problem, theta)
+        costs, gradient = _compensated_sums(problem, theta)
 
-    previous = np.inf
-    for step_number in range(MOST_STEPS):
-        whitened = gradient @ root
-        step, size = whitened @ root.T, np.abs(theta) @ sizes
-        excess = 0.5 * (whitened**2).sum(axis=1) - (EPSILON * size) ** 2  # less theta's rounding
-        gap = max(problem.gap(excess, cost + problem.penalty(theta)), 0.0)
-        trace.add(theta, float(cost.mean()), gap)
-        moved = float(np.max(np.abs(step) @ sizes / np.maximum(size, 1e-300)))
-        if moved <= (0.0 if careful else SETTLED) or moved > previous / 2:
+    previous = math.inf
+    for steps_left in reversed(range(MOST_STEPS)):
+        whitened = gradient @ basis.root
+        step, size = whitened @ basis.root.T, np.abs(theta) @ sizes + 1e-300
+        excess = (
+            0.5 * row_sums(whitened * whitened) - (EPSILON * size) ** 2
+        )  # less theta's rounding
+        cost, gap = (
+            sum(costs.tolist()) / outputs,
+            max(problem.gap(excess, costs + problem.penalty(theta)), 0.0),
+        )
+        trace.add(theta, cost, gap)
+        moved = max((np.abs(step) @ sizes / size).tolist())
+        if moved <= (0.0 if careful else SETTLED) or moved > previous / 2 or not steps_left:
             break
-        if step_number < MOST_STEPS - 1:
-            theta, previous = theta - step, moved
-            cost, gradient = _compensated_sums(problem, theta) if careful else problem.sums(theta)
-    hessian = Factored(root, inner=problem.basis.inner)
-    return Solution(problem, theta, float(cost.mean()), gap, trace, hessian)
+        if rough and moved * moved <= 1000 * SETTLED and gap <= tol:
+            # Each step gains as many digits as the first, so this is the last and needs no pass.
+            trace.thetas[-1], trace.costs[-1] = theta - step, cost - max(float(excess.mean()), 0.0)
+            return Solution(problem, trace.thetas[-1], trace.costs[-1], gap, trace, scored=theta)
+        theta, previous = theta - step, moved
+        costs, gradient = _compensated_sums(problem, theta) if careful else problem.sums(theta)
+    return Solution(problem, theta, cost, gap, trace, Factored(basis.root, inner=basis.inner))
+
+
+def _free(design: Design) -> Array:
+    return design.gram if design.intercept else design.gram[1:, 1:]
+
+
+def _single_precision_will_do(problem: Problem) -> bool:
+    """It halves the time of a large Gram matrix, and refinement wins the digits back."""
+    design, layout = problem.design, problem.design.rows.layout
+    large = design.count >= 200 * design.width >= 8000 and not design.rows.small
+    if not (large and layout.dense and design.rows.local) or layout.gpu or "gram" in design.known:
+        return False
+    gram = _free(design.sample(20 * design.width))
+    squares = gram.diagonal()
+    return (
+        1e-24 < squares.min()
+        and squares.max() < 1e24
+        and whiten(gram, ROUGH_GROWTH).growth < ROUGH_GROWTH
+    )
 
 
 def _compensated_sums(problem: Problem, theta: Array) -> tuple[Array, Array]:

@@ -1,155 +1,169 @@
 """Newton's method for the smooth losses, with as few Hessians as the problem allows.
 
 Between Hessians, L-BFGS corrects the last one. On many rows, a sample gives the start and the only
-Hessian. A fit ends only on the word of a Hessian taken at its last point.
+Hessian. A fit ends only on the word of a Hessian that is known to hold at its last point.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.errors import NotFinite
-from slopewise.solvers.curvature import Factored, Implicit, can_factor, price
+from slopewise.rows.block import Block
+from slopewise.solvers.curvature import Factored, Implicit, can_factor, price, restraint
+from slopewise.solvers.guide import Guide, sample_of
 from slopewise.solvers.problem import Point, Problem, Solution, Trace
 
 MOST_STEPS = 300
 MEMORY = 20
-#: Each full pass shrinks the gap by about parameters / sampled rows.
-ROWS_PER_PARAMETER = 600
-#: The sample is a copy, and must stay a small part of the time and the memory.
-LEAST_THINNING = 14
-MOST_SAMPLE_BYTES = 100_000_000
+#: Until the gap is `CLOSE`, a Hessian that costs fewer passes than `CHEAP` is taken at every step.
+CHEAP = 3
+CLOSE = 1e-4
 #: Steps that still move scores although all rows together gain less than this go on for ever.
 EXHAUSTED = 1e-11
 
 
-def newton(
-    problem: Problem, tol: float, goal: float, start: Array | None = None, steps: int = MOST_STEPS
-) -> Solution:
-    """Go on to a gap of `goal`. Rounding may stop that anywhere below `tol`."""
-    trace = Trace()
-    guide = _sample_fit(problem) if start is None else None
-    if guide is not None:
-        point = problem.at(guide.theta)
-        if point.objective <= problem.null[0]:  # rows that the sample missed can make it useless
-            return _descend(problem, point, tol, goal, steps, trace, guide)
-    point = problem.at(problem.start if start is None else start)
+def from_sample(problem: Problem) -> Guide | Array | None:
+    """A guide if a sample gives one, or else perhaps a start."""
+    sample = sample_of(problem)
+    if sample is None:
+        return None
+    inner = _guide(smaller, sample) if (smaller := sample_of(sample)) else None
+    if guide := _guide(sample, problem, inner):
+        return guide
+
+    # The sample lacks some level, or separates. A row's worth of ridge still makes it a fair start.
+    design, basis = problem.design, problem.basis
+    scale = np.append(0.0, np.where(design.indicators, 1.0, design.spread))
+    ridge = scale**2 * (problem.typical_curvature / sample.design.count) + (
+        0.0 if problem.ridge is None else problem.ridge
+    )
+    sample = sample.changed(ridge=ridge)
+    sample.basis = basis
+    return approach(sample, sample.start, 10 * _loose(sample))
+
+
+def _loose(sample: Problem) -> float:
+    """A gap well inside the sample's own error."""
+    return 0.02 * sample.start.size / sample.design.count
+
+
+def _guide(sample: Problem, whole: Problem, inner: Guide | None = None) -> Guide | None:
+    """`inner` is a guide for the sample itself."""
+    if not inner:
+        if sample.ridge is None and not sample.design.gram.diagonal().all():
+            return None
+        if sample.basis.redundant or len(sample.basis.axes.mixed):
+            return None
+    point, loose = sample.at(inner.theta if inner else sample.start), _loose(sample)
+    if not math.isfinite(point.objective):
+        return None
+    fit = _descend(sample, point, loose, loose, 25, inner, rough=True)
+    if not (fit.finite and fit.gap <= loose and fit.hessian):
+        return None
+    return Guide(sample, fit.theta, fit.hessian, whole.design.weight / sample.design.weight)
+
+
+def approach(problem: Problem, theta: Array, gap: float) -> Array:
+    """A few steps toward the optimum, for a start. They end on an unchecked estimate of the gap."""
+    point = problem.at(theta)
     if not math.isfinite(point.objective):
         raise NotFinite
-    return _descend(problem, point, tol, goal, steps, trace)
+    return _descend(problem, point, gap, gap, 12, checked=False).theta
 
 
-def _sample_fit(problem: Problem) -> Solution | None:
-    """A sample's optimum, if the sample shows that all the rows have a single, finite one too."""
-    design = problem.design
-    parameters = problem.outputs * (design.width + 1)
-    most = min(
-        design.count / LEAST_THINNING, MOST_SAMPLE_BYTES / (design.rows.layout.row_bytes + 16)
-    )
-    size = int(min(max(ROWS_PER_PARAMETER * parameters, 10_000), most))
-    if size < max(20 * parameters, 2000) or not can_factor(problem):
-        return None
-    sample = replace(problem, design=design.sample(size))
-    if problem.loss.separable:
-        mean = sample.design.mean
-        if (
-            not sample.design.count
-            or (mean <= 0).any()
-            or (problem.loss.classifies and mean[0] >= 1)
-        ):
-            return None
-    if sample.basis.redundant or len(sample.basis.axes.mixed):
-        return None
-    loose = 0.02 * parameters / size  # well inside the sample's own error
-    fit = _descend(sample, sample.at(sample.start), loose, loose, 40, Trace(), rough=True)
-    return fit if fit.finite and fit.gap <= loose else None
+def newton(
+    problem: Problem,
+    tol: float,
+    goal: float,
+    start: Guide | Array | None = None,
+    steps: int = MOST_STEPS,
+) -> Solution:
+    """Go on to a gap of `goal`. Rounding may stop that anywhere below `tol`."""
+    guide = start if isinstance(start, Guide) else None
+    if start is not None:
+        point = problem.at(start.theta if isinstance(start, Guide) else start)
+        if point.objective <= problem.null[0]:  # rows that a sample missed can make it useless
+            return _descend(problem, point, tol, goal, steps, guide)
+    point = problem.at(problem.start)
+    if not math.isfinite(point.objective):
+        raise NotFinite
+    return _descend(problem, point, tol, goal, steps)
 
 
 def _descend(
-    problem: Problem,
-    point: Point,
-    tol: float,
-    goal: float,
-    steps: int,
-    trace: Trace,
-    guide: Solution | None = None,
-    rough: bool = False,
+    problem: Problem, point: Point, tol: float, goal: float, steps: int,
+    guide: Guide | None = None, *, rough: bool = False, checked: bool = True,
 ) -> Solution:
-    design, factoring = problem.design, can_factor(problem)
-    cost_in_passes = price(problem) if factoring else 0.0
-    inverse: Factored | Implicit | None = None
-    if factoring:
-        inverse = guide.hessian if guide else Factored(problem.basis.root)
-    # A sample's Hessian is part of the whole one, so it understates a gap by this factor at most.
-    doubt = design.weight / guide.problem.design.weight if guide else 1.0
+    """`rough` allows single-precision Hessians. Unless `checked`, any estimate may end the fit."""
+    trace, separable, finite = Trace(), problem.loss.separable, guide is not None
+    cost_in_passes = price(problem) if can_factor(problem) else 0.0
+    inverse: Factored | Implicit | None = guide.hessian if guide else None
+    at_start = point.theta is problem.start
+    if not guide and cost_in_passes and (at_start or cost_in_passes > CHEAP):
+        inverse = Factored(problem.basis.root)  # the Hessian of the intercept-only model
     memory: list[tuple[Array, Array]] = []
-    before, age, finite = math.inf, 0, False
+    before, age, gap = math.inf, 0, math.inf
+    near = not checked  # whether the scores will stay where `inverse` is still the curvature
 
     for _ in range(steps):
-        unit = problem.gap(1.0, point.objective)
-        gain, exact = math.inf, False
-        if isinstance(inverse, Factored):
-            direction = _two_loop(point.gradient, memory, inverse)
-            gain = 0.5 * float(np.vdot(point.gradient, direction))
-        if guide and goal >= tol and gain * unit * doubt <= goal:
-            rough = guide.problem.basis.growth < ROUGH_GROWTH
-            inverse = Factored.at(guide.problem, point.theta, rough)
-            bound = 0.5 * float(np.vdot(point.gradient, inverse.solve(point.gradient)))
-            if bound * unit * doubt <= goal and not inverse.flat:
-                trace.add(point.theta, point.cost, gain * unit)
-                return Solution(problem, point.theta, point.cost, gain * unit, trace)
-        claims = gain * unit <= goal and not (guide and goal >= tol)
-        if claims or _is_slow(gain, before, goal / unit / doubt, age, cost_in_passes):
-            exact, memory, age = True, [], 0
-            if factoring:
-                # With a guide, its axes serve: columns independent in a sample are so in the whole.
-                if guide:
-                    vars(problem).setdefault("basis", guide.problem.basis)
-                inverse = Factored.at(
-                    problem, point.theta, rough and problem.basis.growth < ROUGH_GROWTH
-                )
-                direction = inverse.solve(point.gradient)
-            else:
-                inverse = Implicit(problem, point.theta)
-                direction = inverse.solve(point.gradient, enough=goal / unit)
-            gain = 0.5 * float(np.vdot(point.gradient, direction))
-            guide, doubt, finite = None, 1.0, finite or guide is not None
+        target = goal / problem.gap(1.0, point.objective)
+        aim = target / (guide.doubt if guide else 2 if near else 1)
+        gain, exact, done = math.inf, False, False
+        always = checked and not guide and cost_in_passes < CHEAP and age and gap > CLOSE
+        if isinstance(inverse, Factored) and not always:
+            step = _two_loop(point.gradient, memory, inverse)
+            gain = 0.5 * float(np.vdot(point.gradient, step))
+            if gain <= aim and guide and not rough:
+                done = guide.shows_gain_below(target, point.theta, point.gradient)
+            elif gain <= aim and near:
+                done = 0.5 * np.vdot(point.gradient, inverse.solve(point.gradient)) <= aim
+        unproven = gain <= aim and (rough or not (guide or near))
+        if not done and (unproven or _is_slow(gain, before, aim, age, cost_in_passes)):
+            if guide:  # columns that are independent in a sample are so in the whole
+                vars(problem).setdefault("basis", guide.sample.basis)
+            inverse, step = _newton_step(problem, point, target, rough)
+            gain = 0.5 * float(np.vdot(point.gradient, step))
+            exact, memory, age, guide = True, [], 0, None
 
-        gap = gain * unit
+        gap = max(problem.gap(gain, point.objective), 0.0)
         trace.add(point.theta, point.cost, gap)
-        stalled = exact and gap <= tol and gain > before / 2
-        if exact and (gap <= goal or stalled):
-            flat = isinstance(inverse, Factored) and inverse.flat
-            if _is_short(problem, direction):
-                finite = finite or not flat
-                break
-            if (
-                gain * design.count <= EXHAUSTED * problem.typical_curvature
-                and problem.loss.separable
-            ):
-                break
-        following = _line_search(problem, point, direction, eager=exact and problem.loss.separable)
+        if exact:
+            done = gap <= goal or (gap <= tol and gain > before / 2)  # or rounding allows no more
+            if checked and not (rough and finite):
+                near = (done or (gap <= CLOSE and separable and cost_in_passes > 0 and not rough)) and is_short(problem, step)
+                finite |= near and not (isinstance(inverse, Factored) and inverse.flat)
+                spent = separable and gain * problem.design.count <= EXHAUSTED * problem.typical_curvature
+                done &= near or spent
+        if done:
+            break
+        eager = separable and (exact or at_start) and (gap <= CLOSE or cost_in_passes > 1)
+        following = _line_search(problem, point, step, eager)
         if following is None and exact:
             break
         if following is None:
-            before, age = 0.0, steps  # ask for a Hessian
+            inverse = None  # which asks for a new Hessian
             continue
         change = following.theta - point.theta, following.gradient - point.gradient
         if np.vdot(*change) > 0:
             memory = [*memory[-MEMORY:], change]
-        point, before, age = following, gain, age + 1
+        point, before, age, at_start = following, gain, age + 1, False
     else:
         return Solution(problem, trace.thetas[-1], trace.costs[-1], max(gap, 2 * tol), trace)
-    hessian = inverse if isinstance(inverse, Factored) else None
-    return Solution(problem, point.theta, point.cost, max(gap, 0.0), trace, hessian, finite)
+    hessian = inverse._replace(current=exact) if isinstance(inverse, Factored) else None
+    return Solution(problem, point.theta, point.cost, gap, trace, hessian, finite)
 
 
-#: Single precision keeps three digits of a Hessian whose columns are no worse than this.
-ROUGH_GROWTH = 1e3
+def _newton_step(problem: Problem, point: Point, enough: float, rough: bool) -> tuple[Factored | Implicit, Array]:
+    added = None if rough else restraint(problem, point.gradient)
+    if can_factor(problem):
+        factored = Factored.at(problem, point.theta, rough, added)
+        return factored, factored.solve(point.gradient)
+    implicit = Implicit(problem, point.theta, added)
+    return implicit, implicit.solve(point.gradient, enough=enough)
 
 
 def _is_slow(gain: float, before: float, target: float, age: int, cost_in_passes: float) -> bool:
@@ -162,16 +176,22 @@ def _is_slow(gain: float, before: float, target: float, age: int, cost_in_passes
     return rate >= 1 or (rate > 0 and math.log(target / gain) / math.log(rate) > cost_in_passes + 2)
 
 
-def _is_short(problem: Problem, step: Array) -> bool:
+def is_short(problem: Problem, step: Array, exempt: Array | None = None) -> bool:
     """Whether the step moves every score so little that the quadratic model of the cost holds.
 
     A small decrement alone proves nothing: it is also small on the way to infinity, and while one
     far-off row lends all the curvature. A short Newton step does prove a finite optimum.
+    Rows with a score under the parameters `exempt` may move as they like.
     """
     stride = problem.loss.stride
     if stride == math.inf:
         return True
-    return not problem.design.rows.reduce(lambda b: (np.abs(b.scores(step)) > stride).sum())
+
+    def too_far(block: Block) -> Array:
+        far = np.abs(block.scores(step)) > stride
+        return (far if exempt is None or not far.any() else far & (block.scores(exempt) == 0)).sum()
+
+    return not problem.design.rows.reduce(too_far)
 
 
 def _two_loop(gradient: Array, memory: list[tuple[Array, Array]], inverse: Factored) -> Array:

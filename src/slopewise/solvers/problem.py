@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,6 +28,8 @@ GAP_FLOOR = 1e-6
 ROUNDING = 1e-15
 #: Beyond this many parameters a matrix over them takes too long to factor, and none is formed.
 MOST_FACTORED = 4096
+#: A level with less than this share of the rows is rare.
+RARE = 0.001
 
 
 class Point(NamedTuple):
@@ -115,6 +118,15 @@ class Problem:
     def basis(self) -> Basis:
         return Basis(self.design, self.typical_curvature, self.ridge)
 
+    @cached_property
+    def rare(self) -> Array | None:
+        """1 for the parameters of rare levels, whose rows weigh too little to stop a line search."""
+        design = self.design
+        if not self.loss.separable or design.count * RARE < 1:
+            return None
+        rare = design.indicators & (design.moments[0] < RARE)
+        return np.append(0.0, rare) if rare.any() else None
+
     def costs(self, theta: Array) -> Array:
         """One pass: the cost of each target."""
         loss = self.loss
@@ -138,23 +150,20 @@ class Problem:
 
     def penalty(self, theta: Array) -> Array:
         """The penalty on each output."""
-        value = np.zeros(theta.shape[:-1])
-        if self.l1 is not None:
-            value += np.abs(theta) @ self.l1
-        if self.ridge is not None:
-            value += 0.5 * (theta * theta) @ self.ridge
-        return value
+        value = np.zeros(len(theta)) if self.l1 is None else np.abs(theta) @ self.l1
+        return value if self.ridge is None else value + 0.5 * (theta * theta) @ self.ridge
 
     def at(self, theta: Array) -> Point:
-        costs, gradient = self.sums(theta)
-        cost = float(costs.sum())
-        objective = cost + float(self.penalty(theta).sum())
-        return Point(theta, cost, objective if np.isfinite(gradient).all() else np.inf, gradient)
+        (cost,), gradient = self.sums(theta)
+        objective = float(cost) + sum(self.penalty(theta).tolist())
+        finite = math.isfinite(np.add.reduce(gradient, None))
+        return Point(theta, float(cost), objective if finite else math.inf, gradient)
 
-    def gap(self, excess: Array | float, objective: Array | float) -> float:
+    def gap(self, excess: Any, objective: Any) -> float:
         """The worst target's excess over the optimum, relative to its objective."""
-        size = np.maximum(objective, GAP_FLOOR * self.null)
-        return float(np.max(excess / np.maximum(size, 1e-300)))
+        if len(self.null) == 1 and isinstance(objective, float):
+            return float(excess) / max(objective, GAP_FLOOR * float(self.null[0]), 1e-300)
+        return float((excess / np.maximum(objective, GAP_FLOOR * self.null + 1e-300)).max())
 
 
 class Trace:
@@ -182,12 +191,19 @@ class Solution:
     cost: float
     gap: float
     trace: Trace
-    #: The inverse Hessian at `theta`, where the solver ended with one.
+    #: The last inverse Hessian that the solver had.
     hessian: Factored | None = None
     #: Whether the optimum is known to be finite.
     finite: bool = True
     #: The columns given a weak ridge because they separate, and the cost approached without it.
     separating: list[int] = field(default_factory=list)
     infimum: float | None = None
+    #: The point whose scores the blocks remember, if it is `theta` but for the last few digits.
+    scored: Array | None = None
     #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
     redundant: dict[int, list[int]] = field(default_factory=dict)
+
+    def costs(self) -> Array:
+        """The cost of each target."""
+        single = len(self.theta) == 1 or self.problem.design.classes
+        return np.array([self.cost]) if single else self.problem.costs(self.theta)

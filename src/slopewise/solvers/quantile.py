@@ -16,11 +16,11 @@ from slopewise.losses import Rounded
 from slopewise.rows.block import Block
 from slopewise.solvers.design import Design, quantile
 from slopewise.solvers.interior import interior_point
-from slopewise.solvers.newton import newton
+from slopewise.solvers.newton import approach
 from slopewise.solvers.problem import GAP_FLOOR, Problem, Solution, Trace
 
 #: The interior point method aims here, so that the answer is a vertex to working precision.
-FINE = 1e-14
+FINE = 1e-12
 #: A pull toward the starting point, too weak to move the optimum, keeps every subproblem bounded.
 TETHER = 1e-13
 #: The share of the rows over which the corner is first rounded.
@@ -68,7 +68,7 @@ def _round_off(problem: Problem, theta: Array, width: float) -> Array:
     rounded = problem.changed(loss=replace(Rounded.of(problem.loss), width=width))
     vars(rounded)["basis"] = problem.basis
     close = 0.003 * (width * rounded.typical_curvature / Rounded.of(problem.loss).height) ** 2
-    return newton(rounded, close, close, theta, steps=12).theta
+    return approach(rounded, theta, close)
 
 
 def _on_all(problem: Problem, trace: Trace, goal: float) -> Solution:
@@ -124,14 +124,16 @@ def _interior(
     tilt = tilt @ basis.axes.lift(np.eye(len(bowl)))
     best, cost = (np.inf, start, np.zeros(len(block))), float(problem.null[0])
     for theta, slopes, slack in interior_point(block, loss, basis.axes, start, tilt, bowl):
+        gap = problem.gap(slack / weight, cost)
         if trace is not None:
             cost = float(block.fitted(loss, theta)[1][0] / weight)
-            trace.add(theta, cost, problem.gap(slack / weight, cost))
-        pulled = folded + block.pull(slopes[None])
-        gap = problem.gap(slack / weight, cost) + _imbalance(problem, theta, pulled)
+            trace.add(theta, cost, gap := problem.gap(slack / weight, cost))
+        ended = gap <= goal / 10
+        if gap <= max(goal, 1e-6):  # by now the slopes should balance too
+            gap += _imbalance(problem, theta, folded + block.pull(slopes[None]))
         if gap < best[0]:
             best = gap, theta, slopes
-        if gap <= goal or problem.gap(slack / weight, cost) <= goal / 10:
+        if ended or gap <= goal:
             break
     return best[1:]
 

@@ -8,7 +8,7 @@ from slopewise.arrays import Array
 from slopewise.rows.block import Block
 from slopewise.solvers.basis import whiten
 from slopewise.solvers.curvature import Implicit, anchored, can_factor, curvatures, lift, row_matrix
-from slopewise.solvers.newton import newton
+from slopewise.solvers.newton import from_sample, is_short, newton
 from slopewise.solvers.problem import Problem, Solution
 
 #: The ridge on each separating column, standardised, times the total weight.
@@ -19,10 +19,20 @@ SATURATED = 1e-7
 LEAST_SHARE = 1e-5
 
 
-def settle(runaway: Solution, tol: float, goal: float) -> Solution:
-    """Refit with a weak ridge on the columns that ran away, if any did."""
-    problem, design = runaway.problem, runaway.problem.design
-    solution, separating = runaway, np.zeros(design.width + 1, bool)
+def solve_separable(problem: Problem, tol: float, goal: float, quick: bool) -> Solution:
+    """The optimum, or if there is none, that with a weak ridge on the columns that separate.
+
+    `quick` allows a short cut that does not find the cost's infimum.
+    """
+    start = from_sample(problem)
+    if (
+        quick
+        and isinstance(start, np.ndarray)
+        and (solution := _hold_pure_levels(problem, tol, goal, start))
+    ):
+        return solution
+    solution = runaway = newton(problem, tol, goal, start)
+    separating = np.zeros(problem.design.width + 1, bool)
     while not solution.finite:
         find = _free_columns if can_factor(problem) else _moving_columns
         found = find(solution) & ~separating
@@ -30,10 +40,7 @@ def settle(runaway: Solution, tol: float, goal: float) -> Solution:
         if not found.any():
             break
         separating |= found
-        ridge = separating * np.append(0.0, WEAK_RIDGE / design.weight * design.spread**2)
-        held = problem.changed(ridge=ridge)
-        if not problem.wide:
-            vars(held)["basis"] = problem.basis  # redundant columns stay out
+        held = _with_weak_ridge(problem, separating)
         steps = zip(runaway.trace.thetas, runaway.trace.costs, strict=True)
         start = min(steps, key=lambda step: step[1] + held.penalty(step[0]).sum())[0]
         solution = newton(held, tol, goal, start)
@@ -41,6 +48,45 @@ def settle(runaway: Solution, tol: float, goal: float) -> Solution:
     if separating.any():
         solution.separating = (np.flatnonzero(separating) - 1).tolist()
         solution.infimum = runaway.cost
+    return solution
+
+
+def _with_weak_ridge(problem: Problem, columns: Array) -> Problem:
+    design = problem.design
+    held = problem.changed(
+        ridge=columns * np.append(0.0, WEAK_RIDGE / design.weight * design.spread**2)
+    )
+    if not problem.wide:
+        held.basis = problem.basis  # redundant columns stay out
+    return held
+
+
+def _hold_pure_levels(problem: Problem, tol: float, goal: float, start: Array) -> Solution | None:
+    """The usual case in a large table: rare levels all of one class, and nothing else separates."""
+    design = problem.design
+    if design.classes or problem.basis.redundant:
+        return None
+    share, ones = design.gram[0], design.cross[0]
+    rising = (np.abs(ones - share) <= 1e-12 * share) & problem.loss.classifies
+    pure = np.append(False, design.indicators) & (rising | (ones == 0))
+    if not pure.any():
+        return None
+    held = _with_weak_ridge(problem, pure)
+    assert held.ridge is not None
+    start = start.copy()
+    balance = np.log(
+        share[pure] / held.ridge[pure]
+    )  # roughly where the ridge stops the coefficient
+    start[0, pure] = np.where(rising[pure], 1, -1) * np.maximum(balance - np.log(balance), 1)
+    solution = newton(held, tol, goal, start)
+    # Were the ridge let go, only the rows of those levels must run off.
+    if not (
+        solution.finite
+        and solution.hessian
+        and is_short(held, solution.hessian.solve(held.ridge * solution.theta), pure[None] * 1.0)
+    ):
+        return None
+    solution.separating = (np.flatnonzero(pure) - 1).tolist()
     return solution
 
 

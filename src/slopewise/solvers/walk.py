@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,8 @@ class Walk:
     rng: np.random.Generator | None
     adam: bool
     momentum: float
+    #: The cost of each target at given parameters.
+    measure: Callable[[Array], Array]
     centre: Array | None = None
     scale: Array | None = None
 
@@ -96,7 +98,7 @@ class Walk:
         design, loss = self.problem.design, self.problem.loss
         for epoch, rates in enumerate(self.rates, 1):
             theta = self._natural(self.state[0])
-            yield theta[None], self.problem.costs(theta).mean(keepdims=True)
+            yield theta[None], self.measure(theta).mean(keepdims=True)
             if epoch == len(self.rates):
                 return
             for block in design.rows.scan(batch, self.rng):
@@ -119,12 +121,17 @@ class Walk:
         return X, np.ascontiguousarray(block.y), weights, knobs, self.state
 
     def _compiled_batches(self, block: Block, batch: int, rates: Array) -> None:
-        from slopewise.solvers.compiled import mini_batches
+        from slopewise.solvers.compiled import mini_batches, plain_rows
 
-        coupled = bool(self.problem.design.classes)
-        loop = mini_batches(self.problem.loss.formula, coupled, self.rule, batch == 1)
+        coupled, formula = bool(self.problem.design.classes), self.problem.loss.formula
         X, *rest = self._arguments(block)
-        loop(np.ascontiguousarray(X), *rest, rates, self.momentum, self.penalty, self.steps, batch)
+        arguments = np.ascontiguousarray(X), *rest, rates
+        if batch == 1 and not coupled and not any(self.rule):
+            plain_rows(formula)(*arguments)
+        else:
+            mini_batches(formula, coupled, self.rule)(
+                *arguments, self.momentum, self.penalty, self.steps, batch
+            )
         self.steps += -(-len(block) // batch)
 
     def _compiled_epochs(self) -> Iterator[tuple[Array, Array]]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,8 +20,7 @@ _MEASURE = re.compile(r"[-+~<>]?\s*[\d.,]+\s?[^\W\d]{1,5}")
 GLANCE = 100
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """`style` is the decimal mark of a number, or the order of a date's fields."""
 
     kind: Literal["number", "boolean", "date", "time", "text"]
@@ -66,21 +64,19 @@ def evidence(column: Column, options: Format) -> Evidence:
     if not isinstance(column, Text):
         reading = _BY_DTYPE.get(column.dtype.kind, NUMBER)
         # An empty column of a frame or a chunk is stored as numbers, and must not count as such.
-        empty = column.dtype.kind == "f" and np.isnan(column[:1]).all() and np.isnan(column).all()
+        empty = not len(column) or (column[0] != column[0] and (column != column).all())
         return {} if empty else {"cells": len(column), "typed": len(column), reading: len(column)}
+    if column.declared:
+        return {"cells": len(column.codes), "declared": 1}
     counts = column.counts()[:-1] * _present(column, GAPS, options)
     used = np.flatnonzero(counts)
     labels, counts = [column.labels[i] for i in used], counts[used]
-    found: Evidence = {
-        "cells": int(counts.sum()),
-        "labels": len(labels),
-        "declared": column.declared,
-    }
+    found: Evidence = {"cells": int(counts.sum()), "labels": len(labels)}
     glance = labels[:: len(labels) // GLANCE + 1] + [labels[i] for i in np.argsort(-counts)[:5]]
     figures = [label for label in glance if is_figure(label.strip())]
     if len(labels) > 20 and all(_MEASURE.fullmatch(label.strip()) for label in glance):
         found["measures"] = 1
-    if column.declared or not (figures or options.date_format):
+    if not (figures or options.date_format):
         return found
     readings = [_BY_DTYPE["b"]]
     if options.date_format or any(label.strip().lower() not in _TRUTH for label in figures):
@@ -139,7 +135,7 @@ def settle(
         if len(best) > 1:
             best = [_break_tie(name, best, one, marks, table, notes)]
         readings[name] = best[0]
-        signs = sorted(key[1] for key in one if isinstance(key, tuple))
+        signs = sorted(key[1] for key in one if type(key) is tuple)
         if best[0].kind == "number" and len(signs) > 1 + ("%" not in signs and "" in signs):
             raise InputError(
                 f'{table.title}: column "{name}" mixes units ({listing(s or "none" for s in signs)}). '
@@ -155,6 +151,10 @@ def settle(
 def _best(found: Evidence, options: Format, trained: Reading | None) -> list[Reading]:
     """The readings that make sense of the most cells."""
     cells, typed = found.get("cells", 0), found.get("typed", 0)
+    if found.get(NUMBER) == cells and not trained:
+        return [NUMBER]
+    if found.get("declared"):
+        return [trained or TEXT]
     scores = {key: count for key, count in found.items() if isinstance(key, Reading)}
     if trained:
         scores = {key: count for key, count in scores.items() if key.kind == trained.kind}
@@ -170,7 +170,7 @@ def _best(found: Evidence, options: Format, trained: Reading | None) -> list[Rea
         return [trained]
     numeric = found.get("numeric labels", 0)
     mostly = 2 * most > cells or (numeric >= 10 and found["labels"] - numeric <= 3)
-    if not most or found.get("declared") or not (mostly or trained):
+    if not most or not (mostly or trained):
         return [trained or (TEXT if cells else NUMBER)]
     best = [reading for reading, score in scores.items() if score == most]
     best = [reading for reading in best if reading.kind == best[0].kind]

@@ -50,30 +50,30 @@ def chunks(path: Path, title: str, encoding: str | None, size: int = 0) -> Itera
                 if start:
                     data, start = data.removeprefix(codecs.BOM_UTF8), False
                     lone_return = b"\r" in data[:HEAD_BYTES] and b"\n" not in data[:HEAD_BYTES]
-                data = rest + (data.replace(b"\r", b"\n") if lone_return else data)
+                data = data.replace(b"\r", b"\n") if lone_return else data
                 if ended:
-                    yield data.rstrip(b"\x1a")
+                    yield (rest + data).rstrip(b"\x1a")
                     return
-                cut = _last_row_end(data)
-                if len(data) - cut > MOST_LINE_BYTES:
-                    raise InputError(f"{title} has a line of over 64 MB, so it is not a table.")
-                rest = data[cut:]
+                cut = _last_row_end(data, rest.count(b'"'))
                 if cut:
-                    yield data[:cut]
+                    yield b"".join([rest, memoryview(data)[:cut]])
+                rest = data[cut:] if cut else rest + data
+                if len(rest) > MOST_LINE_BYTES:
+                    raise InputError(f"{title} has a line of over 64 MB, so it is not a table.")
         except UnicodeError as error:
             raise _undecodable(title, encoding) from error
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{title} is a damaged gzip file: {error}.") from error
 
 
-def _last_row_end(data: bytes) -> int:
-    """The place after the last line end that is outside quotes."""
+def _last_row_end(data: bytes, quotes: int) -> int:
+    """The place after the last line end that is outside quotes, of which some came before."""
     last = cut = data.rfind(b"\n") + 1
-    quotes = data.count(b'"', 0, cut) if b'"' in data else 0
+    quotes += data.count(b'"', 0, cut) if b'"' in data else 0
     for _ in range(1000):
-        if quotes % 2 == 0:
+        if quotes % 2 == 0 or not cut:
             return cut
-        earlier = data.rfind(b"\n", 0, max(cut - 1, 0)) + 1
+        earlier = data.rfind(b"\n", 0, cut - 1) + 1
         quotes, cut = quotes - data.count(b'"', earlier, cut), earlier
     return last  # no cell is that long, so the odd quote is a stray one
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, pairwise, product
 from typing import Any, Literal
 
 import numpy as np
@@ -87,8 +87,9 @@ class Encoding:
     @cached_property
     def spans(self) -> list[slice]:
         """The features of each term."""
-        ends = np.cumsum([0, *map(self.size, self.terms)]).tolist()
-        return [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+        return [
+            slice(*pair) for pair in pairwise(accumulate(map(self.size, self.terms), initial=0))
+        ]
 
     @property
     def features(self) -> list[str]:
@@ -184,6 +185,10 @@ class Encoding:
         self, term: Term, texts: list[Input], values: dict[str, Array], predicting: bool
     ) -> Array:
         skipped = int(term.coding != "full")
+        if len(texts) == 1:  # a table look-up, whose last item serves the code −1
+            table = np.arange(1 - skipped, len(texts[0].levels) + 2 - skipped)
+            table[-1] *= predicting
+            return table[values[texts[0].column]]
         combined, absent, unknown = 0, False, False
         for one in texts:
             codes = values[one.column]

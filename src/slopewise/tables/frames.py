@@ -18,6 +18,8 @@ from slopewise.tables.table import Column, Part, Table, Text, unique_names
 
 def library(value: object) -> str:
     """The package that defines the value's type, or a type it extends, found without an import."""
+    if type(value) is np.ndarray:
+        return "numpy"
     packages = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
     known = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
     return next((package for package in packages if package in known), "")

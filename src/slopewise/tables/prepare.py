@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -287,7 +288,7 @@ def weighed(
                         gaps(column),
                         lambda _, name=name: f'"{name}" is missing. Fill it in, or remove the row.',
                     )  # type: ignore[misc]
-            elif column.dtype.kind != "f" or np.isfinite(column.sum()):
+            elif column.dtype.kind != "f" or math.isfinite(column.sum()):
                 continue
             else:
                 require_finite(part, name, strict)

@@ -30,7 +30,8 @@ class Text(NamedTuple):
 
     def counts(self, weights: Array | None = None) -> Array:
         """The weight of each label, and last that of the gaps."""
-        return np.roll(np.bincount(self.codes + 1, weights, len(self.labels) + 1), -1)
+        counts = np.bincount(self.codes + 1, weights, len(self.labels) + 1)
+        return np.append(counts[1:], counts[0])
 
 
 #: An array is of numbers (NaN for a gap), booleans, dates or times.
@@ -41,7 +42,7 @@ def take(column: Column, rows: Any) -> Column:
     return column._replace(codes=column.codes[rows]) if isinstance(column, Text) else column[rows]
 
 
-@dataclass(slots=True)
+@dataclass
 class Part:
     """A run of rows. Data given as a matrix stays one, beside the columns for its target."""
 
@@ -64,7 +65,7 @@ class Part:
             raise InputError(f"{self.place(row)}: {fact(row)}")
 
     def changed(self, **fields: Any) -> Part:
-        return replace(self, **fields)
+        return Part(**(vars(self) | fields))
 
     def keeping(self, mask: Array) -> Part:
         return self.changed(weights=mask * (1.0 if self.weights is None else self.weights))

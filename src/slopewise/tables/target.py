@@ -168,7 +168,7 @@ def class_numbers(part: Part, target: Target, classes: list[Label]) -> Array:
         find = Lookup([str(label) for label in classes])
         return column.spread(np.array([find(label) for label in column.labels], int), -1)
     if len(classes) == 2:
-        return (column == classes[1]) * 2 + (column == classes[0]) - 1
+        return (column == classes[1]) * np.int8(2) + (column == classes[0]) - np.int8(1)
     known = beside(np.array(classes), column)
     numbers = np.minimum(np.searchsorted(known, column), len(classes) - 1)
     return np.where(known[numbers] == column, numbers, -1)
