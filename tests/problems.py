@@ -100,3 +100,27 @@ def pinball_optimum(X, y, q, weights=None):
     bounds = np.column_stack([(q - 1) * weights, q * weights])
     result = linprog(-y, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=bounds, method="highs-ipm")
     return -result.fun / weights.sum()
+
+
+def separating_columns(X, y, loss):
+    """The columns of some direction along which no row's loss rises, by linear programs."""
+    from scipy.optimize import linprog
+
+    A = np.column_stack([np.ones(len(y)), (X - X.mean(axis=0)) / X.std(axis=0)])
+    level = np.zeros((1, A.shape[1]))
+    if loss == "poisson":
+        rising, level = A[y == 0], A[y > 0]
+    else:
+        classes, own = np.unique(y, return_inverse=True)
+        pick = np.eye(len(classes))
+        rivals = [(i, k) for i in range(len(y)) for k in range(len(classes)) if k != own[i]]
+        rising = np.array([np.kron(pick[k] - pick[own[i]], A[i]) for i, k in rivals])
+        level = np.kron(pick[:1], np.eye(A.shape[1]))
+    size = level.shape[1]
+    rising = np.vstack([rising, np.zeros(size)])
+
+    def reach(direction):
+        return -linprog(direction, rising, 0 * rising[:, 0], level, 0 * level[:, 0], (-1, 1)).fun
+
+    found = {j % A.shape[1] - 1 for j, unit in enumerate(np.eye(size)) if max(reach(unit), reach(-unit)) > 1e-6}
+    return sorted(found - {-1})

@@ -1,0 +1,50 @@
+import matplotlib
+import pytest
+
+from slopewise.cli import main
+from slopewise.rows import block
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Cuts even a small table into many blocks, which are prepared anew on each pass."""
+    monkeypatch.setattr(block, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(block, "FEWEST_ROWS", 7)
+    monkeypatch.setattr("slopewise.rows.rows.SMALL_BYTES", 0)
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Makes any file count as too large for memory."""
+    monkeypatch.setattr("slopewise.tables.files.MEMORY_BYTES", 0)
+    monkeypatch.setattr("slopewise.tables.delimited.CHUNK_BYTES", 6000)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """Runs the command line in this process, checks its exit status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        with monkeypatch.context() as patch:
+            patch.setattr("sys.argv", ["slopewise", *map(str, arguments)])
+            patch.setattr("slopewise.errors.command_line", False)  # undone on the way out
+            patch.setattr("signal.signal", lambda *_: None)
+            with pytest.raises(SystemExit) as ended:
+                main()
+        printed = capfd.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed
+
+    return run

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from problems import draw, separating_columns
+
+import slopewise as sw
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "status"),
+    [
+        ([-2, -1, 1, 2], [0, 0, 1, 1], "separated"),
+        ([0, 0, 1, 1], [0, 1, 1, 1], "separated"),
+        ([-2, -1, 1, 2], [0, 1, 0, 1], "converged"),
+    ],
+)
+def test_small_cases(x, y, status):
+    model = sw.fit(x, y)
+    assert model.status == status
+    if status == "separated":
+        assert 'by "x"' in model.notes[0]
+        assert "fit to predict with" in model.notes[0]
+        assert np.isnan(model.p_values).all()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "poisson"])
+@pytest.mark.parametrize("seed", range(25))
+def test_the_columns_named_are_those_a_linear_program_finds(loss, seed):
+    rng = np.random.default_rng(seed)
+    X, y = draw(loss, int(rng.integers(15, 60)), 3, seed)
+    X = np.column_stack([X, rng.random((len(y), 2)) < 0.12])
+    model = sw.fit(X, y, loss=loss)
+    used = [j for j in range(5) if j not in model.redundant]
+    expected = [used[j] for j in separating_columns(X[:, used], y, model.loss)]
+    assert (model.separating, model.status) == (expected, "separated" if expected else "converged")
+
+
+@pytest.mark.parametrize("rows", [500, 60_000])
+def test_a_rare_level_does_not_bias_the_other_columns(rows):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=rows)
+    table = pd.DataFrame({"a": a, "b": a + 0.01 * rng.normal(size=rows), "kind": "common"})
+    table["y"] = a + rng.logistic(size=rows) > 0
+    table.loc[:1, ["kind", "y"]] = "rare", True
+    model, without = sw.fit(table), sw.fit(table[2:], drop="kind")
+    assert (model.status, model.separating) == ("separated", [2])
+    assert (np.abs(model.coef[:2] - without.coef) < 0.01 * without.std_err).all()
+    assert_allclose(model.std_err[:2], without.std_err, rtol=0.01)
+
+
+def test_separation_behind_a_pure_level_is_found_in_a_large_table():
+    X, y = draw("logistic", 60_000, 4)
+    X[:, 2:] = 0
+    X[:3, 2], y[:3] = 1, 1  # a pure level
+    X[2:6, 3], y[3:6] = 1, 0  # pure too, once the first is allowed for
+    assert sw.fit(X, y).separating == [2, 3]
+
+
+def test_pure_levels_among_very_many():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": rng.integers(0, 5000, 40_000).astype(str), "y": rng.random(40_000) < 0.3})
+    model = sw.fit(table)
+    assert model.status == "separated"
+    assert_allclose(model.predict_proba(table)[:, 1], table.groupby("shop").y.transform("mean"), atol=1e-2)
