@@ -289,9 +289,8 @@ def _wald(theta: Array, root: Array, per_coefficient: bool) -> Test | None:
 def _saturated_poisson(block: Block) -> Array:
     from scipy.special import gammaln
 
-    block = block.moved()
     y = block.y[0]
-    return block.total(y * np.log(y + (y == 0)) - y - gammaln(y + 1))
+    return block.total(y * np.log(y + (y == 0)) - y - beside(gammaln(to_host(y) + 1), y))
 
 
 def _leave_one_out(

@@ -120,7 +120,7 @@ def classification(
     centre = width = np.zeros(0)
     if not exact:
         pilot = rows.sample(4096, 0).collect()
-        odds = _odds(pilot, theta, loss) if len(pilot) else np.zeros((len(theta), 1))
+        odds = _odds(pilot.scores(theta), loss) if len(pilot) else np.zeros((len(theta), 1))
         low, centre, high = np.quantile(odds, [0.1, 0.5, 0.9], axis=1, keepdims=True)
         width = np.where(high > low, high - low, 1.0)
 
@@ -130,7 +130,7 @@ def classification(
         if not len(block):
             return None
         scores, cost, _ = block.fitted(loss, theta)
-        label, odds = block.y[0].astype(np.intp), _odds(block, theta, loss)
+        label, odds = block.y[0].astype(np.intp), _odds(scores, loss)
         confusion = np.bincount(label * count + decide(scores, threshold), block.weights, count**2)
         own = label[None] if len(odds) == 1 else label == np.arange(count, like=label)[:, None]
         if exact:
@@ -145,7 +145,7 @@ def classification(
     number, cost, confusion, bins = rows.reduce(tally)  # type: ignore[misc]
     if not np.isfinite(cost).all():
         raise NotFinite
-    confusion = confusion.reshape(count, count)
+    confusion = confusion.reshape(count, count).astype(float)
     weight, right = float(confusion.sum()), confusion.diagonal().tolist()
     aucs = _sorted_aucs(ranked) if exact else [_auc(*pair) for pair in bins]
 
@@ -164,13 +164,11 @@ def classification(
     }
 
 
-def _odds(block: Block, theta: Array, loss: Loss) -> Array:
+def _odds(scores: Array, loss: Loss) -> Array:
     """For each class, something that ranks rows as its probability does."""
-    scores = block.scores(theta)
     if len(scores) == 1:
         return scores
-    slope = block.fitted(loss, theta)[2]
-    share = np.clip(loss.curvature(scores, block.y, slope), 1e-300, 1 - 1e-16)
+    share = np.clip(loss.mean(scores), 1e-300, 1 - 1e-16)
     return np.log(share / (1 - share))
 
 
@@ -192,8 +190,11 @@ def _auc(others: Array, own: Array) -> float | None:
 
 
 def _marked(odds: Array, own: Array) -> Array:
-    """The odds with their last bit saying whether the row is of the class, so one sort does."""
-    return ((odds + 0.0).view(np.int64) & -2 | own).view(float)
+    """The odds with their last bit saying whether the row is of the class, so one sort does.
+
+    The bits before it are cleared, since equal rows get scores that differ in them.
+    """
+    return ((odds + 0.0).view(np.int64) & -256 | own).view(float)
 
 
 def _sorted_aucs(ranked: list[tuple[Array, Any]]) -> list[float | None]:

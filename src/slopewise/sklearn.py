@@ -167,9 +167,10 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def _loss(self, numbers: Array, weights: Any) -> str:
         if self.loss != "auto":
             return self.loss
-        if np.shape(weights) == numbers.shape:  # a class whose rows all have weight 0 is absent
+        weights = np.asarray(weights)
+        if weights.shape == numbers.shape:  # a class whose rows all have weight 0 is absent
             return (
-                "softmax" if len(np.unique(numbers[np.asarray(weights) != 0])) > 2 else "logistic"
+                "softmax" if len(np.unique(numbers[weights != 0])) > 2 else "logistic"
             )
         return "softmax" if numbers.max() > 1 else "logistic"
 

@@ -28,7 +28,7 @@ def table(loss, rows=400):
     X, y = draw(loss, rows, 3)
     data = pd.DataFrame(X, columns=list("abc")).assign(k=np.resize(list("uvw"), rows), y=y)
     data.loc[::7, "b"] = np.nan
-    data.loc[rows - 30 :, "k"] = "only at the end"
+    data.loc[rows - 31 :, "k"] = "only at the end"
     return data
 
 

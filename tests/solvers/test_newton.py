@@ -89,5 +89,5 @@ def test_wide_sparse_data(loss, penalty):
 
 def test_many_levels_need_no_matrix():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"shop": rng.integers(0, 20_000, 200_000).astype(str), "y": rng.normal(size=200_000)})
+    table = pd.DataFrame({"shop": pd.Categorical(rng.integers(0, 20_000, 200_000)), "y": rng.normal(size=200_000)})
     assert_allclose(sw.fit(table).predict(table), table.groupby("shop").y.transform("mean"), atol=1e-3)

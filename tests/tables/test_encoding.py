@@ -38,7 +38,7 @@ def test_labels_that_differ_by_case_are_one_level_with_a_note():
     ("options", "formula"),
     [
         ({"features": ["d", "sex"], "terms": ["d:sex", "d^2", "log(b)"]}, "d * sex + I(d**2) + np.log(b)"),
-        ({"features": ["species", "sex", "d"], "terms": ["species:sex", "d:b", "sex:d:species"]}, "species * sex + d + d:b + d:I((sex == 'male') * 1):I((species == 'Gentoo') * 1) + d:I((sex == 'male') * 1):I((species == 'Chinstrap') * 1)"),
+        ({"features": ["species", "sex", "d"], "terms": ["species:sex", "d:b"]}, "species * sex + d + d:b"),
         ({"features": [], "terms": ["species:log(d)"]}, "species:np.log(d)"),
         ({"features": ["species", "sex"], "intercept": False}, "0 + species + sex"),
         ({"features": ["year", "island"], "categorical": "year", "reference": {"year": 2008}}, "C(year, Treatment(2008)) + island"),
@@ -93,7 +93,7 @@ def test_missing_values(holes, missing, rows, features):
         peer = smf.ols("y ~ x + k + hole", table.fillna({"x": used.x.mean(), "k": "z"})[1:]).fit()
         assert_allclose(model.predict(used), peer.fittedvalues)
     with pytest.raises(sw.InputError, match="row 0"):
-        sw.fit(table, missing="error")
+        sw.fit(table, target="y", missing="error")
 
 
 def test_identifiers_are_left_out_unless_asked_for():

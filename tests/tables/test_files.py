@@ -139,6 +139,7 @@ def test_libsvm(write):
         ("item,x,y\na,1,2\nb,2,3\na,4,5\nTotal,7,10\n", ["item=b", "x"], 3),
         ("a,b\nred,yes\nblue,no\nred,no\n", ["a=red"], 3),
         ("red,yes\nblue,no\nred,no\n", ["c1=red"], 3),
+        ("Source,ACME\nRows,3\n\nname,y\na,1\nb,2\na,4\nb,7\n", ["name=b"], 4),
         ("sep=;\nx;y\n1,5;2\n2,25;3\n", ["x"], 2),
     ],
 )
@@ -161,6 +162,8 @@ LONG = "x,y\n" + "".join(f"{k},{k % 7}\n" for k in range(3000))
         ("x;y\n1.234;1\n2.345;2\n", '"x".*ambiguous.*decimal'),
         ("x\ty\n1,234\t1\n2,345\t2\n", '"x".*ambiguous.*decimal'),
         ("x;y\n1,5;1\n2,5;2\n3.5;2\n", "line 4"),
+        ("1,2\nabc,3\n4,5\n6,7\n7,1\n", "line 2"),
+        ("a,b,y\nkg,m,s\n1,2,3\n4,5,7\n6,7,1\n", "line 2"),
         ("x,y\n$1,1\n€2,2\n", "mixes units"),
         ("x,y\n1%,1\n2,2\n", "mixes units"),
         ("x,y\n1,1\ninf,2\n", "line 3"),

@@ -96,28 +96,24 @@ def decode(data: bytes, title: str, encoding: str | None) -> str:
 
 def _without_runs(text: str) -> str:
     """Runs of spaces and tabs as one space, outside quotes."""
-    pieces = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text).split('"')
+    pieces = re.split(r'("[^"\n]*")', re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text))
     pieces[::2] = [re.sub(r"[ \t]+", " ", piece) for piece in pieces[::2]]
-    return '"'.join(pieces)
+    return "".join(pieces)
 
 
-def _rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
+def _rows(text: str, separator: str) -> Iterator[Row]:
     """The tolerant parser, for the first rows and for chunks that Polars refuses."""
     if separator == " ":
         text = _without_runs(text)
-    # A quote in a comment must not open a cell.
-    text = (
-        re.sub(r'(?m)^#.*"', lambda found: found[0].replace('"', "'"), text)
-        if "#" in text
-        else text
-    )
+    if "#" in text:  # a lone quote in a comment must not open a cell
+        text = re.sub(r"(?m)^#.*", lambda c: c[0].replace('"', "'", c[0].count('"') % 2 * -1), text)
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=separator != " "
     )
-    line = first_line
+    line = 1
     for cells in reader:
-        yield Row(line, first_line + reader.line_num - 1, [cell.strip() for cell in cells] or [""])
-        line = first_line + reader.line_num
+        yield Row(line, reader.line_num, [cell.strip() for cell in cells] or [""])
+        line = reader.line_num + 1
 
 
 def _first_rows(text: str, separator: str, skip: int) -> list[Row]:

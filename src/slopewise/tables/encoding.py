@@ -211,9 +211,13 @@ class Encoding:
         return np.insert(theta, places, np.transpose(averages), axis=1) if places else theta
 
 
+def spelt(value: float) -> str:
+    return "NaN" if value != value else "infinite"
+
+
 def require_finite(part: Part, name: str, gaps_too: bool = False) -> None:
     values: Any = part.columns[name]
     part.refuse(
         ~np.isfinite(values) if gaps_too else np.isinf(values),
-        lambda row: f'"{name}" is {values[row].item()}. Correct the value, or remove the row.',
+        lambda row: f'"{name}" is {spelt(values[row].item())}. Correct the value, or remove the row.',
     )

@@ -132,13 +132,9 @@ class Workbook:
 
 def is_libsvm(head: str) -> bool:
     lines = [line for line in head.splitlines()[:50] if line.strip() and not line.startswith("#")]
-    pairs = [re.findall(r"\s(\d+):", line) for line in lines]
-    times = any(index.startswith("0") and len(index) > 1 for found in pairs for index in found)
-    return (
-        max(map(len, pairs), default=0) > 1
-        and not times
-        and all(map(LIBSVM_ROW.fullmatch, lines[:-1] or lines))
-    )
+    pairs = re.findall(r"\s(\d+:\S+)", " ".join(lines))
+    times = all(re.fullmatch(r"\d\d?:[0-5]\d", pair) for pair in pairs)
+    return not times and all(map(LIBSVM_ROW.fullmatch, lines))
 
 
 class Libsvm:

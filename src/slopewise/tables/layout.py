@@ -40,7 +40,7 @@ def is_comment(cells: Sequence[str], width: int) -> bool:
     """A row that starts with "#" is data all the same if it is full, as a colour or a rank may be."""
     if not cells or not cells[0].startswith("#"):
         return False
-    spaced = cells[0][1:2] in ("", " ", "#") and not any(map(is_figure, cells[1:]))
+    spaced = cells[0][1:2] in (" ", "#", "\t") or (cells[0] == "#" and not any(map(is_figure, cells)))
     return spaced or len(cells) != width or not any(cells[1:])
 
 
@@ -159,21 +159,23 @@ def _find_header(rows: list[Row], shape: _Shape, options: Format) -> Row | None:
             cell == own for cells in below for cell, own in zip(cells, full.cells, strict=False)
         )
         return full if options.header or not again else None
-    for place, row in enumerate(rows):
-        following = rows[place + 1 : place + 3]
-        if shape.is_names(row) and not any(shape.is_names(r) and shape.words(r) for r in following):
-            before = rows[place - 1]
-            # Of two full rows of words, the second is units or the like, and is refused as data.
-            twice = (
-                place
-                and shape.used > 2
-                and before.last + 1 == row.first
-                and before.filled >= row.filled
-            )
-            return before if twice and shape.words(before) else row
-        if sum(shape.is_full(r) and not shape.words(r) for r in rows[: place + 1][-3:]) == 3:
+    # Above a table of two columns, export details ("Source,ACME") look like rows of it.
+    detail_width = shape.used <= 2
+    for row, following in zip(rows, [*rows[1:], None], strict=True):
+        set_apart = following is not None and detail_width and (row.cells[0].endswith(":") or _ends_a_block(row, rows, shape))
+        if shape.is_names(row):
+            again = following is not None and shape.is_names(following) and shape.words(following)
+            if not (set_apart or (again and following and (detail_width or following.filled > row.filled))):
+                return row
+        elif shape.is_full(row) and len(row.cells) == shape.width and not set_apart:
             break  # the data has begun
     return (rows[0] if options.skip is not None else full) if options.header else None
+
+
+def _ends_a_block(row: Row, rows: list[Row], shape: _Shape) -> bool:
+    """Whether an empty line and then a row of names come soon after."""
+    after = [other for other in rows[:15] if other.first >= row.first]
+    return any(b.first > a.last + 1 and shape.is_names(b) and shape.words(b) == len(shape.figures) for a, b in pairwise(after))
 
 
 def _commented_names(comment: Row, shape: _Shape) -> list[str]:

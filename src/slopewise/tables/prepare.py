@@ -18,7 +18,7 @@ from slopewise.rows.matrix import Dense, Sparse
 from slopewise.rows.parts import Local, Parts
 from slopewise.rows.rows import Rows
 from slopewise.tables import cells
-from slopewise.tables.encoding import Encoding, require_finite
+from slopewise.tables.encoding import Encoding, require_finite, spelt
 from slopewise.tables.frames import library, side_columns
 from slopewise.tables.learn import Wishes, learn
 from slopewise.tables.source import open_table
@@ -483,7 +483,7 @@ def locate_bad_cell(parts: Parts[Part]) -> None:
                 found = zip(*to_host(np.nonzero(wrong)), to_host(values[wrong]), strict=True)
             for row, column, value in found:
                 raise InputError(
-                    f"{part.place(start + row)}, column {column} of X is {value}. Correct the value or remove "
+                    f"{part.place(start + row)}, column {column} of X is {spelt(value)}. Correct the value or remove "
                     f"the row{', or pass a frame, whose gaps are handled' if value != value else ''}."
                 )
 
