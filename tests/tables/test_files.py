@@ -140,6 +140,8 @@ def test_libsvm(write):
         ("a,b\nred,yes\nblue,no\nred,no\n", ["a=red"], 3),
         ("red,yes\nblue,no\nred,no\n", ["c1=red"], 3),
         ("Source,ACME\nRows,3\n\nname,y\na,1\nb,2\na,4\nb,7\n", ["name=b"], 4),
+        ("1,2,\n2,3,\n3,5,\n", ["c1"], 3),
+        ("k,y\nno,1\nno.,2\nyes,4\n", ["k=yes"], 3),
         ("sep=;\nx;y\n1,5;2\n2,25;3\n", ["x"], 2),
     ],
 )
@@ -195,7 +197,7 @@ def test_what_cannot_be_read_is_named(content, message, stream, write, request):
         ("at,y\n2024-01-01 12:00+02:00,0\n2024-01-01 22:00Z,3\n", {}, 6),
         ("x;y\n1.234;0\n1.236;4\n", {"decimal": ","}, 2),
         ("x;y\n1.234;0,5\n1.236;4,5\n", {}, 2),
-        ("x,y\n(1),0\n−3,4\n", {}, -2),
+        ("x,y\n(1),0\n−３,4\n", {}, -2),
         ("x;y\n1,5;0\n2,5;2\n3;-200,0\n", {"na": -200}, 2),
         ("x,y\n1,0\n2,2\n3,ca. 12\n", {"na": "ca. 12"}, 2),
         ("기온,y\n1,0\n2,2\n".encode("cp949"), {"encoding": "cp949"}, 2),

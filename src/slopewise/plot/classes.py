@@ -30,7 +30,7 @@ def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -
         )
     points = Points.of(model, data, y).few()
     across, up = (points.column(name) for name in names)
-    ax = canvas(ax, f"Where each {model.targets[0]} is predicted", *names)
+    ax = canvas(ax, f"Predicted {model.targets[0]}", *names)
     x, z = np.meshgrid(spanning(across, GRID, 0.08), spanning(up, GRID, 0.08))
     scores = scores_at(model, [x.ravel(), z.ravel()])
     scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores

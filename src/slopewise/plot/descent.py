@@ -31,7 +31,7 @@ def history(model: Model, *, ax: Axes | None = None) -> Axes:
     (line,) = ax.plot(
         steps, costs[steps], color=colour(0), marker="o" if len(steps) < 40 else "", markersize=4
     )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     best = model.optimum.cost if model.optimum else model.cost
     if costs.min() > 1e-20 * costs.max() and costs.max() > 30 * costs.min():
         ax.set_yscale("log")
@@ -183,9 +183,7 @@ def animate(
         epoch = past.steps[step]
         left.set_title(
             f"{'Epoch' if model.optimum else 'Step'} {epoch:,}: cost {past.cost[epoch]:.4g}",
-            loc="left",
-            fontweight="bold",
-            fontsize=11,
+            loc="left", fontsize=12,
         )
         screen.draw()
         pictures.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB"))

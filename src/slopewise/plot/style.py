@@ -52,7 +52,7 @@ def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
-    ax.set_title(short(title, 70), loc="left", fontweight="bold", fontsize=11, **plain())
+    ax.set_title(short(title, 70), loc="left", fontsize=12, **plain())
     ax.set_xlabel(short(x, 60), **plain())
     ax.set_ylabel(short(y, 50), **plain())
     ax.spines[["top", "right"]].set_visible(False)
@@ -67,7 +67,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> Non
         [artist for artist, _ in entries],
         [""] * len(entries),
         fontsize=9,
-        edgecolor="none",
+        edgecolor="#dddddd", framealpha=0.9,
         **where,
     )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):

@@ -38,6 +38,7 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
     page = template.render(
         title=printable(summary.headline(model)),
         status=model.status,
+        held_out=points and model.test_metrics,
         verdict=summary.verdict(model),
         facts=summary.facts(model),
         notes=map(printable, model.notes) if model.notes else None,

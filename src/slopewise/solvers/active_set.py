@@ -60,10 +60,11 @@ def minimise(
     """The minimiser, from `theta` where the quadratic has slope `gradient`, and what it gains."""
     gained, settled = 0.0, False
     reach = np.where(model.diagonal > 0, model.diagonal, np.inf) ** -0.5
-    for _ in range(rounds):
+    for turn in range(rounds):
         active = (theta != 0) | unpenalised
         urge = violations(theta, gradient, l1) * reach
-        entering, room = urge > 0, max(10, np.count_nonzero(active))
+        # While the last guess is still shedding columns, new ones would only be shed again.
+        entering, room = (urge > 0) & (settled or not turn), max(10, np.count_nonzero(active))
         if np.count_nonzero(entering) > room:
             entering = urge >= np.partition(urge, -room, axis=None)[-room]
         sign = np.where(entering, -np.sign(gradient), np.sign(theta))
@@ -81,7 +82,7 @@ def minimise(
         limits = -theta / np.where(crossing, step, np.inf)
         first = 1.0 if settled else limits[crossing].min()
         # Going only as far as the first zero always gains. Try first to pass many zeros at once.
-        for length in [*(t for t in (1.0, 0.25, 0.05) if t > first), first]:
+        for length in [*(t for t in 0.5 ** np.arange(12) if t > first), first]:
             moved = np.where(crossing & (limits <= length), 0.0, theta + length * step)
             turned = model.times(moved - theta)
             gain = -np.vdot(moved - theta, gradient + 0.5 * turned)

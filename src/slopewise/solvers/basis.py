@@ -144,18 +144,21 @@ class Basis:
     Its inverse is `inner`·`inner`' in those axes, and `root`·`root`' over the parameters.
     """
 
-    def __init__(self, design: Design, curvature: float, ridge: Array | None) -> None:
+    def __init__(self, design: Design, curvature: float, ridge: Array | None, limit: float = MOST_GROWTH) -> None:
+        self.limit = limit
         self.design, self.curvature, self.ridge = design, curvature, ridge
         width = design.width + 1
         columns = np.arange(not design.intercept, width)
         self.axes = Axes(columns, columns[:0], np.empty((0, width)))
         self.redundant: dict[int, list[int]] = {}
         self.matrix = self._with_ridge(self.axes.restrict(design.gram))
-        whitened = whiten(self.matrix, MOST_GROWTH)
+        whitened = whiten(self.matrix, limit)
         for _ in range(ROUNDS):
             if not whitened.weak:
                 break
             self._look_closer(whitened)
+            whitened = whiten(self.matrix, limit)
+        if whitened.weak and limit < MOST_GROWTH:  # being merely inconvenient, they stay
             whitened = whiten(self.matrix, MOST_GROWTH)
         self.inner = (
             np.delete(whitened.root, whitened.weak, axis=0) if whitened.weak else whitened.root

@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.rows.block import Block
 from slopewise.rows.parts import add
-from slopewise.solvers.basis import Axes, whiten
+from slopewise.solvers.basis import Axes, Basis, whiten
 from slopewise.solvers.problem import MOST_FACTORED, Problem
 
 #: Past this variance inflation a direction's curvature is lost in rounding. It is then given this
@@ -118,9 +118,14 @@ class Factored(NamedTuple):
         transform, weak, growth = whiten(matrix, MOST_GROWTH)
         if rough and not growth < 10 * ROUGH_GROWTH:
             return cls.of(problem, factors, False, added)
+        if weak and basis.growth > ROUGH_GROWTH and basis.limit > ROUGH_GROWTH:
+            # The columns have used up the digits that the curvature needs, so take better axes.
+            problem.basis = Basis(basis.design, basis.curvature, basis.ridge, ROUGH_GROWTH)
+            return cls.of(problem, factors, False, added)
         if weak:
+            left = np.maximum((transform[:, weak] * (matrix @ transform[:, weak])).sum(axis=0), 0)
             flat = transform[:, weak].reshape(outputs, -1, len(weak))
-            transform[:, weak] /= np.sqrt(FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1)))
+            transform[:, weak] /= np.sqrt(left + FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1)))
         return cls(lift(basis.axes, transform, outputs), bool(weak), transform)
 
     def solve(self, gradient: Array) -> Array:

@@ -32,8 +32,12 @@ def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | No
         trace.add(point.theta, point.cost, gap)
         same_zeros = np.array_equal(target == 0, point.theta == 0)
         stalled = gap <= tol and gain > before / 2
-        if whole and not damping and ((gap <= goal and same_zeros) or stalled):
+        ended = whole and ((gap <= goal and same_zeros) or stalled)
+        if ended and not damping:
             break
+        if ended:  # only the undamped model can be believed
+            damping = 0.0
+            continue
         before = gain
         for halvings in range(60):
             length = 0.5**halvings
@@ -46,7 +50,7 @@ def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | No
         else:
             break
         # A model that promises too much lacks curvature, as Huber's does with few rows inside delta.
-        if halvings > 1:
+        if halvings > 1 and isinstance(problem.loss, Huber):
             damping = max(10 * damping, 1e-4)
         elif not halvings:
             damping = damping / 10 if damping > 1e-8 else 0.0
@@ -98,7 +102,7 @@ def _hessian(problem: Problem, theta: Array, damping: float) -> Array:
     if isinstance(problem.loss, Squared):
         matrix = 2 * problem.design.gram
     else:
-        floor = damping + 1e-12 if isinstance(problem.loss, Huber) else 0.0
+        floor = damping + 1e-12 * isinstance(problem.loss, Huber)
         every = Axes(np.arange(width), np.arange(0), np.empty((0, width)))
         matrix = row_matrix(problem, every, lambda block: curvature(block) + floor)
     if problem.ridge is not None:

@@ -87,11 +87,12 @@ def _undecodable(title: str, encoding: str | None) -> InputError:
 
 def decode(data: bytes, title: str, encoding: str | None) -> str:
     try:
-        if b"\0" not in data:
-            return data.decode()
+        text = data.decode()
     except UnicodeDecodeError:
-        pass
-    raise _undecodable(title, encoding)
+        raise _undecodable(title, encoding) from None
+    if "\0" in text:
+        raise InputError(f"{title} holds zero bytes, which text does not. If it is UTF-16, pass {option('encoding', 'utf-16-le')}.")
+    return text
 
 
 def _without_runs(text: str) -> str:

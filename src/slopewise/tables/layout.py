@@ -98,7 +98,9 @@ def find_layout(
             f"Found no header, so the columns are c1 to c{width}. "
             f"If line {body[0].first} names them, pass {option('header', True)}."
         )
-    return Layout(body[0].first - 1, names, unnamed if headed else set(), headed, body)
+    if not headed:  # then only the empty columns, such as a trailing separator makes, are nameless
+        unnamed = {name for j, name in enumerate(names) if not any(any(r.cells[j : j + 1]) for r in body)}
+    return Layout(body[0].first - 1, names, unnamed, headed, body)
 
 
 class _Shape:

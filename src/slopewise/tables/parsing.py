@@ -43,7 +43,7 @@ def numbers(labels: list[str], decimal: str) -> Array:
         digits = digits.rpartition("|")[0] + ")"  # lakhs are never written with a decimal comma
     bare = (
         text.str.replace(_UNIT, "")
-        .str.replace("[−–]", "-")
+        .str.replace_many(list("−–－０１２３４５６７８９．，"), list("---0123456789.,"))
         .str.replace(r"^\s*\((.*)\)\s*$|^\s*([\d.,]+)-$", "-${1}${2}")
         .str.replace(r"^\s*([-+]?)\s*", "${1}")
         .str.strip_chars()

@@ -133,12 +133,12 @@ def tidy(label: str) -> str:
 
 
 def fold(label: str) -> str:
-    """What two labels share if they differ only by padding, Unicode form or letter case."""
+    """What two labels share if they differ only by padding, Unicode form, case or a full stop."""
     if not label.isascii():
         import unicodedata
 
         label = unicodedata.normalize("NFKC", label)
-    return tidy(label).casefold()
+    return tidy(label).casefold().removesuffix(".")
 
 
 def unique_names(cells: Sequence[object]) -> tuple[list[str], set[str]]:
