@@ -82,14 +82,20 @@ def compare(loss, rows, width):
         peers = {f"L-BFGS, {enough} iterations": partial(run, iterations=enough)}
     print(f"{loss}, {rows:,} x {width}: {ours * 1e3:.1f} ms; {with_errors * 1e3:.1f} ms with se")
     for name, peer in peers.items():
-        theirs, result = median_time(partial(peer, *tensors), 3)
+        try:
+            theirs, result = median_time(partial(peer, *tensors), 3)
+        except torch.linalg.LinAlgError:
+            print(f"  {name}: fails at this size")
+            continue
         print(f"  {name}: {theirs * 1e3:.1f} ms, {theirs / ours:.1f}x, excess {excess(result):.0e}")
         torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
-    status = pytest.main(["-q", "--tb=short", str(Path(__file__).parents[1] / "tests/rows/test_gpu.py")])
+    status = pytest.main(
+        ["-q", "--tb=short", str(Path(__file__).parents[1] / "tests/rows/test_gpu.py")]
+    )
     rows = int(sys.argv[1]) if sys.argv[1:] else 10_000_000
     for loss, width in (("squared", 100), ("logistic", 100), ("softmax", 50)):
         compare(loss, rows, width)

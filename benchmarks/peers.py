@@ -73,7 +73,9 @@ def for_loss(loss, X, y):
     """The candidates for an unpenalised fit without standard errors."""
     if loss == "squared":
         cholesky = partial(fitted, linear_model.Ridge, X, y, alpha=0, solver="cholesky")
-        plain = {"scikit-learn LinearRegression": [partial(fitted, linear_model.LinearRegression, X, y)]}
+        plain = {
+            "scikit-learn LinearRegression": [partial(fitted, linear_model.LinearRegression, X, y)]
+        }
         return {"scikit-learn Ridge(cholesky)": [cholesky]} | (plain if X.size < 1e6 else {})
     if loss == "logistic":
         return logistic(X, y) | {"glum": glum(X, y, "binomial")}
@@ -81,7 +83,10 @@ def for_loss(loss, X, y):
         return logistic(X, y, ["lbfgs", "newton-cholesky"][: 1 + (X.size < 1e6)])
     if loss == "poisson":
         make = partial(linear_model.PoissonRegressor, alpha=0, max_iter=10_000)
-        return {"scikit-learn scaler and lbfgs": ladder(make, X, y, scaled=True), "glum": glum(X, y, "poisson")}
+        return {
+            "scikit-learn scaler and lbfgs": ladder(make, X, y, scaled=True),
+            "glum": glum(X, y, "poisson"),
+        }
     if shutil.which("Rscript"):
         method = "pfn" if len(y) > 20_000 else "fn"
         return {f"R quantreg {method}": [partial(quantreg, X, y, method)]}

@@ -34,5 +34,8 @@ if __name__ == "__main__":
     else:
         print("| Work | slopewise | Fastest peer | Ratio | Target | First call | Also |")
         print("|---" * 7 + "|", flush=True)
-        runs = [subprocess.run([sys.executable, __file__, "--one", name]) for name in sys.argv[1:] or CONTESTS]
+        runs = [
+            subprocess.run([sys.executable, __file__, "--one", name])
+            for name in sys.argv[1:] or CONTESTS
+        ]
         sys.exit(max(run.returncode for run in runs))

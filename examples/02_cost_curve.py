@@ -7,7 +7,10 @@ cost = sw.Cost(x, y)
 slope, _ = cost.gradient(0.0)
 estimate, _ = cost.numerical_gradient(0.0)
 stepped = 0.0 - 0.15 * slope
-print(f"At w = 0 the cost is {cost(0.0):.6f} and its slope {slope:.6f} ({estimate:.6f} by differences).")
+print(
+    f"At w = 0 the cost is {cost(0.0):.6f} and its slope {slope:.6f} ({estimate:.6f} by "
+    "differences)."
+)
 print(f"One step of lr 0.15 lands on w = {stepped:g}.")
 
 model = sw.fit(x, y, intercept=False, solver=sw.Descent(lr=0.15, epochs=5))

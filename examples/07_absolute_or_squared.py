@@ -17,7 +17,9 @@ def draw(rows, outliers=0.0):
 
 def error(intercept, coef):
     """The mean squared distance from the true lines, over x from -10 to 10."""
-    return np.mean((intercept - TRUE[:, 0]) ** 2 + (coef[..., 0] - TRUE[:, 1]) ** 2 * 100 / 3, axis=-1)
+    return np.mean(
+        (intercept - TRUE[:, 0]) ** 2 + (coef[..., 0] - TRUE[:, 1]) ** 2 * 100 / 3, axis=-1
+    )
 
 
 def rows_needed(rows, outliers):
@@ -39,9 +41,15 @@ def epochs_needed(loss):
 ratios = {}
 for outliers in (0.0, 0.05):
     ratios[outliers] = [rows_needed(rows, outliers) for rows in (50, 200, 800)]
-    print(f"With {outliers:.0%} outliers, at 50, 200 and 800 rows, the absolute loss needs", end=" ")
+    print(
+        f"With {outliers:.0%} outliers, at 50, 200 and 800 rows, the absolute loss needs", end=" "
+    )
     print(", ".join(f"{ratio:.2f}" for ratio in ratios[outliers]), "times the rows of the squared.")
 print(f"Under normal noise, theory says pi/2 = {np.pi / 2:.2f}.")
 
 epochs = {loss: np.median([epochs_needed(loss) for _ in range(5)]) for loss in LOSSES}
-print("Epochs to the same error at lr 0.01: {squared:.0f} squared, {absolute:.0f} absolute.".format(**epochs))
+print(
+    "Epochs to the same error at lr 0.01: {squared:.0f} squared, {absolute:.0f} absolute.".format(
+        **epochs
+    )
+)

@@ -34,7 +34,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def run(monkeypatch, capfd):
-    """Runs the command line in this process, checks its exit status, and returns what it printed."""
+    """Runs the command line in this process, checks its exit status, and returns its output."""
 
     def run(*arguments, status=0):
         with monkeypatch.context() as patch:

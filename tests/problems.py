@@ -85,7 +85,9 @@ def optimality(model, X, y):
     slopes, (l1, ridge) = losses_and_slopes(model, X, y)[1], penalty_weights(model, X)
     coef = np.atleast_2d(model.coef)
     gradient = slopes.T @ (X - X.mean(axis=0)) / len(X) + ridge * coef
-    breach = np.where(coef != 0, gradient + l1 * np.sign(coef), np.maximum(np.abs(gradient) - l1, 0))
+    breach = np.where(
+        coef != 0, gradient + l1 * np.sign(coef), np.maximum(np.abs(gradient) - l1, 0)
+    )
     spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
     return max(np.abs(breach / spread).max(), np.abs(slopes.mean(axis=0)).max())
 
@@ -122,5 +124,9 @@ def separating_columns(X, y, loss):
     def reach(direction):
         return -linprog(direction, rising, 0 * rising[:, 0], level, 0 * level[:, 0], (-1, 1)).fun
 
-    found = {j % A.shape[1] - 1 for j, unit in enumerate(np.eye(size)) if max(reach(unit), reach(-unit)) > 1e-6}
+    found = {
+        j % A.shape[1] - 1
+        for j, unit in enumerate(np.eye(size))
+        if max(reach(unit), reach(-unit)) > 1e-6
+    }
     return sorted(found - {-1})

@@ -27,8 +27,16 @@ def exercise(tmp_path, monkeypatch, capsys):
 def test_a_line(exercise):
     names, printed = exercise(1, "line.gif")
     model, history = names["model"], names["model"].history
-    assert_allclose([history.cost[0], *history.coef[1], history.intercept[1]], [4.666667, 0.0933333, 0.04], rtol=1e-6)
-    assert_allclose([*model.coef, model.intercept, model.cost], [0.98539125, 0.03320912, 1.5821004e-4], rtol=2e-7)
+    assert_allclose(
+        [history.cost[0], *history.coef[1], history.intercept[1]],
+        [4.666667, 0.0933333, 0.04],
+        rtol=1e-6,
+    )
+    assert_allclose(
+        [*model.coef, model.intercept, model.cost],
+        [0.98539125, 0.03320912, 1.5821004e-4],
+        rtol=2e-7,
+    )
     assert sum(line.startswith("epoch") for line in printed.splitlines()) == 11
 
 
@@ -43,7 +51,9 @@ def test_several_inputs(exercise):
     names, printed = exercise(3, "history.png")
     model = names["model"]
     assert_allclose(model.history.cost[[0, 20, 1000]], [29661.8, 1.6190531, 1.0793748])
-    assert_allclose([*model.coef, model.intercept], [0.71788024, 0.61258539, 0.68013170, 0.00923034], atol=1e-8)
+    assert_allclose(
+        [*model.coef, model.intercept], [0.71788024, 0.61258539, 0.68013170, 0.00923034], atol=1e-8
+    )
     assert "the optimum is 0.10432556" in printed
     assert printed.count("predictions") == 20
 
@@ -59,8 +69,16 @@ def test_a_rate_that_is_too_large(exercise):
 def test_one_neuron(exercise):
     names, printed = exercise(5, "neuron.png")
     model = names["model"]
-    assert_allclose(model.history.parameters[[1, 100], 0], [[99.409356, 587.865454], [123.394144, 913.597336]], atol=1e-6)
-    assert_allclose([names["prediction"], *model.optimum.parameters[0]], [287.841664, 152.133484, 949.435260], atol=1e-6)
+    assert_allclose(
+        model.history.parameters[[1, 100], 0],
+        [[99.409356, 587.865454], [123.394144, 913.597336]],
+        atol=1e-6,
+    )
+    assert_allclose(
+        [names["prediction"], *model.optimum.parameters[0]],
+        [287.841664, 152.133484, 949.435260],
+        atol=1e-6,
+    )
     assert_allclose([model.cost, model.optimum.cost], [4719.31, 3890.46], atol=0.005)
     assert "the optimum is 3890.4" in printed
     assert "noise" in printed
@@ -90,7 +108,11 @@ def test_from_a_file(exercise):
 def test_two_classes(exercise):
     names, _ = exercise(9, "two-classes.png")
     model = names["model"]
-    assert_allclose([*model.coef, model.intercept, model.cost], [1.48029196, 0.32420644, -5.60890807, 0.14743045], atol=1e-8)
+    assert_allclose(
+        [*model.coef, model.intercept, model.cost],
+        [1.48029196, 0.32420644, -5.60890807, 0.14743045],
+        atol=1e-8,
+    )
     assert (model.metrics["accuracy"], names["exact"].status) == (1, "separated")
     assert (names["line"].predict([4]) < 0.5, names["curve"].predict([4])) == (True, 1)
 
@@ -98,7 +120,11 @@ def test_two_classes(exercise):
 def test_many_classes(exercise):
     names, _ = exercise(10, "many-classes.png")
     assert names["chances"].sum() == pytest.approx(1)
-    assert np.trace(names["model"].metrics["confusion"]) / 342 == names["model"].metrics["accuracy"] > 0.95
+    assert (
+        np.trace(names["model"].metrics["confusion"]) / 342
+        == names["model"].metrics["accuracy"]
+        > 0.95
+    )
 
 
 @needs_shared

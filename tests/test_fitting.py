@@ -23,7 +23,9 @@ def outputs(model, X):
 @pytest.mark.parametrize("loss", ["squared", "absolute", "huber"])
 def test_huge_offset(loss):
     i = np.arange(30)
-    assert sw.fit(1.8e12 + 1000 * i, 7 + 0.5 * i, loss=loss).coef == pytest.approx([5e-4], rel=1e-10)
+    assert sw.fit(1.8e12 + 1000 * i, 7 + 0.5 * i, loss=loss).coef == pytest.approx(
+        [5e-4], rel=1e-10
+    )
 
 
 def test_units_in_least_squares():
@@ -92,7 +94,11 @@ def test_shapes():
     assert_allclose(both.coef, [[2], [-1]])
     assert both.predict([7]).shape == (1, 2)
     column = sw.fit(x, 2.5 * x[:, None])
-    assert (column.coef.shape, column.predict(x).shape, type(column.intercept)) == ((1,), (3,), float)
+    assert (column.coef.shape, column.predict(x).shape, type(column.intercept)) == (
+        (1,),
+        (3,),
+        float,
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,7 +115,9 @@ def test_shapes():
 def test_the_loss_follows_from_the_target(y, loss, classes):
     model = sw.fit([1, 2, 3, 4], y)
     assert (model.loss, model.classes) == (loss, classes)
-    assert [type(label) for label in model.classes or ()] == [type(label) for label in classes or ()]
+    assert [type(label) for label in model.classes or ()] == [
+        type(label) for label in classes or ()
+    ]
 
 
 def test_a_few_whole_numbers_suggest_softmax():
@@ -119,21 +127,31 @@ def test_a_few_whole_numbers_suggest_softmax():
 @every_combination
 def test_units_origins_and_row_order_change_nothing(loss, penalty):
     X, y = draw(loss, 201, seed=1)
-    order, moved = np.random.default_rng(0).permutation(len(X)), (X + np.array([0, 1e5, -3, 0])) * [1e-9, 1, 1e7, -2]
-    first, second = sw.fit(X, y, loss=loss, penalty=penalty), sw.fit(moved[order], y[order], loss=loss, penalty=penalty)
+    order, moved = (
+        np.random.default_rng(0).permutation(len(X)),
+        (X + np.array([0, 1e5, -3, 0])) * [1e-9, 1, 1e7, -2],
+    )
+    first, second = (
+        sw.fit(X, y, loss=loss, penalty=penalty),
+        sw.fit(moved[order], y[order], loss=loss, penalty=penalty),
+    )
     assert_allclose(outputs(second, moved), outputs(first, X), atol=1e-6)
     if penalty is None:
-        assert_allclose(np.abs(second.coef / second.std_err), np.abs(first.coef / first.std_err), rtol=1e-5)
+        assert_allclose(
+            np.abs(second.coef / second.std_err), np.abs(first.coef / first.std_err), rtol=1e-5
+        )
 
 
 @every_combination
 def test_block_size_and_storage_change_nothing(loss, penalty, request):
     X, y = draw(loss, seed=2)
-    X[X < np.median(X, axis=0)] = 0
+    X[np.median(X, axis=0) > X] = 0
     expected = objective(sw.fit(X, y, loss=loss, penalty=penalty), X, y)
     request.getfixturevalue("small_blocks")
     for data in (X, sparse.csc_matrix(X), pd.DataFrame(X)):
-        assert objective(sw.fit(data, y, loss=loss, penalty=penalty), X, y) == pytest.approx(expected, rel=1e-9)
+        assert objective(sw.fit(data, y, loss=loss, penalty=penalty), X, y) == pytest.approx(
+            expected, rel=1e-9
+        )
 
 
 @every_combination
@@ -155,7 +173,11 @@ def test_several_targets_are_fitted_each_on_its_own(loss):
     Y = np.column_stack([y, 1000 * y[::-1]])
     both = sw.fit(X, Y, loss=loss, penalty=sw.Ridge(0.01))
     for k in range(2):
-        assert_allclose(both.parameters[k], sw.fit(X, Y[:, k], loss=loss, penalty=sw.Ridge(0.01)).parameters[0], atol=1e-7)
+        assert_allclose(
+            both.parameters[k],
+            sw.fit(X, Y[:, k], loss=loss, penalty=sw.Ridge(0.01)).parameters[0],
+            atol=1e-7,
+        )
 
 
 def test_class_weights_are_row_weights():
@@ -167,7 +189,9 @@ def test_class_weights_are_row_weights():
         assert_allclose([model.coef, model.std_err], [expected.coef, expected.std_err], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("loss", "dtype"), [("squared", "f8"), ("logistic", "f8"), ("logistic", "f4")])
+@pytest.mark.parametrize(
+    ("loss", "dtype"), [("squared", "f8"), ("logistic", "f8"), ("logistic", "f4")]
+)
 def test_a_large_fit_does_not_copy_the_data(loss, dtype):
     rng = np.random.default_rng(0)
     X = rng.random((600_000, 100), dtype)
@@ -176,7 +200,9 @@ def test_a_large_fit_does_not_copy_the_data(loss, dtype):
     sw.fit(X, y, loss=loss)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.15 * X.nbytes + 8e6 * sw.rows.threads.count()  # each thread holds a block or two
+    assert (
+        peak < 0.15 * X.nbytes + 8e6 * sw.rows.threads.count()
+    )  # each thread holds a block or two
 
 
 def test_fits_in_several_threads_leave_blas_as_it_was(small_blocks):
@@ -184,7 +210,9 @@ def test_fits_in_several_threads_leave_blas_as_it_was(small_blocks):
     results = []
     with threadpool_limits(2):
         before = [library["num_threads"] for library in threadpool_info()]
-        threads = [threading.Thread(target=lambda: results.append(sw.fit(X, y).coef)) for _ in range(6)]
+        threads = [
+            threading.Thread(target=lambda: results.append(sw.fit(X, y).coef)) for _ in range(6)
+        ]
         for thread in threads:
             thread.start()
         for thread in threads:
@@ -204,7 +232,12 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         ([[1, 2], [3]], [1, 2], {}, "not all of one length"),
         ([[1, 2], [3, np.nan], [4, 5]], Y3, {}, "row 1, column 1 of X is NaN"),
         ([[1, 2], [3, 4], [np.inf, 5]], [0, 1, 0], {}, "row 2, column 0 of X is inf"),
-        (sparse.csr_array([[1, 0], [0, np.nan], [4, 5]]), Y3, {"loss": "absolute"}, "row 1, column 1"),
+        (
+            sparse.csr_array([[1, 0], [0, np.nan], [4, 5]]),
+            Y3,
+            {"loss": "absolute"},
+            "row 1, column 1",
+        ),
         ([[1, 2], [3, None], [4, 5]], Y3, {}, "row 1.*is NaN"),
         (X3, [1, np.nan, 2], {}, 'row 1: "y" is NaN'),
         ({"a": [1, np.inf, 2], "y": Y3}, None, {}, 'row 1: "a" is inf'),
@@ -227,7 +260,12 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         (X3, Y3, {"penalty": "l2"}, "sw.Ridge"),
         ({"price": Y3, "size": Y3}, None, {"target": "prise"}, 'Did you mean "price"'),
         ({"price": Y3, "size": Y3}, None, {"features": ["size"]}, "cannot also be an input"),
-        ("no-such-file.csv", None, {"loss": "absolute", "penalty": sw.Lasso(1)}, "cannot be combined"),
+        (
+            "no-such-file.csv",
+            None,
+            {"loss": "absolute", "penalty": sw.Lasso(1)},
+            "cannot be combined",
+        ),
         (np.arange(2002), np.arange(2002), {"loss": "softmax"}, "more than 1,000 classes"),
     ],
 )

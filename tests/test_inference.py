@@ -22,14 +22,24 @@ def test_agreement_with_statsmodels_on_the_expanded_table(loss, se, rows):
     model = sw.fit(X, y, loss=loss, se=se, weights=weights)
     kind = "nonrobust" if se == "classical" else "HC1" if loss == "squared" else "HC0"
     settings = {"use_t": True} if loss == "squared" else {"disp": 0, "tol": 1e-12}
-    peer = PEERS[loss](y.repeat(weights), sm.add_constant(X.repeat(weights, axis=0))).fit(cov_type=kind, **settings)
+    peer = PEERS[loss](y.repeat(weights), sm.add_constant(X.repeat(weights, axis=0))).fit(
+        cov_type=kind, **settings
+    )
     inference, (statistics,) = model.inference, model.inference.statistics
     assert_allclose([model.intercept_std_err, *model.std_err], peer.bse, rtol=1e-6)
     assert_allclose(model.p_values, peer.pvalues[1:], rtol=1e-4, atol=1e-12)
-    assert_allclose(model.coef + inference.critical(0.95) * model.std_err, peer.conf_int()[1:, 1], rtol=1e-6)
-    assert_allclose([statistics.log_likelihood, statistics.aic, statistics.bic], [peer.llf, peer.aic, peer.bic])
+    assert_allclose(
+        model.coef + inference.critical(0.95) * model.std_err, peer.conf_int()[1:, 1], rtol=1e-6
+    )
+    assert_allclose(
+        [statistics.log_likelihood, statistics.aic, statistics.bic], [peer.llf, peer.aic, peer.bic]
+    )
     if loss == "squared":
-        assert_allclose([statistics.adjusted_r2, statistics.overall.statistic], [peer.rsquared_adj, peer.fvalue], rtol=1e-6)
+        assert_allclose(
+            [statistics.adjusted_r2, statistics.overall.statistic],
+            [peer.rsquared_adj, peer.fvalue],
+            rtol=1e-6,
+        )
 
 
 @pytest.mark.parametrize(("se", "kind"), [("classical", "nonrobust"), ("robust", "HC0")])
@@ -51,10 +61,16 @@ def test_fractional_weights_are_sampling_weights():
 
 def test_joint_tests_inflation_and_intervals():
     table = pd.read_csv(PENGUINS).dropna()[["species", "bill_depth_mm", "island", "body_mass_g"]]
-    model, peer = sw.fit(table), smf.ols("body_mass_g ~ species + island + bill_depth_mm", table).fit()
+    model, peer = (
+        sw.fit(table),
+        smf.ols("body_mass_g ~ species + island + bill_depth_mm", table).fit(),
+    )
     anova, joint = sm.stats.anova_lm(peer, typ=2), model.inference.statistics[0].joint
     for name in ("species", "island"):
-        assert_allclose([joint[name].statistic, model.inference.p_value(joint[name])], anova.loc[name, ["F", "PR(>F)"]])
+        assert_allclose(
+            [joint[name].statistic, model.inference.p_value(joint[name])],
+            anova.loc[name, ["F", "PR(>F)"]],
+        )
     assert model.inference.vif[2] == pytest.approx(variance_inflation_factor(peer.model.exog, 5))
     expected = peer.get_prediction(table[::30]).conf_int(obs=True, alpha=0.1)
     assert_allclose(np.transpose(model.predict_interval(table[::30], 0.9)), expected)
@@ -62,9 +78,14 @@ def test_joint_tests_inflation_and_intervals():
 
 def test_leave_one_out_is_what_refitting_gives():
     X, y = draw("squared", 25, 8)
-    errors = [y[i] - sw.fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[i : i + 1])[0] for i in range(25)]
+    errors = [
+        y[i] - sw.fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[i : i + 1])[0]
+        for i in range(25)
+    ]
     model = sw.fit(X, y)
-    assert model.inference.statistics[0].leave_one_out_r2 == pytest.approx(1 - np.mean(np.square(errors)) / y.var())
+    assert model.inference.statistics[0].leave_one_out_r2 == pytest.approx(
+        1 - np.mean(np.square(errors)) / y.var()
+    )
     assert "leave-one-out R²" in model.summary()
 
 
@@ -88,11 +109,17 @@ def test_robust_intervals_cover_about_95_percent(loss):
 
 def test_balanced_classes_do_not_make_noise_significant():
     rng = np.random.default_rng(0)
-    fits = (sw.fit(rng.normal(size=2000), rng.random(2000) < 0.02, class_weight="balanced") for _ in range(400))
+    fits = (
+        sw.fit(rng.normal(size=2000), rng.random(2000) < 0.02, class_weight="balanced")
+        for _ in range(400)
+    )
     assert np.mean([model.p_values[0] < 0.05 for model in fits]) == pytest.approx(0.05, abs=0.025)
 
 
-@pytest.mark.parametrize(("options", "why"), [({"penalty": sw.Ridge(1)}, "penalty"), ({"solver": sw.Descent(epochs=3)}, "exact optimum")])
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [({"penalty": sw.Ridge(1)}, "penalty"), ({"solver": sw.Descent(epochs=3)}, "exact optimum")],
+)
 def test_a_fit_without_errors_says_why(options, why):
     model = sw.fit(*draw("squared"), **options)
     assert model.std_err is None

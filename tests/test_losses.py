@@ -9,7 +9,14 @@ from slopewise import losses
 
 @pytest.mark.parametrize(
     "loss",
-    [losses.Squared(), losses.Huber(0.8), losses.Poisson(), losses.Logistic(), losses.Softmax(), losses.Rounded(0.3, 2, 1.5)],
+    [
+        losses.Squared(),
+        losses.Huber(0.8),
+        losses.Poisson(),
+        losses.Logistic(),
+        losses.Softmax(),
+        losses.Rounded(0.3, 2, 1.5),
+    ],
     ids=str,
 )
 def test_slope_and_curvature_are_the_derivatives(loss):
@@ -20,14 +27,20 @@ def test_slope_and_curvature_are_the_derivatives(loss):
     (up, up_slope), (down, down_slope) = (loss.terms(score + h * change, y) for h in (1e-6, -1e-6))
     slope = loss.terms(score, y)[1]
     assert_allclose((up - down)[0] / 2e-6, (slope * change).sum(axis=0), atol=1e-7)
-    assert_allclose((up_slope - down_slope) / 2e-6, loss.bend(loss.curvature(score, y, slope), change), atol=1e-7)
+    assert_allclose(
+        (up_slope - down_slope) / 2e-6,
+        loss.bend(loss.curvature(score, y, slope), change),
+        atol=1e-7,
+    )
 
 
 def test_extreme_scores_stay_finite():
     scores = np.array([[-900.0, -1000, -1100], [1000, 0, -1000]]).T
     assert_allclose(losses.Softmax().mean(scores), [[1, 1], [0, 0], [0, 0]], atol=1e-40)
     assert_allclose(losses.Softmax().terms(scores, np.array([[1.0, 2]]))[0], [[100, 2000]])
-    value, slope = losses.Logistic().terms(np.array([[-1000.0, 1000, -0.0]]), np.array([[1.0, 1, 1]]))
+    value, slope = losses.Logistic().terms(
+        np.array([[-1000.0, 1000, -0.0]]), np.array([[1.0, 1, 1]])
+    )
     assert_allclose([value[0], slope[0]], [[1000, 0, np.log(2)], [-1, 0, -0.5]])
 
 

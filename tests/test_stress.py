@@ -9,14 +9,26 @@ from scipy.optimize import minimize
 
 import slopewise as sw
 
-TWISTS = ["ill-conditioned", "heavy-tailed", "sorted", "tied", "imbalanced", "nearly separable", "rare levels", "wide"]
+TWISTS = [
+    "ill-conditioned",
+    "heavy-tailed",
+    "sorted",
+    "tied",
+    "imbalanced",
+    "nearly separable",
+    "rare levels",
+    "wide",
+]
 
 
 def awkward(seed):
     rng = np.random.default_rng(seed)
     twists = set(rng.choice(TWISTS, 2))
     loss = rng.choice(["squared", "quantile", "huber", "poisson", "logistic", "softmax"])
-    rows, width = int(rng.choice([15, 60, 400, 3000, 32_000], p=[0.15, 0.2, 0.2, 0.15, 0.3])), int(rng.integers(1, 9))
+    rows, width = (
+        int(rng.choice([15, 60, 400, 3000, 32_000], p=[0.15, 0.2, 0.2, 0.15, 0.3])),
+        int(rng.integers(1, 9)),
+    )
     if "wide" in twists and rows < 100:
         width = 2 * rows
     Z = rng.normal(size=(rows, width))
@@ -42,7 +54,9 @@ def awkward(seed):
         y = np.round(y) if "tied" in twists else y
     if loss in ("softmax", "logistic", "poisson"):
         y[:2] = 0, 1
-    X = (Z + rng.normal(size=Z.shape[1]) * rng.choice([0, 3, 1000])) * 10 ** rng.uniform(-4, 4, Z.shape[1])
+    X = (Z + rng.normal(size=Z.shape[1]) * rng.choice([0, 3, 1000])) * 10 ** rng.uniform(
+        -4, 4, Z.shape[1]
+    )
     order = np.argsort(y) if "sorted" in twists else np.arange(rows)
     alpha = 10 ** rng.uniform(-6, -1)
     penalty = rng.choice([None, None, sw.Ridge(alpha), sw.Lasso(alpha)])
@@ -56,17 +70,27 @@ def polished(model, X, y):
     spread = np.where(X.std(axis=0) > 1e-13 * np.abs(X).max(axis=0), X.std(axis=0), np.inf)
     spread[list(model.redundant)] = np.inf
     Z = np.column_stack([np.ones(len(X)), (X - X.mean(axis=0)) / spread])
-    l1, ridge = (np.append(0, w / spread**power) for w, power in zip(penalty_weights(model, X), (1, 2), strict=True))
+    l1, ridge = (
+        np.append(0, w / spread**power)
+        for w, power in zip(penalty_weights(model, X), (1, 2), strict=True)
+    )
     ridge[np.add(model.separating, 1).astype(int)] = 0.1 / len(y)
     turn = np.eye(Z.shape[1])
     if not l1.any():  # whitened, or L-BFGS would not move along the weak directions
         sizes, turn = np.linalg.eigh(Z.T @ Z / len(Z) + np.diag(ridge))
         turn = turn / np.sqrt(np.maximum(sizes, 1e-10))
-    start = np.column_stack([model.parameters @ np.append(1, X.mean(axis=0)), model.parameters[:, 1:] * X.std(axis=0)])
+    start = np.column_stack(
+        [model.parameters @ np.append(1, X.mean(axis=0)), model.parameters[:, 1:] * X.std(axis=0)]
+    )
     start = np.linalg.solve(turn, start.T).T
 
     class Trial:
-        loss, loss_parameters, classes, intercept = model.loss, model.loss_parameters, model.classes, 0
+        loss, loss_parameters, classes, intercept = (
+            model.loss,
+            model.loss_parameters,
+            model.classes,
+            0,
+        )
 
     def value_and_slope(halves):
         up, down = halves.reshape(2, *start.shape)
@@ -78,7 +102,14 @@ def polished(model, X, y):
 
     halves = np.maximum([start, -start], 0).ravel()
     with np.errstate(all="ignore"):
-        found = minimize(value_and_slope, halves, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(halves), options={"ftol": 0, "gtol": 0, "maxfun": 150})
+        found = minimize(
+            value_and_slope,
+            halves,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(0, None)] * len(halves),
+            options={"ftol": 0, "gtol": 0, "maxfun": 150},
+        )
     return value_and_slope(halves)[0], found.fun
 
 
@@ -90,4 +121,8 @@ def test_converged_means_at_the_optimum(seed):
         ours, best = objective(model, X, y), pinball_optimum(X, y, *model.loss_parameters)
     else:
         ours, best = polished(model, X, y)
-    assert ours - best <= 1e-8 * max(ours, 1e-6 * sw.fit(X[:, :0], y, loss=options["loss"]).cost) + 1e-10 * (best < 1e-9) * np.abs(y).max()
+    assert (
+        ours - best
+        <= 1e-8 * max(ours, 1e-6 * sw.fit(X[:, :0], y, loss=options["loss"]).cost)
+        + 1e-9 * (best < 1e-9) * np.abs(y).max()
+    )

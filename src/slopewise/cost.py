@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
-from slopewise.errors import InputError, Notes, NotFinite
+from slopewise.errors import InputError, Notes
 from slopewise.losses import Huber, Loss, Softmax, as_loss
 from slopewise.solvers.descent import joint_loss
 from slopewise.solvers.design import Design
 from slopewise.solvers.exact import pose
 from slopewise.solvers.problem import Problem
-from slopewise.tables.prepare import Request, locate_bad_cell, prepare
+from slopewise.tables.blocks import naming_bad_cells
+from slopewise.tables.prepare import prepare
+from slopewise.tables.request import Request
 
 
 class Cost:
@@ -28,11 +30,8 @@ class Cost:
             data = prepare(X, Request(y, loss=as_loss(loss)), notes)
             classes = len(data.classes or ()) if isinstance(data.loss, Softmax) else 0
             design = Design(data.rows, True, 0, classes)
-            try:
+            with naming_bad_cells(data.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)
-            except NotFinite:
-                locate_bad_cell(data.parts)
-                raise
             settled = (
                 joint_loss(pose(design, data.loss, None)) if data.loss == Huber() else data.loss
             )
@@ -45,7 +44,8 @@ class Cost:
             theta[:, 1:], theta[:, 0] = coef, intercept
         except (TypeError, ValueError):
             raise InputError(
-                f"coef must have shape {theta[:, 1:].shape} and intercept {theta[:, 0].shape}, or be numbers."
+                f"coef must have shape {theta[:, 1:].shape} and intercept {theta[:, 0].shape}, or "
+                "be numbers."
             ) from None
         return theta
 

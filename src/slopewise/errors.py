@@ -96,13 +96,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def suggestion(name: object, known: Sequence[str]) -> str:
-    """A sentence that offers the nearest known name, or else lists them."""
+def nearest(name: object, known: Sequence[str]) -> str | None:
     import difflib
 
     by_case = {option.casefold(): option for option in known}
     close = difflib.get_close_matches(str(name).casefold(), by_case, n=1)
-    return f'Did you mean "{by_case[close[0]]}"?' if close else f"Choose from {listing(known, 12)}."
+    return by_case[close[0]] if close else None
+
+
+def suggestion(name: object, known: Sequence[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    close = nearest(name, known)
+    return f'Did you mean "{close}"?' if close else f"Choose from {listing(known, 12)}."
 
 
 def require_choice(option: str, value: object, choices: Sequence[str]) -> None:

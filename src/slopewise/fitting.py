@@ -12,7 +12,6 @@ from slopewise.errors import (
     FitError,
     InputError,
     Notes,
-    NotFinite,
     require_choice,
     require_count,
     require_number,
@@ -28,7 +27,9 @@ from slopewise.solvers import exact
 from slopewise.solvers.descent import Descent, descend
 from slopewise.solvers.design import Design
 from slopewise.solvers.exact import Exact
-from slopewise.tables.prepare import Prepared, Request, locate_bad_cell, prepare
+from slopewise.tables.blocks import naming_bad_cells
+from slopewise.tables.prepare import Prepared, prepare
+from slopewise.tables.request import Request
 
 Names = str | Sequence[str] | None
 
@@ -95,17 +96,16 @@ def fit(
     notes = Notes()
     with serial_blas, np.errstate(all="ignore"):
         prepared = prepare(data, request, notes)
-        try:
+        with naming_bad_cells(prepared.parts):
             outcome = _solve(prepared, request, penalty, solver, folds, polish=se is not None)
             model = build(prepared, outcome, se, notes)
-        except NotFinite:
-            locate_bad_cell(prepared.parts)
-            raise
     notes.emit(2)
     if model.status == "stopped" and isinstance(solver, Exact):
         raise FitError(
-            f"The fit ended at a gap of {model.gap:.2g}, above the tolerance of {solver.tol:g}. Rounding "
-            "may allow no better on this data: add a penalty, drop near-copies of columns, or raise tol.",
+            f"The fit ended at a gap of {model.gap:.2g}, above the tolerance of {solver.tol:g}. "
+            "Rounding "
+            "may allow no better on this data: add a penalty, drop near-copies of columns, or "
+            "raise tol.",
             model,
         )
     return model

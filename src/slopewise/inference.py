@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from slopewise.rows.block import Block
 from slopewise.solvers.curvature import Factored, can_factor, row_matrix
 from slopewise.solvers.design import quantile
 from slopewise.solvers.problem import MOST_FACTORED, Solution
-from slopewise.tables.target import Weighting
+from slopewise.tables.weights import Weighting
 
 #: With fewer rows per coefficient than this, training R² flatters and is checked by leave-one-out.
 FEW_ROWS = 10
@@ -178,7 +178,7 @@ def _covariance_root(
     weighting: Weighting,
     dof: float,
 ) -> Array:
-    problem, theta = solution.problem, solution.theta
+    problem = solution.problem
     design, loss = problem.design, problem.loss
     if robust or isinstance(loss, Quantile | Huber):
         assert hessian.inner is not None
@@ -279,7 +279,7 @@ def _wald(theta: Array, root: Array, per_coefficient: bool) -> Test | None:
     scale = np.linalg.norm(root, axis=1)
     if not scale.all():
         return None
-    triangle = np.linalg.qr((root / scale[:, None]).T, mode="r")
+    triangle: Any = np.linalg.qr((root / scale[:, None]).T, mode="r")
     if len(triangle) < theta.size or np.abs(triangle.diagonal()).min() < 1e-12:
         return None
     statistic = float((np.linalg.solve(triangle.T, theta.ravel() / scale) ** 2).sum())
@@ -312,7 +312,7 @@ def _leave_one_out(
     null = problem.null[target]
     r2, trained = float(1 - press / weight / null), 1 - float(solution.costs()[target]) / null
     if alone or trained - r2 > 0.02:
-        unique = f" It passes exactly through {counted(int(alone), 'row')} of leverage 1, left out of that figure."
+        unique = f" That leaves out {counted(int(alone), 'row')} of leverage 1, fitted exactly."
         notes.append(
             f"There are few rows per coefficient, so the training R² of {trained:.3f} flatters the "
             f"fit: its leave-one-out R² is {r2:.3f}.{unique if alone else ''} A penalty should "

@@ -250,7 +250,7 @@ class Softmax(Loss):
 
     def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
         own = _own_class(y)
-        slope = np.ascontiguousarray(score - score.max(axis=0))
+        slope = (score - score.max(axis=0)).astype(float, order="C", copy=False)
         cells = slope.reshape(-1)
         margin = cells[own]
         np.exp(slope, out=slope)

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from slopewise.arrays import Array, beside, to_host
+from slopewise.arrays import Array, beside
 from slopewise.errors import NotFinite
 from slopewise.losses import Loss
 from slopewise.rows.block import Block
@@ -203,7 +203,7 @@ def _sorted_aucs(ranked: list[tuple[Array, Any]]) -> list[float | None]:
     for marked in np.concatenate([part[0] for part in ranked], axis=1):
         if weights is None:
             marked.sort()
-            bits, weight = marked.view(np.int64), 1
+            bits, weight = marked.view(np.int64), np.ones((), int)
         else:
             order = np.argsort(marked)
             bits, weight = marked[order].view(np.int64), weights[order]

@@ -119,7 +119,7 @@ def _null_gradient(problem: Problem) -> Array:
 
 
 def _with_folds(problem: Problem, count: int) -> Rows:
-    """The rows with their fold numbers. The only row of a class is in no fold, and always trains."""
+    """The rows with their folds. The only row of a class is in no fold, and always trains."""
     rows, seed = problem.design.rows, problem.design.seed
     classes = (problem.design.classes or 2) if problem.loss.classifies else 1
 
@@ -127,12 +127,12 @@ def _with_folds(problem: Problem, count: int) -> Rows:
         codes = to_host(block.y[0]).astype(int) if classes > 1 else np.zeros(len(block), int)
         if block.weights is not None:
             codes[to_host(block.weights) == 0] = -1
-        return codes, range(classes)
+        return codes, classes
 
     before, totals = split.offsets(rows.parts.gather(lambda block: split.sizes(strata(block))))
-    alone = np.array([totals[label] == 1 for label in range(classes)])
+    alone = totals == 1
 
-    def label(block: Block, before: dict[int, int]) -> Block:
+    def label(block: Block, before: Array) -> Block:
         fold = split.folds(split.ranks(own := strata(block), before), count, seed)
         return block.changed(fold=beside(np.where(alone[own[0]], -1, fold), block.y))
 
@@ -155,7 +155,7 @@ class _RowFold:
 
 def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
     def part(number: int, held: bool) -> Problem:
-        chosen = rows.where(lambda block: (block.fold == number) == held)  # type: ignore[arg-type,return-value]
+        chosen = rows.where(lambda block: (block.fold == number) == held)
         return Problem(problem.design.over(chosen), problem.loss)
 
     pairs = [(part(number, False), part(number, True)) for number in range(count)]
@@ -198,16 +198,16 @@ class _GramFold:
 
 def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
     def sums(number: int, block: Block) -> tuple[Array, Array, Array]:
-        block = block.where(block.fold == number)  # type: ignore[arg-type]
+        block = block.where(block.fold == number)
         return block.gram(), block.pull(block.y), np.dot(block.weigh(block.y), block.y.T)
 
     design = problem.design
     each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(count))))
     grams = [np.block([[gram, cross.T], [cross, square]]) for gram, cross, square in each]
-    whole, size = sum(grams), design.width + 1
-    design.known["gram"], design.cross = np.split(design.averaged(whole[:, :size]), [size])  # type: ignore[index]
+    whole, size = np.sum(grams, axis=0), design.width + 1
+    design.known["gram"], design.cross = np.split(design.averaged(whole[:, :size]), [size])
     return [
         _GramFold(whole - held, held, design, penalty)
         for held in grams
         if 0 < held[0, 0] < whole[0, 0]
-    ]  # type: ignore[index]
+    ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from typing import Any, Self
 
 import numpy as np
@@ -91,7 +90,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             loss = Quantile(0.5 if self.quantile is None else self.quantile)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_ACCEPTED)
         self._fit(X, y, loss, sample_weight)
-        table = self.model_.parameters.copy()
+        table: Any = self.model_.parameters.copy()
         self.coef_, self.intercept_ = (
             (table[:, 1:], table[:, 0]) if y.ndim == 2 else (table[0, 1:], table[0, 0])
         )
@@ -146,18 +145,18 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         labels, numbers = np.unique(y, return_inverse=True)
         weights = self.class_weight
         if isinstance(weights, dict):
-            if unknown := set(weights) - set(labels.tolist()):
-                if not set(labels.tolist()) <= set(weights):  # a fold may lack a class
-                    raise InputError(
-                        f"class_weight names {listing(unknown)}, which y does not hold."
-                    )
+            known = set(labels.tolist())
+            if set(weights) - known and known - set(weights):  # a fold may simply lack a class
+                raise InputError(
+                    f"class_weight names {listing(set(weights) - known)}, which y lacks."
+                )
             weights = {
                 number: weights.get(label, 1.0) for number, label in enumerate(labels.tolist())
             }
         self._fit(
             X, numbers, self._loss(numbers, sample_weight), sample_weight, class_weight=weights
         )
-        self.classes_ = labels[self.model_.classes]
+        self.classes_ = labels[np.array(self.model_.classes)]
         self.coef_, self.intercept_ = (
             self.model_.parameters[:, 1:].copy(),
             self.model_.parameters[:, 0].copy(),
@@ -169,9 +168,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             return self.loss
         weights = np.asarray(weights)
         if weights.shape == numbers.shape:  # a class whose rows all have weight 0 is absent
-            return (
-                "softmax" if len(np.unique(numbers[weights != 0])) > 2 else "logistic"
-            )
+            return "softmax" if len(np.unique(numbers[weights != 0])) > 2 else "logistic"
         return "softmax" if numbers.max() > 1 else "logistic"
 
     def decision_function(self, X: Any) -> Array:

@@ -28,9 +28,14 @@ def test_a_round_trip_is_exact(loss, penalty, tmp_path):
 def test_version_1_files_open_whole(path, tmp_path):
     model = sw.load(path)
     expected = json.loads((path.parent / "predictions-v1.json").read_text())[path.stem]
-    assert_allclose((model.predict_proba if model.classes else model.predict)(PENGUINS)[:5], expected)
+    assert_allclose(
+        (model.predict_proba if model.classes else model.predict)(PENGUINS)[:5], expected
+    )
     model.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text())["model"] == json.loads(path.read_text())["model"]
+    assert (
+        json.loads((tmp_path / "again.json").read_text())["model"]
+        == json.loads(path.read_text())["model"]
+    )
 
 
 def test_a_model_cannot_be_changed():
@@ -61,7 +66,11 @@ def test_a_mangled_model_works_or_is_refused(seed, write):
     rng = random.Random(seed)
     file = json.loads(rng.choice(FIXTURES).read_text())
     holder, key = file, "model"
-    while isinstance(holder[key], dict | list) and holder[key] and (holder is file or rng.random() < 0.8):
+    while (
+        isinstance(holder[key], dict | list)
+        and holder[key]
+        and (holder is file or rng.random() < 0.8)
+    ):
         holder = holder[key]
         key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
     if seed % 4:

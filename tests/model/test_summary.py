@@ -8,7 +8,13 @@ import slopewise as sw
 def test_the_summary_has_the_verdict_the_estimates_and_the_notes():
     model = sw.fit(PENGUINS, target="sex")
     text = model.summary()
-    for part in ("Logistic regression of sex", "Converged", "odds ratio", "log-odds of male against female", "Left out 11 rows"):
+    for part in (
+        "Logistic regression of sex",
+        "Converged",
+        "odds ratio",
+        "log-odds of male against female",
+        "Left out 11 rows",
+    ):
         assert part in text
     assert f"{model.coef[2]:.6g}" in text
     assert repr(text) == str(text)
@@ -16,7 +22,9 @@ def test_the_summary_has_the_verdict_the_estimates_and_the_notes():
 
 def test_names_stay_text_and_columns_line_up():
     X, y = draw("squared", width=4)
-    summary = sw.fit(dict(zip(["<script>", "[red]x", "기온", "\x1b[2J"], X.T, strict=True)), y).summary()
+    summary = sw.fit(
+        dict(zip(["<script>", "[red]x", "기온", "\x1b[2J"], X.T, strict=True)), y
+    ).summary()
     assert "[red]x" in summary
     assert "\x1b" not in summary
     assert "<script>" not in summary._repr_html_()

@@ -20,7 +20,11 @@ def close_figures():
 
 
 def test_the_fitted_curve_is_the_models_prediction():
-    options = {"target": "log(body_mass_g)", "features": "flipper_length_mm", "terms": "flipper_length_mm^2"}
+    options = {
+        "target": "log(body_mass_g)",
+        "features": "flipper_length_mm",
+        "terms": "flipper_length_mm^2",
+    }
     model, ax = sw.fit(PENGUINS, **options), pyplot.subplots()[1]
     assert sw.plot.fit(model, PENGUINS, ax=ax) is ax
     x, y = ax.lines[0].get_data()
@@ -61,7 +65,10 @@ def test_an_animation(tmp_path):
     assert Image.open(tmp_path / "line.gif").n_frames == 4
 
 
-@pytest.mark.parametrize("picture", [sw.plot.regions, sw.plot.roc, sw.plot.animate, lambda model, *_: sw.plot.path(model)])
+@pytest.mark.parametrize(
+    "picture",
+    [sw.plot.regions, sw.plot.roc, sw.plot.animate, lambda model, *_: sw.plot.path(model)],
+)
 def test_a_picture_that_does_not_suit_the_model_is_refused(picture):
     X, y = draw("squared")
     with pytest.raises(sw.InputError):
@@ -69,14 +76,22 @@ def test_a_picture_that_does_not_suit_the_model_is_refused(picture):
 
 
 def texts(page):
-    pictures = [xml.fromstring(base64.b64decode(found)) for found in re.findall(r"base64,([^\"]+)", page)]
+    pictures = [
+        xml.fromstring(base64.b64decode(found)) for found in re.findall(r"base64,([^\"]+)", page)
+    ]
     return ["".join(picture.itertext()) for picture in pictures]
 
 
-@pytest.mark.parametrize(("loss", "width", "options"), [
-    *((loss, 1, {"solver": sw.Descent(epochs=20)}) for loss in LOSSES[::3]),
-    ("logistic", 2, {"penalty": sw.Lasso("cv")}), ("softmax", 2, {"test": 0.2}), ("huber", 3, {}),
-], ids=str)
+@pytest.mark.parametrize(
+    ("loss", "width", "options"),
+    [
+        *((loss, 1, {"solver": sw.Descent(epochs=20)}) for loss in LOSSES[::3]),
+        ("logistic", 2, {"penalty": sw.Lasso("cv")}),
+        ("softmax", 2, {"test": 0.2}),
+        ("huber", 3, {}),
+    ],
+    ids=str,
+)
 def test_the_report_is_self_contained_and_names_stay_text(loss, width, options, tmp_path):
     X, y = draw(loss, 100, width)
     names = ["$x_1$ <script>", "기온 [red]", "_z"][:width]

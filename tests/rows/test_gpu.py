@@ -69,7 +69,10 @@ def test_tensors_stay_on_the_card():
     X, y = draw("logistic")
     X = X.astype(np.float32)
     tensor, labels = torch.tensor(X, device="cuda", requires_grad=True), torch.tensor(y).cuda()
-    model, here = sw.fit(tensor, labels, class_weight="balanced"), sw.fit(X, y, class_weight="balanced")
+    model, here = (
+        sw.fit(tensor, labels, class_weight="balanced"),
+        sw.fit(X, y, class_weight="balanced"),
+    )
     assert_allclose(model.predict_proba(tensor).get(), here.predict_proba(X), rtol=1e-7)
     assert (model.predict(tensor).get() == here.predict(X)).all()
     assert model.evaluate(tensor, labels)["auc"] == pytest.approx(here.metrics["auc"])

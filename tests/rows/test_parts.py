@@ -1,5 +1,6 @@
 """Memory, a stream and a Dask cluster give one answer."""
 
+import io
 import json
 import os
 import tempfile
@@ -19,7 +20,13 @@ from slopewise import progress
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         yield client
 
@@ -42,7 +49,10 @@ def objective(model):
 
 CASES = [(loss, {"penalty": penalty}, 400) for loss, penalty in COMBINATIONS]
 CASES += [(loss, {}, 40_000) for loss in ("logistic", "absolute")]
-CASES += [("squared", {"penalty": sw.Lasso("cv"), "test": 0.2}, 400), ("softmax", {"solver": sw.Descent(epochs=5), "class_weight": "balanced"}, 400)]
+CASES += [
+    ("squared", {"penalty": sw.Lasso("cv"), "test": 0.2}, 400),
+    ("softmax", {"solver": sw.Descent(epochs=5), "class_weight": "balanced"}, 400),
+]
 
 
 @pytest.mark.parametrize(("loss", "options", "rows"), CASES, ids=str)
@@ -67,18 +77,26 @@ def test_partitions_may_be_empty_or_of_one_class(client):
     model = sw.fit(da.from_array(X, (chunks, 1)), da.from_array(y, (chunks,)), **options)
     assert model.classes == [7, 30, 100]
     assert_allclose(model.parameters, sw.fit(X, y, **options).parameters)
-    frame = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "k": list("aaabbab"), "y": y.astype(str)}), npartitions=4)
+    frame = dd.from_pandas(
+        pd.DataFrame({"x": X[:, 0], "k": list("aaabbab"), "y": y.astype(str)}), npartitions=4
+    )
     assert sw.fit(frame[frame.x > 1.5], **options).rows == 5
 
 
 def test_predictions_on_dask_are_lazy(client):
     X, y = draw("logistic")
     model, data = sw.fit(X, y), table("softmax")
-    assert_allclose(model.predict_proba(da.from_array(X, (64, 2))).compute(), model.predict_proba(X))
+    assert_allclose(
+        model.predict_proba(da.from_array(X, (64, 2))).compute(), model.predict_proba(X)
+    )
     assert model.evaluate(da.from_array(X, 64), y)["accuracy"] == model.metrics["accuracy"]
-    assert model.predict(da.from_array(X).map_blocks(lambda block: 1 / 0, meta=X[:0])).shape == (200,)
+    assert model.predict(da.from_array(X).map_blocks(lambda block: 1 / 0, meta=X[:0])).shape == (
+        200,
+    )
     model = sw.fit(data, loss="softmax")
-    assert (model.predict(dd.from_pandas(data, npartitions=3)).compute() == model.predict(data)).all()
+    assert (
+        model.predict(dd.from_pandas(data, npartitions=3)).compute() == model.predict(data)
+    ).all()
 
 
 def test_what_cannot_run_on_a_cluster_is_refused_by_name(client):
@@ -94,7 +112,9 @@ def test_the_command_line_on_a_scheduler(client, tmp_path, run):
     data = table("logistic")
     for number, start in enumerate((0, 150, 300)):
         data[start : start + 150].to_parquet(tmp_path / f"{number}.parquet", index=False)
-    printed = run("fit", tmp_path / "*.parquet", "--scheduler", client.scheduler.address, "--json").out
+    printed = run(
+        "fit", tmp_path / "*.parquet", "--scheduler", client.scheduler.address, "--json"
+    ).out
     assert_allclose(json.loads(printed)["coef"], sw.fit(data).coef)
 
 
@@ -116,7 +136,9 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client):
 def test_mini_batches_run_across_the_parts_of_a_stream(tmp_path, streamed):
     data, solver = table("squared"), sw.Descent(epochs=3, batch_size=32, shuffle=False)
     data.to_csv(tmp_path / "table.csv", index=False)
-    assert_allclose(sw.fit(tmp_path / "table.csv", solver=solver).coef, sw.fit(data, solver=solver).coef)
+    assert_allclose(
+        sw.fit(tmp_path / "table.csv", solver=solver).coef, sw.fit(data, solver=solver).coef
+    )
     assert sw.fit(tmp_path / "table.csv", solver=sw.Descent(epochs=60, batch_size=32)).gap < 0.01
 
 
@@ -128,6 +150,6 @@ def test_a_memory_mapped_array(tmp_path, small_blocks):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_full_disk_gets_a_clear_error(write, streamed, monkeypatch):
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b", buffering=0))  # noqa: SIM115
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: io.FileIO("/dev/full", "r+"))
     with pytest.raises(sw.InputError, match=r"No space left.*TMPDIR"):
         sw.fit(write("x,y\n1,2\n2,4\n"))

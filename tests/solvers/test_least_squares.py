@@ -8,7 +8,15 @@ from problems import SHARED, draw, needs_shared
 import slopewise as sw
 
 DIGITS = {"NoInt1": 14, "NoInt2": 14, "Filip": 7}
-NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{k}" for k in range(1, 6))]
+NIST = [
+    "Norris",
+    "Pontius",
+    "NoInt1",
+    "NoInt2",
+    "Filip",
+    "Longley",
+    *(f"Wampler{k}" for k in range(1, 6)),
+]
 
 
 @needs_shared
@@ -19,14 +27,28 @@ def test_certified_results(name):
     X = table[:, 1:]
     if certified["degree"]:
         X = np.column_stack([X[:, 0] ** k for k in range(1, certified["degree"] + 1)])
-    model, first = sw.fit(X, table[:, 0], intercept=certified["intercept"]), int(not certified["intercept"])
-    assert_allclose(model.parameters[0, first:], np.array(certified["coef"], float), rtol=10.0 ** -DIGITS.get(name, 12))
+    model, first = (
+        sw.fit(X, table[:, 0], intercept=certified["intercept"]),
+        int(not certified["intercept"]),
+    )
+    assert_allclose(
+        model.parameters[0, first:],
+        np.array(certified["coef"], float),
+        rtol=10.0 ** -DIGITS.get(name, 12),
+    )
     errors = np.array(certified["std_err"], float)
-    assert_allclose(model.inference.std_err[0, first:], errors, rtol=1e-6 if name == "Filip" else 1e-7, atol=0 if errors.any() else 1e-12)
+    assert_allclose(
+        model.inference.std_err[0, first:],
+        errors,
+        rtol=1e-6 if name == "Filip" else 1e-7,
+        atol=0 if errors.any() else 1e-12,
+    )
     assert (model.status, model.gap) == ("converged", 0)
 
 
-@pytest.mark.parametrize(("rows", "width", "se"), [(300, 5, "auto"), (170_000, 40, None), (170_000, 40, "auto")])
+@pytest.mark.parametrize(
+    ("rows", "width", "se"), [(300, 5, "auto"), (170_000, 40, None), (170_000, 40, "auto")]
+)
 def test_a_constructed_optimum(rows, width, se):
     X, noise = draw("squared", rows, width)
     A = np.column_stack([np.ones(rows), X])
@@ -48,7 +70,11 @@ def test_a_copy_among_nearly_dependent_columns():
     powers, y = x[:, None] ** np.arange(1, 9), np.sin(3 * x)
     model = sw.fit(np.column_stack([powers, powers[:, 7] - powers[:, 1]]), y)
     assert model.redundant == {8: [1, 7]}
-    assert_allclose(model.predict(np.column_stack([powers, x])), np.polynomial.Polynomial.fit(x, y, 8)(x), atol=1e-9)
+    assert_allclose(
+        model.predict(np.column_stack([powers, x])),
+        np.polynomial.Polynomial.fit(x, y, 8)(x),
+        atol=1e-9,
+    )
 
 
 def test_more_columns_than_rows():

@@ -75,11 +75,15 @@ def test_nearly_dependent_columns():
     x = rng.uniform(3, 5, 500)
     y = np.sin(4 * x) + rng.logistic(size=500) > 0
     raw = sw.fit(x[:, None] ** np.arange(1, 8), y)
-    assert raw.cost == pytest.approx(sw.fit(np.polynomial.chebyshev.chebvander(x - 4, 7)[:, 1:], y).cost, rel=1e-8)
+    assert raw.cost == pytest.approx(
+        sw.fit(np.polynomial.chebyshev.chebvander(x - 4, 7)[:, 1:], y).cost, rel=1e-8
+    )
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic", "softmax", "poisson", "huber"])
-@pytest.mark.parametrize("penalty", [sw.Ridge(1e-3, standardize=False), sw.ElasticNet(0.01)], ids=str)
+@pytest.mark.parametrize(
+    "penalty", [sw.Ridge(1e-3, standardize=False), sw.ElasticNet(0.01)], ids=str
+)
 def test_wide_sparse_data(loss, penalty):
     X = sparse.random_array((300, 5000), density=0.01, rng=0, format="csr")
     y = draw(loss, 300)[1]
@@ -89,5 +93,9 @@ def test_wide_sparse_data(loss, penalty):
 
 def test_many_levels_need_no_matrix():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"shop": pd.Categorical(rng.integers(0, 20_000, 200_000)), "y": rng.normal(size=200_000)})
-    assert_allclose(sw.fit(table).predict(table), table.groupby("shop").y.transform("mean"), atol=1e-3)
+    table = pd.DataFrame(
+        {"shop": pd.Categorical(rng.integers(0, 20_000, 200_000)), "y": rng.normal(size=200_000)}
+    )
+    assert_allclose(
+        sw.fit(table).predict(table), table.groupby("shop").y.transform("mean"), atol=1e-3
+    )

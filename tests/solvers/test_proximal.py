@@ -30,10 +30,14 @@ def test_an_alpha_from_scikit_learn_works_unchanged(l1_ratio):
 def test_no_worse_than_converged_scikit_learn(loss):
     X, y = draw(loss, 200, 8)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
-    peer = linear_model.LogisticRegression(C=1 / (0.02 * len(y)), l1_ratio=0.8, solver="saga", tol=1e-12, max_iter=10**5).fit(X, y)
+    peer = linear_model.LogisticRegression(
+        C=1 / (0.02 * len(y)), l1_ratio=0.8, solver="saga", tol=1e-12, max_iter=10**5
+    ).fit(X, y)
     theirs = -np.log(peer.predict_proba(X)[np.arange(len(y)), y.astype(int)]).mean()
     theirs += 0.02 * np.sum(0.8 * np.abs(peer.coef_) + 0.1 * peer.coef_**2)
-    assert objective(sw.fit(X, y, loss=loss, penalty=sw.ElasticNet(0.02, 0.8)), X, y) <= theirs * (1 + 1e-13)
+    assert objective(sw.fit(X, y, loss=loss, penalty=sw.ElasticNet(0.02, 0.8)), X, y) <= theirs * (
+        1 + 1e-13
+    )
 
 
 def test_a_working_set_too_large_to_form(monkeypatch):

@@ -27,11 +27,22 @@ def degenerate(kind, rows, seed):
     return X, y
 
 
-KINDS = ["plain", "discrete target", "all discrete", "mostly zero", "redundant", "mostly perfect", "rare level", "heavy tails"]
+KINDS = [
+    "plain",
+    "discrete target",
+    "all discrete",
+    "mostly zero",
+    "redundant",
+    "mostly perfect",
+    "rare level",
+    "heavy tails",
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("rows", "q"), [(12, 0.5), (150, 0.5), (150, 0.03), (12_000, 0.5), (12_000, 0.9)])
+@pytest.mark.parametrize(
+    ("rows", "q"), [(12, 0.5), (150, 0.5), (150, 0.03), (12_000, 0.5), (12_000, 0.9)]
+)
 def test_the_objective_is_a_linear_programs(kind, rows, q):
     X, y = degenerate(kind, rows, rows)
     model = sw.fit(X, y, loss=sw.Quantile(q))
@@ -55,7 +66,9 @@ def test_a_ridge_penalty_leaves_no_better_point_nearby(rows):
     model = sw.fit(X, y, loss="absolute", penalty=sw.Ridge(0.1))
     steps = np.random.default_rng(0).normal(size=(200, 5)) * 1e-4 / np.append(1, X.std(axis=0))
     for theta in model.parameters[0] + steps:
-        nearby = np.abs(X @ theta[1:] + theta[0] - y).mean() + 0.05 * np.sum((theta[1:] * X.std(axis=0)) ** 2)
+        nearby = np.abs(X @ theta[1:] + theta[0] - y).mean() + 0.05 * np.sum(
+            (theta[1:] * X.std(axis=0)) ** 2
+        )
         assert nearby >= objective(model, X, y)
 
 

@@ -59,7 +59,11 @@ def test_separation_behind_a_pure_level_is_found_in_a_large_table():
 
 def test_pure_levels_among_very_many():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"shop": pd.Categorical(rng.integers(0, 5000, 40_000)), "y": rng.random(40_000) < 0.3})
+    table = pd.DataFrame(
+        {"shop": pd.Categorical(rng.integers(0, 5000, 40_000)), "y": rng.random(40_000) < 0.3}
+    )
     model = sw.fit(table)
     assert model.status == "separated"
-    assert_allclose(model.predict_proba(table)[:, 1], table.groupby("shop").y.transform("mean"), atol=1e-2)
+    assert_allclose(
+        model.predict_proba(table)[:, 1], table.groupby("shop").y.transform("mean"), atol=1e-2
+    )

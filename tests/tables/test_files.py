@@ -38,8 +38,15 @@ def table(seed, rows=40):
 def as_text(rows, choose):
     """The table as a file, with each habit picked by `choose`."""
     sep = choose([",", ";", "\t", "|", "   "])
-    comma, group, sign = choose([False, True]), choose(["", ",", " ", "'"]), choose(["{}", "${}", "{} €"])
-    dates, gap = choose(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%dT00:00:00Z"]), choose(["NA", "?", "#N/A", "-", ""])
+    comma, group, sign = (
+        choose([False, True]),
+        choose(["", ",", " ", "'"]),
+        choose(["{}", "${}", "{} €"]),
+    )
+    dates, gap = (
+        choose(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%dT00:00:00Z"]),
+        choose(["NA", "?", "#N/A", "-", ""]),
+    )
     percent, pad, quote_all = choose([False, True]), choose(["{}", " {} "]), choose([False, True])
 
     def number(value, digits):
@@ -48,18 +55,30 @@ def as_text(rows, choose):
 
     def line(cells):
         risky = sep.strip() or " "
-        return sep.join(f'"{pad.format(c)}"' if quote_all or risky in c or not c else pad.format(c) for c in cells)
+        return sep.join(
+            f'"{pad.format(c)}"' if quote_all or risky in c or not c else pad.format(c)
+            for c in cells
+        )
 
     lines = [line(NAMES)]
     for when, area, share, town, new, price in rows:
         town = choose([town, town, town, unicodedata.normalize("NFD", town)])
         cells = [when.strftime(dates), gap if area is None else number(area, 2)]
         cells += [number(100 * share, 1) + "%" if percent else number(share, 3), town]
-        lines.append(line([*cells, choose([str(new), str(new).upper()]), sign.format(number(price, 2))]))
+        lines.append(
+            line([*cells, choose([str(new), str(new).upper()]), sign.format(number(price, 2))])
+        )
     if sep.strip():
         lines = [text + sep * 2 for text in lines] if choose([False, True]) else lines
     lines.insert(20, choose(["", "# a remark", sep.strip() * 5]))
-    above = choose([[], ["Sales report", ""], ['# made by "a tool', "#"], [f"Exported:{sep}2024-03-01", f"By{sep}someone"]])
+    above = choose(
+        [
+            [],
+            ["Sales report", ""],
+            ['# made by "a tool', "#"],
+            [f"Exported:{sep}2024-03-01", f"By{sep}someone"],
+        ]
+    )
     text = choose(["\n", "\r\n", "\r"]).join(above + lines + choose([[], [""], ["", ""]]))
     data = text.encode(choose(["utf-8", "utf-8-sig"]))
     return gzip.compress(data) if choose([False, False, True]) else data
@@ -83,7 +102,11 @@ def test_any_spelling_gives_one_model(seed, write, request):
     path, expected = write(as_text(rows, choose)), sw.fit(frame(rows))
     model = sw.fit(path)
     assert_same(model, expected)
-    assert_allclose(model.predict(write(as_text(rows, choose), "other.csv")), expected.predict(frame(rows)), rtol=1e-6)
+    assert_allclose(
+        model.predict(write(as_text(rows, choose), "other.csv")),
+        expected.predict(frame(rows)),
+        rtol=1e-6,
+    )
 
 
 def test_frames_parquet_excel_and_globs_give_one_model(tmp_path):
@@ -99,9 +122,26 @@ def test_frames_parquet_excel_and_globs_give_one_model(tmp_path):
         for number, row in enumerate([NAMES, *rows], 2):
             sheet.write_row(number, 1, ["n/a" if cell is None else cell for cell in row])
     pandas = data.to_pandas()
-    frames = [pandas, pandas.convert_dtypes(), pandas.convert_dtypes(dtype_backend="pyarrow"), pandas.astype(object), pandas.astype({"town": "category"})]
-    frames += [data.lazy(), data.to_arrow(), data.to_dicts(), data.to_dict(as_series=False), data.cast({"town": pl.Categorical})]
-    for source in [*frames, tmp_path / "a[1].parquet", tmp_path / "part*.csv", tmp_path / "book.xlsx"]:
+    frames = [
+        pandas,
+        pandas.convert_dtypes(),
+        pandas.convert_dtypes(dtype_backend="pyarrow"),
+        pandas.astype(object),
+        pandas.astype({"town": "category"}),
+    ]
+    frames += [
+        data.lazy(),
+        data.to_arrow(),
+        data.to_dicts(),
+        data.to_dict(as_series=False),
+        data.cast({"town": pl.Categorical}),
+    ]
+    for source in [
+        *frames,
+        tmp_path / "a[1].parquet",
+        tmp_path / "part*.csv",
+        tmp_path / "book.xlsx",
+    ]:
         assert_same(sw.fit(source), expected)
     assert_same(sw.fit(sw.read(tmp_path / "book.xlsx", sheet=2)), expected)
 
@@ -156,7 +196,10 @@ LONG = "x,y\n" + "".join(f"{k},{k % 7}\n" for k in range(3000))
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (LONG + "\nca. 12,3\n", r'line 3003: column "x" holds numbers, but this cell is "ca. 12".*\n.*na="ca. 12"'),
+        (
+            LONG + "\nca. 12,3\n",
+            r'line 3003: column "x" holds numbers, but this cell is "ca. 12".*\n.*na="ca. 12"',
+        ),
         ('k,x,y\n"a\nb",1,2\na,2,3\nb,3,3\nb,two,4\n', "line 6"),
         (LONG + "1,2,3\n", "line 3002: this row has 3 cells"),
         (LONG + '"1,2\n3,4\n', "line 3002.*quote"),
@@ -211,7 +254,10 @@ def test_options_and_spellings(content, options, slope, write):
 
 def test_a_type_holds_for_the_whole_file(write, streamed):
     days = [f"0{1 + k % 9}/0{1 + k % 8}/2024" for k in range(2000)] + ["13/01/2024"]
-    text = "when;n;late;y\n" + "".join(f"{day};{k if k < 1999 else '0,5'};{'' if k < 1500 else 'ab'[k % 2]};{k % 5}\n" for k, day in enumerate(days))
+    text = "when;n;late;y\n" + "".join(
+        f"{day};{k if k < 1999 else '0,5'};{'' if k < 1500 else 'ab'[k % 2]};{k % 5}\n"
+        for k, day in enumerate(days)
+    )
     path = write(text)
     expected = pd.read_csv(path, sep=";", decimal=",", parse_dates=["when"], dayfirst=True)
     assert_same(sw.fit(path), sw.fit(expected))
@@ -220,10 +266,14 @@ def test_a_type_holds_for_the_whole_file(write, streamed):
 @pytest.mark.parametrize("seed", range(150))
 def test_a_mangled_file_gives_a_result_or_an_input_error(seed, write):
     rng = random.Random(seed)
-    data = bytearray(as_text(table(seed, 22), rng.choice) if seed % 2 else PENGUINS.read_bytes()[:1500])
+    data = bytearray(
+        as_text(table(seed, 22), rng.choice) if seed % 2 else PENGUINS.read_bytes()[:1500]
+    )
     for _ in range(rng.choice([1, 3, 30])):
         place = rng.randrange(len(data))
-        data[place : place + rng.randrange(4)] = rng.choice([b'"', b",", b"\n", b"\r", b";", b"#", b" ", b"", b"1e999", b"\xff", b"-", b":"])
+        data[place : place + rng.randrange(4)] = rng.choice(
+            [b'"', b",", b"\n", b"\r", b";", b"#", b" ", b"", b"1e999", b"\xff", b"-", b":"]
+        )
     try:
         model = sw.fit(write(bytes(data)))
     except sw.InputError as error:
@@ -239,8 +289,18 @@ EXPECTED = json.loads((SHARED / "expected.json").read_text()) if SHARED.is_dir()
 @pytest.mark.parametrize("entry", EXPECTED, ids=lambda entry: entry["file"])
 def test_tables_as_they_circulate(entry, tmp_path, run):
     path = SHARED / entry["file"]
-    fitted = json.loads(run("fit", path, *entry["options"], "--json", "-o", tmp_path / "model.json").out)
+    fitted = json.loads(
+        run("fit", path, *entry["options"], "--json", "-o", tmp_path / "model.json").out
+    )
     assert fitted["rows"] == entry["rows"]
     assert fitted["cost"] == pytest.approx(entry["cost"] or fitted["cost"], rel=1e-6)
-    with_gaps = {"auto-mpg.data": 398, "penguins.csv": 344, "AirQualityUCI.csv": 9357, "seoul.csv": 40569, "Telco-Customer-Churn.csv": 7043}
-    assert len(run("predict", tmp_path / "model.json", path).out.splitlines()) - 1 == with_gaps.get(path.name, entry["rows"])
+    with_gaps = {
+        "auto-mpg.data": 398,
+        "penguins.csv": 344,
+        "AirQualityUCI.csv": 9357,
+        "seoul.csv": 40569,
+        "Telco-Customer-Churn.csv": 7043,
+    }
+    assert len(run("predict", tmp_path / "model.json", path).out.splitlines()) - 1 == with_gaps.get(
+        path.name, entry["rows"]
+    )

@@ -16,38 +16,53 @@ from slopewise.model import summary
 #: What --json prints: the model's attributes of these names, and its history.
 ATTRIBUTES = (
     *("loss", "penalty", "targets", "features", "classes", "rows", "coef", "intercept", "cost"),
-    *("status", "gap", "std_err", "intercept_std_err", "p_values", "metrics", "test_metrics", "notes"),
+    *(
+        "status",
+        "gap",
+        "std_err",
+        "intercept_std_err",
+        "p_values",
+        "metrics",
+        "test_metrics",
+        "notes",
+    ),
 )
 
 DATA = click.Argument(["data"])
 MODEL_FILE = click.Argument(["model_file"], metavar="MODEL.json")
 
-# fmt: off
 COLUMNS = group(
     "Columns",
     option("--features", "Use only this column; repeat for more.", "COLUMN", multiple=True),
     option("--drop", "Leave this column out.", "COLUMN", multiple=True),
     option("--categorical", "Treat this column as levels.", "COLUMN", multiple=True),
     option("--terms", "Add a:b, a^2 or log(a).", "TERM", multiple=True),
-    option("--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True),
+    option(
+        "--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True
+    ),
     option("--weights", "The column of row weights.", "COLUMN"),
-    option("--missing", "auto, drop, fill or error.", "HOW", default="auto", show_default=True),
+    option("--missing", "auto, drop, fill or error.", "HOW", default="auto"),
 )
 LOSS = group(
     "Model",
-    option("--loss", "auto, squared, absolute, quantile, huber, poisson, logistic or softmax.", "NAME", default="auto", show_default=True),
+    option(
+        "--loss",
+        "auto, squared, absolute, quantile, huber, poisson, logistic or softmax.",
+        "NAME",
+        default="auto",
+    ),
     option("--quantile", "Fit this quantile.", "Q", type=float),
     option("--delta", "Huber's threshold; by default from the residuals.", "D", type=float),
 )
 MODEL = group(
     "Model",
     option("--class-weight", "balanced, or the weight of a class.", "CLASS=W", multiple=True),
-    option("--intercept/--no-intercept", "Whether the model has one.", default=True, show_default=True),
-    option("--se", "Standard errors: auto, classical, robust or none.", "KIND", default="auto", show_default=True),
+    option("--intercept/--no-intercept", "Whether the model has one.", default=True),
+    option("--se", "Standard errors: auto, classical, robust or none.", "KIND", default="auto"),
     option("--test", "Hold out this share of the rows for scoring.", "SHARE", type=float),
     option("--tol", "The largest gap to the optimum.  [default: 1e-8]", "GAP", type=float),
-    option("--folds", "The folds of a penalty chosen by cv.", "N", default=5, show_default=True),
-    option("--seed", "Fixes splits, samples and shuffles.", "N", default=0, show_default=True),
+    option("--folds", "The folds of a penalty chosen by cv.", "N", default=5),
+    option("--seed", "Fixes splits, samples and shuffles.", "N", default=0),
 )
 PENALTY = group(
     "Penalty",
@@ -55,7 +70,7 @@ PENALTY = group(
     option("--lasso", "Alpha, or cv to choose it.", "A"),
     option("--elastic-net", "Alpha, or cv to choose it.", "A"),
     option("--l1-ratio", "The lasso's share of the elastic net.  [default: 0.5]", "R", type=float),
-    option("--standardize/--no-standardize", "Penalise in standard deviations.", default=True, show_default=True),
+    option("--standardize/--no-standardize", "Penalise in standard deviations.", default=True),
 )
 DESCENT = group(
     "Gradient descent",
@@ -63,7 +78,9 @@ DESCENT = group(
     option("--lr", "The learning rate; by default a safe one.", "RATE", type=float),
     option("--epochs", "Passes over the rows.  [default: 1000]", "N", type=int),
     option("--batch-size", "Rows in each step; by default all.", "N", type=int),
-    option("--shuffle/--no-shuffle", "Reorder the rows each epoch.  [default: shuffle]", default=None),
+    option(
+        "--shuffle/--no-shuffle", "Reorder the rows each epoch.  [default: shuffle]", default=None
+    ),
     option("--optimizer", "sgd or adam.  [default: sgd]", "NAME"),
     option("--momentum", "For sgd, from 0 to below 1.  [default: 0]", "M", type=float),
     option("--init", "The coefficients, then the intercept.  [default: 0,0]", "W,B"),
@@ -76,7 +93,12 @@ SCALE = group(
     option("--workers", "Run on a new local Dask cluster.", "N", type=click.IntRange(1)),
 )
 FIT = [
-    option("-t --target", 'The column to predict, or "log(COLUMN)"; by default the last.', "COLUMN", multiple=True),
+    option(
+        "-t --target",
+        'The column to predict, or "log(COLUMN)"; by default the last.',
+        "COLUMN",
+        multiple=True,
+    ),
     option("-o --output", "Save the model.", "MODEL.json"),
     option("--report", "Write a page with pictures.", "FILE.html"),
 ]
@@ -87,8 +109,10 @@ PREDICT = [
     option("--interval", "Add a prediction interval, such as 0.95.", "LEVEL", type=float),
     option("--keep", "Carry this column into the output.", "COLUMN", multiple=True),
 ]
-EVALUATE = [THRESHOLD, option("--weights", "The column of row weights; by default as in training.", "COLUMN")]
-# fmt: on
+EVALUATE = [
+    THRESHOLD,
+    option("--weights", "The column of row weights; by default as in training.", "COLUMN"),
+]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -97,7 +121,10 @@ def app() -> None:
     """Exact, fast linear, logistic and softmax fits."""
 
 
-@app.command(cls=Grouped, params=[DATA, *FIT, JSON, *COLUMNS, *LOSS, *MODEL, *PENALTY, *DESCENT, *READING, *SCALE])
+@app.command(
+    cls=Grouped,
+    params=[DATA, *FIT, JSON, *COLUMNS, *LOSS, *MODEL, *PENALTY, *DESCENT, *READING, *SCALE],
+)
 def fit(data: str, output: str | None, report: str | None, json: bool, **given: Any) -> None:
     """Fit a model to a table and print it.
 
@@ -162,7 +189,9 @@ def _show(model: sw.Model, json: bool) -> None:
     if json:
         steps = ("cost", "seconds", "steps", "coef", "intercept")
         history = {name: getattr(model.history, name) for name in steps}
-        terminal.show_json({name: getattr(model, name) for name in ATTRIBUTES} | {"history": history})
+        terminal.show_json(
+            {name: getattr(model, name) for name in ATTRIBUTES} | {"history": history}
+        )
     else:
         terminal.show(summary.summarise(model, with_notes=False).sections)
     terminal.say(model.notes)

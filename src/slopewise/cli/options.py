@@ -34,6 +34,7 @@ class Grouped(click.Command):
 def option(names: str, help: str, metavar: str | None = None, **settings: Any) -> click.Option:
     """Without a `metavar` it is a flag."""
     settings.setdefault("is_flag", metavar is None or None)
+    settings["show_default"] = settings.get("default") is not None
     return click.Option(names.split(), help=help, metavar=metavar, **settings)
 
 
@@ -44,7 +45,9 @@ def group(heading: str, *options: click.Option) -> list[click.Parameter]:
 
 
 JSON = option("--json", "Print JSON instead of tables.")
-THRESHOLD = option("--threshold", "Choose the second of two classes from this probability on.", "P", type=float)
+THRESHOLD = option(
+    "--threshold", "Choose the second of two classes from this probability on.", "P", type=float
+)
 READING = group(
     "Reading the file",
     option("--sep", "The field separator; a space means runs of spaces.", "CHAR"),
@@ -70,9 +73,7 @@ def as_number(name: str, text: str) -> float:
         raise InputError(f'{name} needs a number, not "{text}".') from None
 
 
-def as_pairs(
-    option: str, texts: list[str] | None, from_right: bool = False
-) -> dict[str, str] | None:
+def as_pairs(name: str, texts: list[str] | None, from_right: bool = False) -> dict[str, str] | None:
     for text in texts or ():
         if "=" not in text:
             raise InputError(f'{name} takes NAME=VALUE, not "{text}".')
@@ -99,7 +100,8 @@ def choose_loss(loss: str, quantile: float | None, delta: float | None) -> str |
         return Huber(delta)
     if quantile is not None or delta is not None:
         raise InputError(
-            "--quantile belongs to the quantile loss and --delta to the Huber loss. Choose one loss."
+            "--quantile belongs to the quantile loss and --delta to the Huber loss. Choose one "
+            "loss."
         )
     if loss == "quantile":
         raise InputError("Say which quantile, as in --quantile 0.9.")

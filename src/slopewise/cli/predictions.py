@@ -17,7 +17,7 @@ from slopewise.metrics import decide
 from slopewise.model.model import Model
 from slopewise.model.scoring import note_strangers
 from slopewise.rows.parts import add
-from slopewise.tables.matching import KEPT, matched
+from slopewise.tables.matching import KEPT, unlabelled
 from slopewise.tables.source import Source
 from slopewise.tables.table import Column, Text, unique_names
 
@@ -55,7 +55,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
     scorer, goals = model.scorer, [target.column for target in model.encoding.targets]
     ends = None if extras.interval is None else model.interval_scorer(extras.interval)
     strangers: dict[str, int] = {}
-    for part in matched(source, model.encoding, notes, keep=extras.keep):
+    for part in unlabelled(source, model.encoding, notes, keep=extras.keep):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
         scores, strangers = scores.T, add(strangers, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]

@@ -60,9 +60,10 @@ def build(data: Prepared, outcome: Outcome, se: str | None, notes: Notes) -> Mod
     )
     last = solutions[0].theta if solutions[0].scored is None else solutions[0].scored
     metrics = scorer.measure(data.rows, last if same else theta)
-    test_metrics = data.held_out and scorer.measure_parts(data.held_out, quiet := Notes())
-    if data.held_out:
-        notes.extend(f"Among the held-out rows: {note}" for note in quiet)
+    test_metrics = None
+    if data.held_out is not None:
+        test_metrics = scorer.measure_parts(data.held_out, strange := Notes())
+        notes.extend(f"Among the held-out rows: {note}" for note in strange)
     inference = _inference(data, outcome, se, status, notes) if se else None
 
     losses = [one.problem.loss for one in solutions]
@@ -123,11 +124,13 @@ def _explain(
         )
     if outcome.path is not None:
         notes.append(
-            f"Cross-validation chose alpha {outcome.path.best:.4g}, out of {len(outcome.path.alphas)} values."
+            f"Cross-validation chose alpha {outcome.path.best:.4g}, out of "
+            f"{len(outcome.path.alphas)} values."
         )
     if problem.wide and outcome.penalty is None:
         notes.append(
-            "With so many features, redundant ones are not looked for: the predictions are the optimum's, but other coefficients may give them too."
+            "With so many features, redundant ones are not looked for: the predictions are the "
+            "optimum's, but other coefficients may give them too."
         )
     if not redundant and not separating:
         return
@@ -161,7 +164,8 @@ def _inference(
 ) -> Inference | None:
     if outcome.penalty:
         notes.append(
-            "No standard errors: a penalty biases the coefficients, so the usual ones would mislead."
+            "No standard errors: a penalty biases the coefficients, so the usual ones would "
+            "mislead."
         )
     elif outcome.descended or status == "stopped":
         notes.append(

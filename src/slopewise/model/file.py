@@ -55,7 +55,8 @@ def load(path: PathLike) -> Model:
             raise InputError(f"{path} is not a slopewise model file.")
         if file.version > VERSION:
             raise InputError(
-                f"{path} has model format {file.version}, and this slopewise reads up to {VERSION}. Upgrade slopewise."
+                f"{path} has model format {file.version}, and this slopewise reads up to "
+                f"{VERSION}. Upgrade slopewise."
             )
         model = msgspec.json.decode(file.model, type=Model, dec_hook=_array)
         _check(model, file.version)
@@ -65,7 +66,8 @@ def load(path: PathLike) -> Model:
         raise
     except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(
-            f"{path} is damaged, or is not a slopewise model file: {error}. Fit and save the model again."
+            f"{path} is damaged, or is not a slopewise model file: {error}. Fit and save the "
+            "model again."
         ) from error
     return model
 

@@ -20,7 +20,7 @@ from slopewise.tables.encoding import Encoding
 from slopewise.tables.target import Label
 
 if TYPE_CHECKING:
-    from slopewise.model.summary import Summary
+    from slopewise.model.sections import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,16 +114,16 @@ class Model:
 
     @property
     def std_err(self) -> Array | None:
-        return self.inference and _slopes(self.inference.std_err)
+        return _slopes(self.inference.std_err) if self.inference else None
 
     @property
     def intercept_std_err(self) -> float | Array | None:
-        return self.inference and _intercepts(self.inference.std_err)
+        return _intercepts(self.inference.std_err) if self.inference else None
 
     @property
     def p_values(self) -> Array | None:
         """Two-sided, in the shape of `coef`. NaN for redundant and separating columns."""
-        return self.inference and _slopes(self.inference.p_values(self.parameters))
+        return _slopes(self.inference.p_values(self.parameters)) if self.inference else None
 
     @property
     def features(self) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from slopewise.errors import InputError, Notes, NotFinite, counted, require_numb
 from slopewise.losses import Loss
 from slopewise.rows.block import Block
 from slopewise.rows.cluster import Cluster
-from slopewise.rows.matrix import Dense
+from slopewise.rows.matrix import Dense, Matrix
 from slopewise.rows.parts import Local, Parts, add
 from slopewise.rows.rows import Rows
 from slopewise.rows.threads import serial_blas
+from slopewise.tables.blocks import naming_bad_cells, to_rows
 from slopewise.tables.encoding import Encoding
-from slopewise.tables.matching import matched
-from slopewise.tables.prepare import locate_bad_cell, to_rows
+from slopewise.tables.matching import labelled, unlabelled
 from slopewise.tables.table import Part
 from slopewise.tables.target import Label
 
@@ -67,17 +67,15 @@ class Scorer:
     def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, dict[str, int]]:
         """`finish` of the part's scores, and the cells that training had no match for."""
         X, strangers = self.encoding.matrix(part, predicting=True)
-        y = np.empty((0, part.length))
-        whole = Block(X, beside(y, X.values) if isinstance(X, Dense) else y)  # type: ignore[arg-type]
+        whole = Block(cast(Matrix, X), part.near(np.empty((0, part.length))))
 
         def on_block(block: Block) -> Array:
             scores = self.scores(block.ready())
             if not math.isfinite(scores.sum()):
-                locate_bad_cell(Local([part]))
                 raise NotFinite
             return finish(scores)
 
-        with serial_blas, np.errstate(all="ignore"):
+        with serial_blas, np.errstate(all="ignore"), naming_bad_cells(Local([part])):
             results = Local(whole.split(), not on_gpu(whole.y)).map(on_block).items
         return results[0] if len(results) == 1 else np.concatenate(results), strangers
 
@@ -94,7 +92,7 @@ class Scorer:
             if math.isfinite(scores.sum()):
                 return finish(scores)
         notes = Notes()
-        parts = matched(data, self.encoding, notes)
+        parts = unlabelled(data, self.encoding, notes)
         if isinstance(parts, Cluster):
             return self._lazily(parts, data, finish)
         results, strangers = [], dict[str, int]()
@@ -135,11 +133,8 @@ class Scorer:
         def unmatched(part: Part) -> dict[str, int]:
             return self.encoding.matrix(part, predicting=True)[1]
 
-        try:
+        with naming_bad_cells(parts):
             result = self.measure(self.rows(parts), self.theta, threshold)
-        except NotFinite:
-            locate_bad_cell(parts)
-            raise
         if self.encoding.inputs:
             note_strangers(parts.reduce(unmatched), notes)
         return result
@@ -147,7 +142,7 @@ class Scorer:
     def evaluate(self, data: Any, y: Any, weights: Any, threshold: float | None) -> metrics.Metrics:
         notes = Notes()
         with serial_blas, np.errstate(all="ignore"):
-            parts = matched(data, self.encoding, notes, labelled=True, y=y, weights=weights)
+            parts = labelled(data, self.encoding, notes, y, weights)
             result = self.measure_parts(parts, notes, threshold)
         notes.emit(3)
         return result
@@ -172,7 +167,8 @@ class IntervalScorer(Scorer):
 
 
 def note_strangers(strangers: dict[str, int], notes: Notes) -> None:
-    for name, count in strangers.items():
+    for name, count in filter(lambda pair: pair[1], strangers.items()):
         notes.warn(
-            f'Column "{name}" has a gap or level that training never saw in {counted(count, "row")}, which got the training average.'
+            f'Column "{name}" has a gap or level that training never saw in '
+            f"{counted(count, 'row')}, which got the training average."
         )

@@ -59,7 +59,8 @@ class Section:
         lines = "".join(f"<p>{html.escape(printable(line))}</p>" for line in self.lines)
         # The classes keep a notebook from typesetting a name such as $x_1$.
         return (
-            f'<section class="tex2jax_ignore mathjax_ignore"><h3>{html.escape(printable(self.title))}</h3>'
+            '<section class="tex2jax_ignore '
+            f'mathjax_ignore"><h3>{html.escape(printable(self.title))}</h3>'
             f'<div style="overflow-x:auto">{table or ""}</div>{lines}</section>'
         )
 

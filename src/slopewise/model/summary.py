@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,7 @@ def coefficients(model: Model) -> Iterator[Section]:
     if model.loss == "logistic" and model.classes:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
 
-    def section(title: str, columns: dict[str, Sequence[str]]) -> Section:
+    def section(title: str, columns: dict[str, list[str]]) -> Section:
         table = [("", names), *columns.items(), ("", remarks)]
         return Section.of(title, [(head, cells) for head, cells in table if any(cells)], cut)
 
@@ -123,7 +123,7 @@ def coefficients(model: Model) -> Iterator[Section]:
         columns = {head: figures(row[places], 6) for head, row in zip(heads, theta, strict=True)}
         if model.loss == "logistic":
             columns["odds ratio"] = figures(np.exp(np.minimum(theta[0, places], 700)), 4)
-        yield section(title, columns)  # type: ignore[arg-type]
+        yield section(title, columns)
         return
     p_values, reach = inference.p_values(theta), inference.critical(0.95) * inference.std_err
     for k, output in enumerate(outputs):
@@ -144,7 +144,7 @@ def coefficients(model: Model) -> Iterator[Section]:
         if len(features) > 1 and k == 0:
             columns["VIF"] = figures(np.append(np.nan, inference.vif)[places], 3)
         own = f"{title} for {output}" if len(outputs) > 1 else title
-        yield section(f"{own}, with {inference.kind} standard errors", columns)  # type: ignore[arg-type]
+        yield section(f"{own}, with {inference.kind} standard errors", columns)
 
 
 def tests(model: Model) -> Iterator[Section]:

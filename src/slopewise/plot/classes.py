@@ -35,7 +35,8 @@ def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -
     scores = scores_at(model, [x.ravel(), z.ravel()])
     scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
     ax.imshow(
-        decide(scores, None).reshape(x.shape), ListedColormap([colour(k) for k in range(len(classes))]),
+        decide(scores, None).reshape(x.shape),
+        ListedColormap([colour(k) for k in range(len(classes))]),
         vmin=0, vmax=len(classes) - 1, alpha=0.16, origin="lower", aspect="auto",
         extent=(x.min(), x.max(), z.min(), z.max()),
     )  # fmt: skip

@@ -107,13 +107,13 @@ class _Landscape:
         labels = [name if name == "intercept" else f"weight of {name}" for name in self.names]
         ax = canvas(ax, "The cost, and the way down", labels[0], [*labels, "cost"][1])
         if len(labels) == 1:
-            grid = np.linspace(*ends[0], 5 * GRID)
+            grid = np.linspace(ends[0, 0], ends[0, 1], 5 * GRID)
             ax.plot(grid, self.costs(grid[:, None]), color=colour(0), linewidth=2)
             self.path = self.path[np.unique(np.geomspace(1, len(self.path), 500).astype(int) - 1)]
             self.path = np.column_stack([self.path, self.costs(self.path)])
             best = np.append(self.best, self.costs(self.best[None]))
         else:
-            x, z = np.meshgrid(*(np.linspace(*pair, GRID) for pair in ends))
+            x, z = np.meshgrid(*(np.linspace(start, stop, GRID) for start, stop in ends))
             heights = self.costs(np.column_stack([x.ravel(), z.ravel()])).reshape(x.shape)
             # Levels by area, so that the floor of a narrow valley shows as well as its walls.
             levels = np.unique(
@@ -128,7 +128,7 @@ class _Landscape:
                     colors=[(0.0, 0.45, 0.7, a) for a in np.linspace(0.5, 0.02, len(levels) - 1)],
                 )
                 lines = ax.contour(x, z, heights, levels[1:-1], colors=colour(0), linewidths=0.5)
-                ax.clabel(lines, lines.levels[1::2], fmt="%.3g", fontsize=7)
+                ax.clabel(lines, levels[2:-1:2], fmt="%.3g", fontsize=7)
             best = self.best
         (self.trail,) = ax.plot(
             *self.path.T, color=ACCENT, linewidth=1.3, marker="o", markersize=3, markevery=slice(40)
@@ -183,7 +183,8 @@ def animate(
         epoch = past.steps[step]
         left.set_title(
             f"{'Epoch' if model.optimum else 'Step'} {epoch:,}: cost {past.cost[epoch]:.4g}",
-            loc="left", fontsize=12,
+            loc="left",
+            fontsize=12,
         )
         screen.draw()
         pictures.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB"))

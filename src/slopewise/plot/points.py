@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import Array, to_host
-from slopewise.errors import InputError, Notes
+from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
 from slopewise.rows.block import Block
 from slopewise.rows.matrix import Dense
-from slopewise.tables.matching import matched
-from slopewise.tables.prepare import locate_bad_cell
+from slopewise.tables.blocks import naming_bad_cells
+from slopewise.tables.matching import labelled
 from slopewise.tables.table import Part
 
 #: Rows that curves and metrics are computed from, and how many of them are drawn as dots.
@@ -33,12 +33,13 @@ class Points:
             return data
         if data is None:
             raise InputError("This picture needs rows, which a model does not keep. Pass the data.")
-        parts = matched(data, model.encoding, Notes(), labelled=True, y=y)
+        parts = labelled(data, model.encoding, Notes(), y)
         rows = model.scorer.rows(parts)
         size = min(MOST_ROWS, int(1e8 / (rows.layout.row_bytes + 1)))
         points = cls(model, rows.sample(size, 0).collect())
-        if not np.isfinite(points.scores).all():
-            locate_bad_cell(parts)
+        with naming_bad_cells(parts):
+            if not np.isfinite(points.scores).all():
+                raise NotFinite
         return points
 
     def few(self, most: int = MOST_DOTS) -> Points:

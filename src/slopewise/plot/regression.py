@@ -15,7 +15,7 @@ from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend
 
 
 def fit(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """With one input, the points and a fitted line per output; otherwise predicted against actual."""
+    """With one input, the points and a line per output; otherwise predicted against actual."""
     points = Points.of(model, data, y).few()
     if len(axes(model)) == 1:
         return draw_lines(points, ax)[0]

@@ -67,7 +67,8 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> Non
         [artist for artist, _ in entries],
         [""] * len(entries),
         fontsize=9,
-        edgecolor="#dddddd", framealpha=0.9,
+        edgecolor="#dddddd",
+        framealpha=0.9,
         **where,
     )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
@@ -79,9 +80,5 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> Non
 def dots(ax: Axes, x: Any, y: Any, color: str, **more: Any) -> Any:
     """A scatter whose dots shrink and fade as they grow in number."""
     size, alpha = (36, 0.9) if len(x) < 60 else (16, 0.6) if len(x) < 600 else (7, 0.35)
-    return ax.scatter(
-        x,
-        y,
-        **{"s": size, "alpha": alpha, "color": color, "linewidths": 0, "rasterized": len(x) > 600}
-        | more,
-    )
+    look: dict[str, Any] = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 600}
+    return ax.scatter(x, y, color=color, **look | more)

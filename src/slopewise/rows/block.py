@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ FEWEST_ROWS = 512
 
 @dataclass(slots=True, eq=False)
 class Block:
-    """`y` is (targets, rows). Parameters, `theta`, are (outputs, 1 + p) with the intercept first."""
+    """`y` is (targets, rows). Parameters, `theta`, are (outputs, 1 + p), intercept first."""
 
     X: Matrix
     y: Array
@@ -36,7 +37,7 @@ class Block:
         return self.y.shape[1]
 
     def changed(self, **fields: Any) -> Block:
-        own = {"X": self.X, "y": self.y, "weights": self.weights, "fold": self.fold}
+        own: dict[str, Any] = {"X": self.X, "y": self.y, "weights": self.weights, "fold": self.fold}
         return Block(**(own | fields))
 
     def take(self, rows: slice | Array) -> Block:
@@ -45,7 +46,7 @@ class Block:
         fold = None if self.fold is None else self.fold[near]
         return Block(self.X.take(rows), self.y[:, near], weights, fold)
 
-    def where(self, mask: Array) -> Block:
+    def where(self, mask: Any) -> Block:
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def ready(self, shift: Array | None = None) -> Block:
@@ -75,17 +76,18 @@ class Block:
             return [self]
         count += count % 2  # pieces share out evenly among threads
         ends = [len(self) * piece // count for piece in range(count + 1)]
-        return [self.take(slice(*pair)) for pair in zip(ends, ends[1:], strict=False)]
+        return [self.take(slice(*pair)) for pair in pairwise(ends)]
 
     @staticmethod
     def stack(blocks: Sequence[Block]) -> Block:
         first = blocks[0]
         if len(blocks) == 1:
             return first
-        weights, fold = (
-            None if arrays[0] is None else np.concatenate(arrays)  # type: ignore[arg-type]
-            for arrays in ([b.weights for b in blocks], [b.fold for b in blocks])
-        )
+
+        def joined(arrays: list[Any]) -> Array | None:
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        weights, fold = joined([b.weights for b in blocks]), joined([b.fold for b in blocks])
         X = first.X.stacked([block.X for block in blocks[1:]])
         return Block(X, np.concatenate([block.y for block in blocks], axis=1), weights, fold)
 

@@ -71,7 +71,7 @@ class Rows:
     def of(cls, *blocks: Block) -> Rows:
         return cls(Local(blocks, threaded=not on_gpu(blocks[0].y)))
 
-    def where(self, test: Callable[[Block], Array]) -> Rows:
+    def where(self, test: Callable[[Block], Any]) -> Rows:
         """The rows that pass a test, which must not look at X."""
         return self.map(lambda block: block.where(test(block)))
 

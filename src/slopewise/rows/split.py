@@ -6,41 +6,36 @@ stream and on a cluster, however the rows are cut into parts.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from slopewise.arrays import Array
 
-#: Each row's stratum number (−1 for rows that take no part), and what each number stands for.
-Strata: TypeAlias = tuple[Array, Sequence[Hashable]]
+#: Each row's class (−1 for rows that take no part), and the number of classes.
+Strata: TypeAlias = tuple[Array, int]
 
 
-def sizes(strata: Strata) -> dict[Any, int]:
-    codes, labels = strata
-    counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
-    return dict(zip(labels, counts.tolist(), strict=True))
+def sizes(strata: Strata) -> Array:
+    return np.bincount(strata[0] + 1, minlength=strata[1] + 1)[1:]
 
 
-def offsets(each: Sequence[dict[Any, int]]) -> tuple[list[dict[Any, int]], dict[Any, int]]:
-    """From the stratum sizes of each part: how many came before each part, and the totals."""
-    before, seen = [], dict[Any, int]()
-    for part in each:
-        before.append(dict(seen))
-        for label, count in part.items():
-            seen[label] = seen.get(label, 0) + count
-    return before, seen
+def offsets(each: Sequence[Array]) -> tuple[list[Array], Array]:
+    """From the `sizes` of each part: those of all the parts before each, and the totals."""
+    running = np.cumsum(each, axis=0)
+    return list(running - each), running[-1]
 
 
-def ranks(strata: Strata, before: dict[Any, int]) -> Array:
-    """How many rows of the same stratum come before each row."""
-    codes, labels = strata
-    order = np.argsort(codes.astype(np.int16), kind="stable")
-    counts = np.bincount(codes + 1, minlength=len(labels) + 1)
-    start = np.cumsum(counts) - counts - [0, *(before.get(label, 0) for label in labels)]
+def ranks(strata: Strata, before: Array) -> Array:
+    """How many rows of the same class come before each row."""
+    codes = strata[0]
+    counts = np.bincount(codes + 1, minlength=strata[1] + 1)
+    start = np.cumsum(counts) - counts - np.append(0, before)
     rank = np.empty(len(codes), np.int64)
-    rank[order] = np.arange(len(codes)) - np.repeat(start, counts)
+    rank[np.argsort(codes.astype(np.int16), kind="stable")] = np.arange(len(codes)) - np.repeat(
+        start, counts
+    )
     return rank
 
 

@@ -1,4 +1,4 @@
-"""Worker threads, each with one BLAS thread, which is faster than a threaded BLAS on small blocks."""
+"""Worker threads, each with one BLAS thread, which beats a threaded BLAS on small blocks."""
 
 from __future__ import annotations
 

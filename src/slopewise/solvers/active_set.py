@@ -15,7 +15,7 @@ from slopewise.arrays import Array
 #: A slope that exceeds the penalty by less than this share of it does so by rounding.
 MARGIN = 1e-9
 #: Added to the diagonal, relatively. Among dependent columns, a step then runs on to the next zero.
-JITTER = 1e-12
+JITTER = 1e-13
 
 
 class Quadratic(Protocol):
@@ -64,7 +64,7 @@ def minimise(
         active = (theta != 0) | unpenalised
         urge = violations(theta, gradient, l1) * reach
         # While the last guess is still shedding columns, new ones would only be shed again.
-        entering, room = (urge > 0) & (settled or not turn), max(10, np.count_nonzero(active))
+        entering, room = (urge > 0) & (settled or not turn), max(10, int(active.sum()))
         if np.count_nonzero(entering) > room:
             entering = urge >= np.partition(urge, -room, axis=None)[-room]
         sign = np.where(entering, -np.sign(gradient), np.sign(theta))

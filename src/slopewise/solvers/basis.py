@@ -19,6 +19,8 @@ from slopewise.solvers.design import Design
 
 #: The largest variance inflation taken from a Gram matrix as it is: it leaves eight digits.
 MOST_GROWTH = 1e8
+#: An inflation that leaves digits to spare: two or three even in single precision.
+TAME_GROWTH = 1e3
 #: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
 NOISE_STEPS = 50
 ROUNDS = 5
@@ -144,7 +146,9 @@ class Basis:
     Its inverse is `inner`·`inner`' in those axes, and `root`·`root`' over the parameters.
     """
 
-    def __init__(self, design: Design, curvature: float, ridge: Array | None, limit: float = MOST_GROWTH) -> None:
+    def __init__(
+        self, design: Design, curvature: float, ridge: Array | None, limit: float = MOST_GROWTH
+    ) -> None:
         self.limit = limit
         self.design, self.curvature, self.ridge = design, curvature, ridge
         width = design.width + 1

@@ -34,7 +34,7 @@ def _sum(high: Array, low: Array, axis: int) -> tuple[Array, Array]:
     return total, (first - total) + second
 
 
-def sums(X: Array, y: Array, weights: Array | None, theta: Array) -> tuple[float, Array]:
+def sums(X: Array, y: Array, weights: Array | None, theta: Array) -> tuple[Array, Array]:
     """The weighted sums of r² and of r·[1, x], for r = theta·[1, x] − y."""
     columns = np.vstack([np.ones(len(X)), X.T, y])
     high, low = _sum(*_product(columns, np.append(theta, -1.0)[:, None]), axis=0)

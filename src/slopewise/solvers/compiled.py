@@ -16,7 +16,8 @@ from numba.extending import register_jitable
 from slopewise.arrays import Array
 from slopewise.solvers.optimizers import Rule, corrections, update
 
-#: Sums may be reordered, which lets them use vector instructions. Infinity and NaN stay as they are.
+#: Sums may be reordered, which lets them use vector instructions. Infinity and NaN stay as they
+#: are.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 #: Rows per tile of a full batch: its scores and slopes stay in the first-level cache.
 TILE = 512

@@ -11,15 +11,13 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.rows.block import Block
 from slopewise.rows.parts import add
-from slopewise.solvers.basis import Axes, Basis, whiten
+from slopewise.solvers.basis import TAME_GROWTH, Axes, Basis, whiten
 from slopewise.solvers.problem import MOST_FACTORED, Problem
 
 #: Past this variance inflation a direction's curvature is lost in rounding. It is then given this
 #: share of the curvature that it has at the start, so that a slope along it is still followed.
 MOST_GROWTH = 1e13
 FLAT = 1e-10
-#: Single precision keeps two or three digits of a Hessian whose inflation is no worse than this.
-ROUGH_GROWTH = 1e3
 MOST_CG_STEPS = 2000
 RARE_STEP = 6.0
 
@@ -46,7 +44,7 @@ def restraint(problem: Problem, gradient: Array) -> Array | None:
 def row_matrix(
     problem: Problem, axes: Axes, factors: Callable[[Block], Array], rough: bool = False
 ) -> Array:
-    """The mean of factor·xx'. For softmax, classes a and b are coupled by their factors' product."""
+    """The mean of factor·xx'. For softmax, two classes are coupled by their factors' product."""
     design, classes = problem.design, problem.design.classes
     pairs = list(combinations(range(classes), 2))
 
@@ -68,7 +66,7 @@ def row_matrix(
 
 
 def anchored(matrix: Array, classes: int) -> Array:
-    """Softmax ignores a shift common to all classes. Curvature there keeps steps summing to zero."""
+    """Softmax ignores a shift common to all classes. Curvature there keeps steps clear of it."""
     if not classes:
         return matrix
     size = len(matrix) // classes
@@ -109,23 +107,25 @@ class Factored(NamedTuple):
     ) -> Factored:
         """`added` goes on the diagonal, beside the ridge."""
         basis, outputs = problem.basis, problem.outputs
-        rough = rough and basis.growth < ROUGH_GROWTH
+        rough = rough and basis.growth < TAME_GROWTH
         matrix = anchored(row_matrix(problem, basis.axes, factors, rough), problem.design.classes)
         size, diagonal = len(basis.matrix), add(problem.ridge, added)
         for k in range(outputs) if diagonal is not None else ():
             own = slice(k * size, (k + 1) * size)
             matrix[own, own] += basis.axes.quadratic(diagonal if added is None else diagonal[k])
         transform, weak, growth = whiten(matrix, MOST_GROWTH)
-        if rough and not growth < 10 * ROUGH_GROWTH:
+        if rough and not growth < 10 * TAME_GROWTH:
             return cls.of(problem, factors, False, added)
-        if weak and basis.growth > ROUGH_GROWTH and basis.limit > ROUGH_GROWTH:
+        if weak and basis.growth > TAME_GROWTH and basis.limit > TAME_GROWTH:
             # The columns have used up the digits that the curvature needs, so take better axes.
-            problem.basis = Basis(basis.design, basis.curvature, basis.ridge, ROUGH_GROWTH)
+            problem.basis = Basis(basis.design, basis.curvature, basis.ridge, TAME_GROWTH)
             return cls.of(problem, factors, False, added)
         if weak:
             left = np.maximum((transform[:, weak] * (matrix @ transform[:, weak])).sum(axis=0), 0)
             flat = transform[:, weak].reshape(outputs, -1, len(weak))
-            transform[:, weak] /= np.sqrt(left + FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1)))
+            transform[:, weak] /= np.sqrt(
+                left + FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1))
+            )
         return cls(lift(basis.axes, transform, outputs), bool(weak), transform)
 
     def solve(self, gradient: Array) -> Array:
@@ -147,7 +147,8 @@ class Implicit:
         sums, squares = (values / design.weight for values in design.rows.reduce(moments))
         self.ridge = add(add(np.zeros_like(theta), problem.ridge), added)
         self.diagonal = squares + self.ridge
-        # The preconditioner is the diagonal for centred columns: uncentred, all lean on the intercept.
+        # The preconditioner is the diagonal for centred columns: uncentred, all lean on the
+        # intercept.
         self.centre = design.intercept * sums / np.maximum(sums[:, :1], 1e-300)
         self.centre[:, 0] = 0.0
         spread = self.diagonal - self.centre * sums
@@ -195,7 +196,7 @@ class Implicit:
         return step
 
     def _most_gain(self, residual: Array) -> float:
-        """A bound on what the rest of the solve can gain: a ridge is curvature in every direction."""
+        """The most that the rest of the solve can gain: a ridge curves in every direction."""
         centred = residual - self.centre * residual[:, :1]
         least = np.where(self.inverse > 0, self.ridge, np.inf)
         least[:, 0] = 1 / self.inverse[:, 0]

@@ -128,7 +128,7 @@ def _optimum(exact: Solution) -> Array:
 
 
 def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array]:
-    """The cost of each target. Least squares is a known bowl around its optimum, so takes no pass."""
+    """The cost of each target. Least squares is a known bowl, so it takes no pass."""
     best, design = exact[0], exact[0].problem.design
     bowl = isinstance(problem.loss, Squared) and len(exact) == 1 and not problem.wide
     if (

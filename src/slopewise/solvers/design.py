@@ -119,7 +119,9 @@ class Design:
                 return block.gram(), block.pull(block.y)
 
             gram, cross = self.rows.reduce(sums)
-            if rough and not np.isfinite(gram.sum() + cross.sum()):  # a number beyond single precision
+            if rough and not np.isfinite(
+                gram.sum() + cross.sum()
+            ):  # a number beyond single precision
                 return self.normal_equations()
             self.known["gram"], self.cross = self.averaged(gram), self.averaged(cross)
         return self.gram, self.cross
@@ -168,9 +170,10 @@ def _far_off(values: Array) -> Array | None:
     first, spaced = values[0], values[len(values) // 7 :: len(values) // 4 + 1]
     if not (np.abs(first) > FAR * np.abs(spaced - first).max(axis=0)).any():
         return None  # a glance at a few rows is enough for most data
-    low = values.min(axis=0)
-    far = np.abs(low) > FAR * (values.max(axis=0) - low)
-    return np.where(far, low, 0.0) if far.any() else None
+    ranked = np.sort(values, axis=0)
+    least, low, middle, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]
+    far = np.abs(middle) > FAR * np.where(high > low, 4 * (high - low), most - least)
+    return np.where(far, middle, 0.0) if far.any() else None
 
 
 def quantile(values: Array, weights: Array | None, q: float) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
-from slopewise.losses import Absolute, Huber, Loss, Quantile, Squared
+from slopewise.losses import Absolute, Huber, Loss, Poisson, Quantile, Squared
 from slopewise.penalties import ElasticNet
 from slopewise.solvers.curvature import can_factor
 from slopewise.solvers.design import Design
@@ -48,6 +48,8 @@ def check_combination(loss: Loss | None, penalty: ElasticNet | None) -> None:
 
 def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem]:
     """The unpenalised problems that make up a fit: one, or one per target."""
+    if isinstance(loss, Poisson) and not design.mean.all():
+        raise InputError("The target is 0 in every row, so there is no rate to fit.")
     design = design.centred(targets=loss.residual)
     whole = Problem(design, loss)
     together = isinstance(loss, Squared) and not (

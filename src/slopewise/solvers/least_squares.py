@@ -8,8 +8,8 @@ import numpy as np
 
 from slopewise.arrays import EPSILON, Array, row_sums
 from slopewise.solvers import compensated
-from slopewise.solvers.basis import whiten
-from slopewise.solvers.curvature import ROUGH_GROWTH, Factored
+from slopewise.solvers.basis import TAME_GROWTH, whiten
+from slopewise.solvers.curvature import Factored
 from slopewise.solvers.design import Design
 from slopewise.solvers.problem import Problem, Solution, Trace
 
@@ -26,7 +26,7 @@ def least_squares(problem: Problem, tol: float, polish: bool) -> Solution:
     design, trace, outputs = problem.design, Trace(), problem.outputs
     rough = not polish and _single_precision_will_do(problem)
     gram, cross = design.normal_equations(rough)
-    if rough and not whiten(_free(design), ROUGH_GROWTH).growth < ROUGH_GROWTH:
+    if rough and not whiten(_free(design), TAME_GROWTH).growth < TAME_GROWTH:
         rough = False
         del design.known["gram"]  # the sample missed something
         gram, cross = design.normal_equations()
@@ -80,9 +80,9 @@ def _single_precision_will_do(problem: Problem) -> bool:
     gram = _free(design.sample(20 * design.width))
     squares = gram.diagonal()
     return (
-        1e-24 < squares.min()
+        squares.min() > 1e-24
         and squares.max() < 1e24
-        and whiten(gram, ROUGH_GROWTH).growth < ROUGH_GROWTH
+        and whiten(gram, TAME_GROWTH).growth < TAME_GROWTH
     )
 
 

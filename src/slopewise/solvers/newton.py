@@ -95,8 +95,15 @@ def newton(
 
 
 def _descend(
-    problem: Problem, point: Point, tol: float, goal: float, steps: int,
-    guide: Guide | None = None, *, rough: bool = False, checked: bool = True,
+    problem: Problem,
+    point: Point,
+    tol: float,
+    goal: float,
+    steps: int,
+    guide: Guide | None = None,
+    *,
+    rough: bool = False,
+    checked: bool = True,
 ) -> Solution:
     """`rough` allows single-precision Hessians. Unless `checked`, any estimate may end the fit."""
     trace, separable, finite = Trace(), problem.loss.separable, guide is not None
@@ -120,7 +127,7 @@ def _descend(
             if gain <= aim and guide and not rough:
                 done = guide.shows_gain_below(target, point.theta, point.gradient)
             elif gain <= aim and near:
-                done = 0.5 * np.vdot(point.gradient, inverse.solve(point.gradient)) <= aim
+                done = 0.5 * float(np.vdot(point.gradient, inverse.solve(point.gradient))) <= aim
         unproven = gain <= aim and (rough or not (guide or near))
         if not done and (unproven or _is_slow(gain, before, aim, age, cost_in_passes)):
             if guide:  # columns that are independent in a sample are so in the whole
@@ -134,9 +141,14 @@ def _descend(
         if exact:
             done = gap <= goal or (gap <= tol and gain > before / 2)  # or rounding allows no more
             if checked and not (rough and finite):
-                near = (done or (gap <= CLOSE and separable and cost_in_passes > 0 and not rough)) and is_short(problem, step)
+                near = (
+                    done or (gap <= CLOSE and separable and cost_in_passes > 0 and not rough)
+                ) and is_short(problem, step)
                 finite |= near and not (isinstance(inverse, Factored) and inverse.flat)
-                spent = separable and gain * problem.design.count <= EXHAUSTED * problem.typical_curvature
+                spent = (
+                    separable
+                    and gain * problem.design.count <= EXHAUSTED * problem.typical_curvature
+                )
                 done &= near or spent
         if done:
             break
@@ -157,7 +169,9 @@ def _descend(
     return Solution(problem, point.theta, point.cost, gap, trace, hessian, finite)
 
 
-def _newton_step(problem: Problem, point: Point, enough: float, rough: bool) -> tuple[Factored | Implicit, Array]:
+def _newton_step(
+    problem: Problem, point: Point, enough: float, rough: bool
+) -> tuple[Factored | Implicit, Array]:
     added = None if rough else restraint(problem, point.gradient)
     if can_factor(problem):
         factored = Factored.at(problem, point.theta, rough, added)

@@ -15,7 +15,7 @@ from slopewise.arrays import Array, beside
 from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded
 from slopewise.penalties import ElasticNet
 from slopewise.rows.block import Block
-from slopewise.solvers.basis import Basis
+from slopewise.solvers.basis import MOST_GROWTH, TAME_GROWTH, Basis
 from slopewise.solvers.design import Design, quantile
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Point(NamedTuple):
 
 @dataclass(eq=False)
 class Problem:
-    """Minimise mean loss + l1·|theta| + ridge·theta²/2. Both vectors start with the intercept's 0."""
+    """Minimise mean loss + l1·|theta| + ridge·theta²/2. Both vectors have 0 for the intercept."""
 
     design: Design
     loss: Loss
@@ -116,11 +116,13 @@ class Problem:
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis(self.design, self.typical_curvature, self.ridge)
+        # An interior point method needs nearly all the digits for its own weights.
+        limit = TAME_GROWTH if isinstance(self.loss, Quantile) else MOST_GROWTH
+        return Basis(self.design, self.typical_curvature, self.ridge, limit)
 
     @cached_property
     def rare(self) -> Array | None:
-        """1 for the parameters of rare levels, whose rows weigh too little to stop a line search."""
+        """1 for each rare level, whose rows weigh too little to stop a line search."""
         design = self.design
         if not self.loss.separable or design.count * RARE < 1:
             return None

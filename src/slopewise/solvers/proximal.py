@@ -49,7 +49,8 @@ def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | No
                 break
         else:
             break
-        # A model that promises too much lacks curvature, as Huber's does with few rows inside delta.
+        # A model that promises too much lacks curvature, as Huber's does with few rows inside
+        # delta.
         if halvings > 1 and isinstance(problem.loss, Huber):
             damping = max(10 * damping, 1e-4)
         elif not halvings:
@@ -77,7 +78,7 @@ def _model_minimum(problem: Problem, point: Point, damping: float) -> tuple[Arra
         used = point.theta.any(axis=0) | unpenalised
         used[0] = True
         wanted = np.flatnonzero((urge > 0) & ~used)
-        room = max(50, np.count_nonzero(used))
+        room = max(50, int(used.sum()))
         used[wanted[np.argsort(-urge[wanted])[:room]]] = True
         places, whole = np.flatnonzero(used), len(wanted) <= room
         ridge = None if problem.ridge is None else problem.ridge[places]

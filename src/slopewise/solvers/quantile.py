@@ -1,8 +1,8 @@
 """Exact quantile fits on any number of rows (after Portnoy and Koenker, 1997).
 
 Only the rows near the fitted plane decide where it lies. A sample and a rounded loss find the plane
-roughly; the rows clearly above or below it are folded into one sum; the interior point method solves
-for the rest. A last pass measures the duality gap on all the rows, and the band widens if it must.
+roughly; the rows clearly above or below it are folded into one sum; the interior point method
+solves for the rest. A last pass measures the duality gap on all rows; the band widens if it must.
 """
 
 from __future__ import annotations

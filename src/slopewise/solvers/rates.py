@@ -64,7 +64,7 @@ def _longest_row(problem: Problem, centre: Array, scale: Array) -> float:
 
 
 def explain(problem: Problem, costs: Array, excess: float, noisy: bool, raw: bool) -> str:
-    """Why a descent ended `excess` above the optimum. `raw` says that it took the columns as given."""
+    """Why a descent ended `excess` above the optimum. `raw`: it took the columns as given."""
     design = problem.design
     late = costs[len(costs) // 2 :]
     halves = np.array_split(late, 2)
@@ -82,7 +82,8 @@ def explain(problem: Problem, costs: Array, excess: float, noisy: bool, raw: boo
     extremes = np.concatenate([sizes[varied], design.spread[varied], [1.0] * design.intercept])
     if raw and extremes.max() > 30 * extremes.min():
         return (
-            "The columns are of very different scale, or far from zero: a step that is safe for the "
+            "The columns are of very different scale, or far from zero: a step that is safe for "
+            "the "
             "largest hardly moves the others. Standardise them, or leave out lr."
         )
     more = option("epochs", 10 * max(len(costs) - 1, 1))

@@ -108,7 +108,7 @@ def _free_columns(solution: Solution) -> Array:
 
 
 def _moving_columns(solution: Solution) -> Array:
-    """Without a matrix to look into: the columns that have no curvature left or are still moving."""
+    """Without a matrix: the columns that have no curvature left or are still moving."""
     problem = solution.problem
     hessian = Implicit(problem, solution.theta)
     at_start = Implicit(problem, problem.start).diagonal

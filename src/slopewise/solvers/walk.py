@@ -45,7 +45,7 @@ class Walk:
         self.penalty = np.zeros((2, self.theta.shape[1]))
         self.penalty[0] = 0.0 if problem.ridge is None else problem.ridge * self.share
         self.penalty[1] = 0.0 if problem.l1 is None else problem.l1 * self.share
-        self.rule = Rule(self.adam, bool(self.momentum), *map(bool, self.penalty.any(axis=1)))
+        self.rule = Rule(self.adam, bool(self.momentum), *(bool(row.any()) for row in self.penalty))
         self.state = np.zeros((3, *self.theta.shape))
         self.state[0] = self.theta
         if self.scale is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -108,13 +109,13 @@ def evidence(column: Column, options: Format) -> Evidence:
 def settle(
     parts: Parts[Part],
     table: Table,
-    as_text: set[str],
+    as_text: Collection[str],
     notes: Notes,
     trained: dict[str, Reading] | None = None,
 ) -> dict[str, Reading]:
     """The reading of each column. A model's `trained` readings fix the kind, and break ties."""
     options, trained = table.format, trained or {}
-    wordy = as_text | {name for name, reading in trained.items() if reading == TEXT}
+    wordy = set(as_text) | {name for name, reading in trained.items() if reading == TEXT}
     found = parts.reduce(
         lambda part: {
             n: {} if n in wordy else evidence(c, options) for n, c in part.columns.items()
@@ -138,12 +139,14 @@ def settle(
         signs = sorted(key[1] for key in one if type(key) is tuple)
         if best[0].kind == "number" and len(signs) > 1 + ("%" not in signs and "" in signs):
             raise InputError(
-                f'{table.title}: column "{name}" mixes units ({listing(s or "none" for s in signs)}). '
+                f'{table.title}: column "{name}" mixes units '
+                f"({listing(s or 'none' for s in signs)}). "
                 "Convert its cells to one unit."
             )
         if best[0] == TEXT and one.get("measures"):
             notes.warn(
-                f'Column "{name}" seems to hold numbers with a unit, and was read as text. Remove the unit from its cells.'
+                f'Column "{name}" seems to hold numbers with a unit, and was read as text. Remove '
+                "the unit from its cells."
             )
     return readings
 
@@ -194,14 +197,17 @@ def _break_tie(
         return next(iter(marks))
     if table.separator == ",":  # where the comma is the decimal mark, files use semicolons
         notes.append(
-            f'Took the commas in column "{name}" as thousands marks. If they are decimal, pass {option("decimal", ",")}.'
+            f'Took the commas in column "{name}" as thousands marks. If they are decimal, pass '
+            f"{option('decimal', ',')}."
         )
         return POINT
     if table.separator != ";" and not marks and not found.get("commas"):
         return POINT
     raise InputError(
-        f'{table.title}: the numbers in column "{name}" are ambiguous: a mark before three digits may be '
-        f"decimal or thousands. Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}."
+        f'{table.title}: the numbers in column "{name}" are ambiguous: a mark before three digits '
+        "may be "
+        f"decimal or thousands. Name the decimal mark with {option('decimal', '.')} or "
+        f"{option('decimal', ',')}."
     )
 
 
@@ -220,19 +226,16 @@ def as_text(column: Column) -> Text:
 
 
 def _na_numbers(options: Format, reading: Reading) -> list[float]:
-    style = "," if any("," in mark for mark in options.na) else "."
-    values = (
-        Reading("number", style).parse(list(options.na))
-        if options.na and reading.kind == "number"
-        else []
-    )
+    if not options.na or reading.kind != "number":
+        return []
+    values = (COMMA if any("," in mark for mark in options.na) else POINT).parse(list(options.na))
     return [value for value in values if value == value]
 
 
 def typed(part: Part, readings: dict[str, Reading], options: Format) -> Part:
     """The part with text for text columns and numbers for all others, and gaps marked in both."""
     columns = {name: _typed(part, name, reading, options) for name, reading in readings.items()}
-    return part.changed(columns=columns)
+    return part.changed(columns=part.columns | columns)
 
 
 def _typed(part: Part, name: str, reading: Reading, options: Format) -> Column:
@@ -251,24 +254,22 @@ def _typed(part: Part, name: str, reading: Reading, options: Format) -> Column:
     if isinstance(column, Text):
         text, present = column, _present(column, GAPS, options)
         values = np.where(present, reading.parse(text.labels), np.nan)
-        if (stray := np.isnan(values) & present).any():
-
-            def fact(row: int) -> str:
-                cell = text.labels[text.codes[row]].strip()[:80]
-                return (
-                    f'column "{name}" holds {holds}, but this cell is "{cell}".\n'
-                    f"Correct the cell, or treat it as missing with {option('na', cell)}, "
-                    f"or the column as text with {option('categorical', name)}."
-                )
-
-            part.refuse(text.spread(stray, False), fact)
+        if (stray := text.spread(np.isnan(values) & present, False)).any():
+            cell = part.cell(name, stray.argmax()).strip()[:80]
+            raise InputError(
+                f'{part.place(stray.argmax())}: column "{name}" holds {holds}, but this cell is '
+                f'"{cell}".\n'
+                f"Correct the cell, or treat it as missing with {option('na', cell)}, "
+                f"or the column as text with {option('categorical', name)}."
+            )
         column = text.spread(values, np.nan)
     elif column.dtype.kind in "mM" or reading.kind in ("date", "time"):
         kind = _BY_DTYPE.get(column.dtype.kind, NUMBER).kind
         if kind != reading.kind:
             part.refuse(
                 column == column,
-                lambda row: f'column "{name}" should hold {holds}, but this cell is {column[row]}.',
+                f'column "{name}" should hold {holds}, but this cell is {{}}.',
+                name,
             )
             return np.full(part.length, np.nan)
         column = (

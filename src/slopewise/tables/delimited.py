@@ -80,7 +80,8 @@ def _last_row_end(data: bytes, quotes: int) -> int:
 
 def _undecodable(title: str, encoding: str | None) -> InputError:
     return InputError(
-        f"{title} is not {encoding or 'UTF-8'} text. Name its encoding with {option('encoding', 'cp1252')} "
+        f"{title} is not {encoding or 'UTF-8'} text. Name its encoding with "
+        f"{option('encoding', 'cp1252')} "
         "(Western European Windows), or cp949 (Korean), utf-16 or another."
     )
 
@@ -91,7 +92,10 @@ def decode(data: bytes, title: str, encoding: str | None) -> str:
     except UnicodeDecodeError:
         raise _undecodable(title, encoding) from None
     if "\0" in text:
-        raise InputError(f"{title} holds zero bytes, which text does not. If it is UTF-16, pass {option('encoding', 'utf-16-le')}.")
+        raise InputError(
+            f"{title} holds zero bytes, which text does not. If it is UTF-16, pass "
+            f"{option('encoding', 'utf-16-le')}."
+        )
     return text
 
 
@@ -124,7 +128,7 @@ def _first_rows(text: str, separator: str, skip: int) -> list[Row]:
         for row in _rows(text, separator):
             rows.append(row)
             plain += bool(row.first > skip and row.filled and not row.cells[0].startswith("#"))
-            if plain == HEAD_ROWS or plain * len(row.cells) > 20_000 and plain > 10:
+            if plain == HEAD_ROWS or (plain * len(row.cells) > 20_000 and plain > 10):
                 break
     except csv.Error:
         pass  # what is wrong is said when the data is read
@@ -132,7 +136,7 @@ def _first_rows(text: str, separator: str, skip: int) -> list[Row]:
 
 
 def _guess_separator(text: str, skip: int) -> str:
-    """The one that cuts most lines alike, and among those the one that leaves most figures whole."""
+    """The one that cuts most lines alike, and among those, leaves most figures whole."""
 
     def merit(separator: str) -> tuple[int, float]:
         rows = [r.cells for r in _first_rows(text, separator, skip) if r.first > skip and r.filled]
@@ -190,8 +194,10 @@ class Delimited:
         for frame, lines, count, last in threads.imap(parse, self._body()):
             if isinstance(frame, Row):
                 raise InputError(
-                    f"{self.title}, line {line + frame.first}: this row has {counted(len(frame.cells), 'cell')} but "
-                    f"the table has {counted(len(names), 'column')}. Put cells that hold {self.separator!r} in quotes, and close every quote."
+                    f"{self.title}, line {line + frame.first}: this row has "
+                    f"{counted(len(frame.cells), 'cell')} but "
+                    f"the table has {counted(len(names), 'column')}. Put cells that hold "
+                    f"{self.separator!r} in quotes, and close every quote."
                 )
             if last and len(frame) > 2 and is_total(frame.row(-1)) and not is_total(frame.row(-2)):
                 self.notes.warn(f"Left out line {line + lines[-1]}, which holds totals.")

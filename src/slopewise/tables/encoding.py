@@ -11,11 +11,12 @@ from typing import Any, Literal
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.rows.matrix import Coded, Columns, Factor, Stored
+from slopewise.rows.coded import Coded, Factor
+from slopewise.rows.matrix import Columns, Stored
 from slopewise.tables.cells import Reading
 from slopewise.tables.frames import matrix_names
 from slopewise.tables.levels import Lookup
-from slopewise.tables.table import Format, Part, Text
+from slopewise.tables.table import Format, Kind, Part, Text
 from slopewise.tables.target import Target
 from slopewise.tables.terms import Atom
 
@@ -37,12 +38,18 @@ class Input:
     def _lookup(self) -> Lookup:
         return Lookup(list(self.levels))
 
-    def codes(self, column: Text) -> Array:
-        """Each row's level, or −1 where training never saw it."""
-        find = self._lookup
-        return column.spread(
-            np.array([find(label) for label in column.labels], np.intp), find(GAP_LEVEL)
-        )
+    def values(self, part: Part) -> tuple[Array, Array | None]:
+        """The numbers with gaps filled, or the levels (−1 if new); and which rows were unknown."""
+        column, find = part.columns[self.column], self._lookup
+        if isinstance(column, Text):
+            codes = column.spread(
+                np.array(list(map(find, column.labels)), np.intp), find(GAP_LEVEL)
+            )
+            return codes, codes < 0
+        if column.dtype.kind != "f" or np.isfinite(column.sum()):
+            return column, None
+        part.require_finite(self.column)
+        return np.where(np.isnan(column), self.mean, column), np.isnan(column)
 
 
 @dataclass(frozen=True)
@@ -62,17 +69,17 @@ class Term:
 @dataclass(frozen=True)
 class Encoding:
     targets: list[Target]
-    #: The kind of `Table` that the model was fitted on.
-    kind: Literal["named", "headerless", "matrix", "libsvm"]
+    #: The kind of table that the model was fitted on, and how it was read.
+    kind: Kind
     inputs: list[Input]
     terms: list[Term]
+    format: Format
+    #: All the columns of a table that does not name them, in order.
+    order: tuple[str, ...]
+    weights: str | None
     #: A matrix is used as it is: `width` columns, in a LIBSVM file from index `first`.
     width: int | None = None
     first: int = 1
-    #: All the columns of a table that does not name them, in order.
-    order: tuple[str, ...] = ()
-    weights: str | None = None
-    format: Format = Format()
 
     @cached_property
     def by_name(self) -> dict[str, Input]:
@@ -97,7 +104,7 @@ class Encoding:
             return [f"c{index}" for index in range(self.first, self.first + self.width)]
         if self.width is not None:
             return matrix_names(self.width)
-        names = []
+        names: list[str] = []
         for term in self.terms:
             choices = [
                 [f"{atom.column}={level}" for level in levels[term.coding != "full" :]]
@@ -126,21 +133,11 @@ class Encoding:
             return part.matrix, {}
         values, strangers = {}, {}
         marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
-        for one in self.inputs:
-            column = part.columns[one.column]
-            if isinstance(column, Text):
-                column = one.codes(column)
-                unknown = column < 0
-            elif column.dtype.kind == "f" and not np.isfinite(column.sum()):
-                require_finite(part, one.column)
-                unknown = np.isnan(column)
-                column = np.where(unknown, one.mean, column)
-            else:
-                unknown = None
-            values[one.column] = column
-            if predicting and unknown is not None and one.column not in marked and unknown.any():
-                if count := np.count_nonzero(part.keeping(unknown).weights):  # type: ignore[arg-type]
-                    strangers[one.column] = int(count)
+        for name, one in self.by_name.items():
+            values[name], unknown = one.values(part)
+            if predicting and unknown is not None and name not in marked:
+                counted = unknown if part.weights is None else unknown & (part.weights > 0)
+                strangers[name] = int(counted.sum())
 
         plain, positions, factors, start = [], [], [], 0
         for term in self.terms:
@@ -155,26 +152,19 @@ class Encoding:
                 positions.append(start)
             start += size
         columns = Columns(plain, part.length)
-        return Coded(
-            columns, np.array(positions, np.intp), factors
-        ) if factors else columns, strangers
+        return Coded(columns, np.array(positions, int), factors) if factors else columns, strangers
 
     def _numbers(self, term: Term, values: dict[str, Array], part: Part) -> Any:
         if term.coding == "gap":
-            return np.isnan(part.columns[term.atoms[0].column])
+            return part.incomplete([term.atoms[0].column])
         result = None
         for atom in term.atoms:
             if self.by_name[atom.column].levels:
                 continue
             column = values[atom.column]
             if atom.log:
-                wrong = column <= 0 if part.weights is None else (column <= 0) & (part.weights > 0)
-                part.refuse(
-                    wrong,
-                    lambda row, name=atom.column, given=column: (
-                        f'column "{name}" is {given[row]:g}, which has no logarithm. Remove the row or the term.'
-                    ),
-                )  # type: ignore[misc]
+                fact = f'column "{atom.column}" is {{}}, which has no logarithm.'
+                part.refuse(column <= 0, f"{fact} Remove the row or the term.", atom.column)
                 column = np.log(column, dtype=float)
             if atom.power != 1:
                 column = np.power(column, atom.power, dtype=float)
@@ -189,7 +179,7 @@ class Encoding:
             table = np.arange(1 - skipped, len(texts[0].levels) + 2 - skipped)
             table[-1] *= predicting
             return table[values[texts[0].column]]
-        combined, absent, unknown = 0, False, False
+        combined, absent, unknown = np.zeros(3, int)
         for one in texts:
             codes = values[one.column]
             combined = combined * (len(one.levels) - skipped) + codes - skipped
@@ -203,21 +193,9 @@ class Encoding:
         places, averages = [], []
         for term, span in zip(self.terms, self.spans, strict=True):
             if texts := self.texts(term):
-                shares = np.ones(1)
+                shares: Array = np.ones(1)
                 for one in texts:
                     shares = np.kron(shares, one.shares[term.coding != "full" :])
                 places.append(span.stop + 1)
                 averages.append(theta[:, 1:][:, span] @ shares)
         return np.insert(theta, places, np.transpose(averages), axis=1) if places else theta
-
-
-def spelt(value: float) -> str:
-    return "NaN" if value != value else "infinite"
-
-
-def require_finite(part: Part, name: str, gaps_too: bool = False) -> None:
-    values: Any = part.columns[name]
-    part.refuse(
-        ~np.isfinite(values) if gaps_too else np.isinf(values),
-        lambda row: f'"{name}" is {spelt(values[row].item())}. Correct the value, or remove the row.',
-    )

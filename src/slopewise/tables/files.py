@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from slopewise import progress
 from slopewise.errors import InputError, Notes, listing
 from slopewise.rows.cluster import Cluster
-from slopewise.rows.matrix import Sparse
 from slopewise.rows.parts import Local, Parts
 from slopewise.rows.spill import Spilled
 from slopewise.tables.cells import as_text
 from slopewise.tables.delimited import HEAD_BYTES, Delimited, chunks, decode
-from slopewise.tables.formats import Libsvm, Parquet, Workbook, is_libsvm
-from slopewise.tables.table import Format, Part, Table, Text
+from slopewise.tables.formats import Parquet, Workbook
+from slopewise.tables.libsvm import Libsvm, is_libsvm
+from slopewise.tables.table import Column, Format, Kind, Part, Table, Text
 
 Reader: TypeAlias = Delimited | Parquet | Workbook | Libsvm
 
@@ -71,7 +71,9 @@ def file_table(
             )
         return _hold(chain.from_iterable(one.parts(wanted, as_text) for one in readers))
 
-    kind = "libsvm" if isinstance(first, Libsvm) else "named" if layout.headed else "headerless"
+    kind: Kind = (
+        "libsvm" if isinstance(first, Libsvm) else "named" if layout.headed else "headerless"
+    )
     return Table(
         layout.names, read, first.title, kind, 0, layout.unnamed, options, first.separator, notes
     )
@@ -110,14 +112,14 @@ def _joined(parts: list[Part]) -> Part:
         raise InputError(
             f"{first.place(0)}: a cluster reads LIBSVM files of up to 16 MB. Split it."
         )
-    columns = {}
+    columns: dict[str, Column] = {}
     for name in first.columns:
-        pieces = [part.columns[name] for part in parts]
+        pieces: list[Any] = [part.columns[name] for part in parts]
         texts = any(isinstance(piece, Text) for piece in pieces)
         columns[name] = (
             _joined_text([as_text(piece) for piece in pieces]) if texts else np.concatenate(pieces)
         )
-    numbers = np.concatenate([part.numbers for part in parts])  # type: ignore[arg-type]
+    numbers = np.concatenate([np.asarray(part.numbers) for part in parts])
     return Part(columns, len(numbers), first.origin, numbers)
 
 
@@ -128,14 +130,3 @@ def _joined_text(pieces: list[Text]) -> Text:
         for p in pieces
     ]
     return Text(np.concatenate(codes), list(numbers), pieces[0].declared)
-
-
-def resized(part: Part, first: int, width: int) -> Part:
-    """A LIBSVM part with the columns from index `first`, as many as `width`."""
-    assert isinstance(part.matrix, Sparse)
-    values = part.matrix.values
-    whole = type(values)(
-        (values.data, values.indices, values.indptr),
-        (part.length, max(values.shape[1], first + width)),
-    )
-    return part.changed(matrix=Sparse(whole[:, first : first + width]))

@@ -1,8 +1,7 @@
-"""Parquet, Excel and LIBSVM files."""
+"""Parquet and Excel files."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,13 @@ import numpy as np
 import polars as pl
 
 from slopewise.errors import InputError, Notes, listing, option, suggestion
-from slopewise.rows.matrix import Sparse
-from slopewise.tables.delimited import HEAD_ROWS, chunks, decode
+from slopewise.tables.delimited import HEAD_ROWS
 from slopewise.tables.frames import from_polars
 from slopewise.tables.layout import Layout, Row, find_layout, is_total
 from slopewise.tables.table import Format, Part, unique_names
 
 #: A Parquet file is read in runs of about this many cells.
 CHUNK_CELLS = 4_000_000
-MOST_LIBSVM_COLUMNS = 50_000_000
-LIBSVM_ROW = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?(?:[ \t]+\d+:[-+.\deE]+)*\s*(?:#.*)?")
 
 
 class Parquet:
@@ -74,7 +70,8 @@ class Workbook:
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
             raise InputError(
-                f"{title} cannot be read as a workbook ({reason}). If it is a zip archive, unpack it."
+                f"{title} cannot be read as a workbook ({reason}). If it is a zip archive, unpack "
+                "it."
             ) from error
         self.title = f'{title}, sheet "{name}"'
         first = self.text.head(HEAD_ROWS + (options.skip or 0)).rows()
@@ -95,7 +92,8 @@ class Workbook:
             if len(used) > 1:
                 others = listing(s.name for s in used if s is not best)
                 self.notes.append(
-                    f'Read sheet "{best.name}", not {others}. Choose with {option("sheet", "NAME")}.'
+                    f'Read sheet "{best.name}", not {others}. Choose with '
+                    f"{option('sheet', 'NAME')}."
                 )
             return str(best.name)
         if str(sheet) in names:
@@ -128,47 +126,3 @@ class Workbook:
                 text.str.replace(r"^1899-12-3[01] ", "")
             )  # a time of no day
         yield Part(columns, len(rows), f"{self.title}, row", rows + 1)
-
-
-def is_libsvm(head: str) -> bool:
-    lines = [line for line in head.splitlines()[:50] if line.strip() and not line.startswith("#")]
-    pairs = re.findall(r"\s(\d+:\S+)", " ".join(lines))
-    times = all(re.fullmatch(r"\d\d?:[0-5]\d", pair) for pair in pairs)
-    return not times and all(map(LIBSVM_ROW.fullmatch, lines))
-
-
-class Libsvm:
-    """Lines of "label index:value ...". Column j of the matrix is index j; index 0 may be unused."""
-
-    separator = None
-    layout = Layout(0, ["label"], set(), True, [])
-
-    def __init__(self, path: Path, title: str, encoding: str | None) -> None:
-        self.path, self.title, self.encoding = path, title, encoding
-
-    def parts(self, wanted: list[str], as_text: Collection[str]) -> Iterator[Part]:
-        from scipy import sparse
-
-        line = 1
-        for chunk in chunks(self.path, self.title, self.encoding):
-            text = pl.Series(decode(chunk, self.title, self.encoding).split("\n"))
-            words = text.str.replace("#.*", "").str.extract_all(r"\S+")
-            lines = np.flatnonzero(words.list.len().to_numpy())
-            words, lines, line = words[lines], lines + line, line + len(text) - 1
-            counts = words.list.len().to_numpy().astype(int) - 1
-            pairs = words.list.slice(1).explode().drop_nulls().str.splitn(":", 2).struct.unnest()
-            index = pairs[:, 0].cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
-            values = pairs[:, 1].cast(float, strict=False).to_numpy()
-            wrong = (index < 0) | (index > MOST_LIBSVM_COLUMNS) | ~np.isfinite(values)
-            if wrong.any():
-                raise InputError(
-                    f"{self.title}, line {np.repeat(lines, counts)[wrong.argmax()]}: expected "
-                    f"index:value, with an index up to {MOST_LIBSVM_COLUMNS:,}. Correct the line."
-                )
-            shape = len(lines), index.max(initial=0) + 1
-            matrix = sparse.csr_array(
-                (values.copy(), index.copy(), np.append(0, counts.cumsum())), shape
-            )
-            matrix.sum_duplicates()
-            columns = {"label": from_polars(words.list.first())} if wanted else {}
-            yield Part(columns, len(lines), f"{self.title}, line", lines, Sparse(matrix))

@@ -13,7 +13,7 @@ from slopewise.errors import InputError
 from slopewise.rows.device import from_tensor
 from slopewise.rows.matrix import Dense, Sparse, Stored
 from slopewise.rows.parts import Local, Parts
-from slopewise.tables.table import Column, Part, Table, Text, unique_names
+from slopewise.tables.table import Column, Kind, Part, Table, Text, unique_names
 
 
 def library(value: object) -> str:
@@ -30,7 +30,7 @@ def as_array(values: Any, what: str) -> Array:
         if library(values) == "torch":
             return from_tensor(values)
         if np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         try:
             array = np.asarray(values)
             # NumPy would spell the numbers of a mixed list as text.
@@ -202,14 +202,15 @@ def matrix_names(width: int, stem: str = "x") -> list[str]:
 
 def memory_table(data: Any, by_columns: bool) -> Table:
     """`by_columns` splits a matrix up, for options and models that go by column."""
-    frame, kind = as_frame(data), "named"
+    frame = as_frame(data)
+    kind: Kind = "matrix" if frame is None else "named"
     if frame is None:
         matrix = as_matrix(data)
         if isinstance(matrix, Sparse) or (isinstance(matrix, Dense) and not by_columns):
             part = Part({}, matrix.shape[0], matrix=matrix)
             return Table([], lambda *_: Local([part]), kind="matrix", width=matrix.shape[1])
-        array = to_host(matrix.values) if isinstance(matrix, Dense) else matrix
-        frame, kind = dict(zip(matrix_names(array.shape[1]), array.T, strict=True)), "matrix"
+        array: Any = to_host(matrix.values) if isinstance(matrix, Dense) else matrix
+        frame = dict(zip(matrix_names(array.shape[1]), array.T, strict=True))
     names, unnamed = unique_names(frame_names(frame))
 
     def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
@@ -228,7 +229,8 @@ def side_columns(values: Any, stem: str) -> dict[str, Column]:
     array = as_array(values.toarray() if hasattr(values, "tocsr") else values, stem)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise InputError(f"{stem} must have a value for each row, but has shape {array.shape}.")
-    if array.ndim == 1:
-        return {stem: array if array.dtype.kind in "biuf" else as_column(array, stem)}
-    names = matrix_names(array.shape[1], stem)
-    return {name: as_column(column, name) for name, column in zip(names, array.T, strict=True)}
+    values = [array] if array.ndim == 1 else array.T
+    columns = (one if one.dtype.kind in "biuf" else as_column(one, stem) for one in values)
+    # Bare strings are labels, even where they spell numbers.
+    declared = (one._replace(declared=True) if isinstance(one, Text) else one for one in columns)
+    return dict(zip(matrix_names(len(values), stem), declared, strict=True))

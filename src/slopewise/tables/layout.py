@@ -37,10 +37,12 @@ class Layout(NamedTuple):
 
 
 def is_comment(cells: Sequence[str], width: int) -> bool:
-    """A row that starts with "#" is data all the same if it is full, as a colour or a rank may be."""
+    """A row that starts with "#" is data all the same if it is full, as with a colour."""
     if not cells or not cells[0].startswith("#"):
         return False
-    spaced = cells[0][1:2] in (" ", "#", "\t") or (cells[0] == "#" and not any(map(is_figure, cells)))
+    spaced = cells[0][1:2] in (" ", "#", "\t") or (
+        cells[0] == "#" and not any(map(is_figure, cells))
+    )
     return spaced or len(cells) != width or not any(cells[1:])
 
 
@@ -53,7 +55,7 @@ def is_total(cells: Sequence[object]) -> bool:
 def find_layout(
     rows: list[Row], title: str, options: Format, known: Collection[str], notes: Notes
 ) -> Layout:
-    """`known` holds the folded names that a model expects, which mark a header wherever they stand."""
+    """`known` holds the folded names that a model expects, which mark a header anywhere."""
     rows = [row for row in rows if row.filled and row.first > (options.skip or 0)]
     plain = [row for row in rows if not row.cells[0].startswith("#")] or rows
     if not rows:
@@ -99,7 +101,9 @@ def find_layout(
             f"If line {body[0].first} names them, pass {option('header', True)}."
         )
     if not headed:  # then only the empty columns, such as a trailing separator makes, are nameless
-        unnamed = {name for j, name in enumerate(names) if not any(any(r.cells[j : j + 1]) for r in body)}
+        unnamed = {
+            name for j, name in enumerate(names) if not any(any(r.cells[j : j + 1]) for r in body)
+        }
     return Layout(body[0].first - 1, names, unnamed, headed, body)
 
 
@@ -164,10 +168,19 @@ def _find_header(rows: list[Row], shape: _Shape, options: Format) -> Row | None:
     # Above a table of two columns, export details ("Source,ACME") look like rows of it.
     detail_width = shape.used <= 2
     for row, following in zip(rows, [*rows[1:], None], strict=True):
-        set_apart = following is not None and detail_width and (row.cells[0].endswith(":") or _ends_a_block(row, rows, shape))
+        set_apart = (
+            following is not None
+            and detail_width
+            and (row.cells[0].endswith(":") or _ends_a_block(row, rows, shape))
+        )
         if shape.is_names(row):
-            again = following is not None and shape.is_names(following) and shape.words(following)
-            if not (set_apart or (again and following and (detail_width or following.filled > row.filled))):
+            again = (
+                following is not None and shape.is_names(following) and shape.words(following) > 0
+            )
+            if not (
+                set_apart
+                or (again and following and (detail_width or following.filled > row.filled))
+            ):
                 return row
         elif shape.is_full(row) and len(row.cells) == shape.width and not set_apart:
             break  # the data has begun
@@ -177,7 +190,10 @@ def _find_header(rows: list[Row], shape: _Shape, options: Format) -> Row | None:
 def _ends_a_block(row: Row, rows: list[Row], shape: _Shape) -> bool:
     """Whether an empty line and then a row of names come soon after."""
     after = [other for other in rows[:15] if other.first >= row.first]
-    return any(b.first > a.last + 1 and shape.is_names(b) and shape.words(b) == len(shape.figures) for a, b in pairwise(after))
+    return any(
+        b.first > a.last + 1 and shape.is_names(b) and shape.words(b) == len(shape.figures)
+        for a, b in pairwise(after)
+    )
 
 
 def _commented_names(comment: Row, shape: _Shape) -> list[str]:

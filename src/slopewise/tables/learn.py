@@ -1,41 +1,24 @@
-"""Learning an `Encoding` from the training rows: which columns stay, their gaps and their levels."""
+"""Learning an `Encoding` from the training rows: which columns stay, their gaps and levels."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
 from slopewise.errors import InputError, Notes, counted, listing, option, suggestion
 from slopewise.rows.parts import Parts
 from slopewise.tables.cells import TEXT, Reading
-from slopewise.tables.encoding import GAP_LEVEL, Encoding, Input, Term, require_finite
+from slopewise.tables.encoding import GAP_LEVEL, Encoding, Input, Term
 from slopewise.tables.levels import MOST_LEVELS, Lookup, Tally
+from slopewise.tables.request import Request, Selection
 from slopewise.tables.table import Part, Text, fold
-from slopewise.tables.target import gaps
 from slopewise.tables.terms import Atom
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
 MOST_DROPPED = 0.05
 MOST_FEATURES = 1_000_000
-
-
-@dataclass
-class Wishes:
-    """What the user asked of the columns."""
-
-    main: list[str]
-    terms: list[tuple[Atom, ...]]
-    #: Columns named by the user, which are never left out for looking like identifiers.
-    named: set[str]
-    unnamed: set[str]
-    reference: Mapping[str, Any]
-    missing: str
-    intercept: bool
-    penalised: bool
 
 
 @dataclass
@@ -48,13 +31,13 @@ class Sums:
 
     @classmethod
     def of(cls, part: Part, name: str) -> Sums:
-        values: Any = part.columns[name]
+        values = part.array(name)
         weights = part.weights
         weight = float(part.length if weights is None else weights.sum())
         total = values.sum(dtype=float) if weights is None else np.dot(values, weights)
         if np.isfinite(total):
             return cls(float(total), weight, 0.0)
-        require_finite(part, name)
+        part.require_finite(name)
         gap = np.isnan(values)
         lost = float(gap.sum() if weights is None else weights[gap].sum())
         rest = np.where(gap, 0.0, values)
@@ -77,39 +60,46 @@ def _survey(parts: Parts[Part], names: list[str]) -> dict[str, Any]:
 
 
 def learn(
-    parts: Parts[Part], base: Encoding, readings: dict[str, Reading], wishes: Wishes, notes: Notes
+    parts: Parts[Part],
+    base: Encoding,
+    readings: dict[str, Reading],
+    chosen: Selection,
+    ask: Request,
+    notes: Notes,
 ) -> tuple[Encoding, Parts[Part]]:
     """The encoding, and the parts with weight 0 on the rows that it leaves out."""
-    crossed = [atom.column for term in wishes.terms for atom in term]
-    survey = _survey(parts, list(dict.fromkeys(wishes.main + crossed)))
-    main = [name for name in wishes.main if _is_usable(parts, name, survey[name], wishes, notes)]
+    crossed = chosen.crossed
+    survey = _survey(parts, list(dict.fromkeys(chosen.main + crossed)))
+    main = [name for name in chosen.main if _is_usable(parts, name, survey[name], chosen, notes)]
     names = list(dict.fromkeys(main + crossed))
     holed = [name for name in names if survey[name].gaps]
-    if dropped := _columns_that_drop_rows(parts, holed, readings, wishes.missing, notes):
-        parts = parts.map(lambda part: part.keeping(~_incomplete(part, dropped)))
+    if dropped := _columns_that_drop_rows(parts, holed, readings, ask.missing, notes):
+        parts = parts.map(lambda part: part.keeping(~part.incomplete(dropped)))
         survey = _survey(parts, names)
 
     inputs = [
-        _input(name, readings[name], survey[name], wishes.reference.get(name), notes)
+        _input(name, readings[name], survey[name], chosen.reference.get(name), notes)
         for name in names
     ]
     filled = [name for name in names if survey[name].gaps and readings[name] != TEXT]
     if filled:
         notes.warn(
-            f"Filled the gaps in {listing(filled)} with the mean, and added a column that marks them."
+            f"Filled the gaps in {listing(filled)} with the mean, and added a column that marks "
+            "them."
         )
     if levelled := [name for name in names if survey[name].gaps and readings[name] == TEXT]:
         notes.append(f'The gaps in {listing(levelled)} are a level of their own, "{GAP_LEVEL}".')
     for kind, unit in (("date", "days since 1970-01-01"), ("time", "hours")):
         if these := [name for name in names if readings[name].kind == kind]:
             notes.append(f"Read the {kind}s in {listing(these)} as {unit}.")
-    for name in wishes.reference:
+    for name in chosen.reference:
         if name not in names or readings[name] != TEXT:
             raise InputError(
-                f'reference names "{name}", which is not a text column of the model. Add {option("categorical", name)}.'
+                f'reference names "{name}", which is not a text column of the model. Add '
+                f"{option('categorical', name)}."
             )
 
-    encoding = replace(base, inputs=inputs, terms=_terms(main, filled, readings, wishes))
+    encoding = replace(base, inputs=inputs, terms=_terms(main, filled, readings, chosen, ask))
     for term in encoding.terms:
         for atom in term.atoms:
             if readings[atom.column] == TEXT and atom != Atom(atom.column):
@@ -118,41 +108,39 @@ def learn(
                 )
     if (size := sum(map(encoding.size, encoding.terms))) > MOST_FEATURES:
         raise InputError(
-            f"The levels and terms make {size:,} features, and the limit is {MOST_FEATURES:,}. Drop a column or a term."
+            f"The levels and terms make {size:,} features, and the limit is {MOST_FEATURES:,}. "
+            "Drop a column or a term."
         )
     return encoding, parts
 
 
 def _is_usable(
-    parts: Parts[Part], name: str, found: Sums | Tally, wishes: Wishes, notes: Notes
+    parts: Parts[Part], name: str, found: Sums | Tally, chosen: Selection, notes: Notes
 ) -> bool:
     if not (found.cells if isinstance(found, Tally) else found.weight):
-        if name not in wishes.unnamed:
+        if name not in chosen.unnamed:
             notes.warn(f'Left out column "{name}", which is empty.')
         return False
-    if name in wishes.named:
+    if name in chosen.named:
         return True
     if isinstance(found, Tally):
-        all_differ = found.count == found.cells > 4 and len(wishes.main) > 1
+        all_differ = found.count == found.cells > 4 and len(chosen.main) > 1
         identifies = all_differ or found.count > max(found.cells / 2, 10)
     else:
-        identifies = (name in wishes.unnamed or fold(name) == "id") and all(
+        identifies = (name in chosen.unnamed or fold(name) == "id") and all(
             parts.gather(lambda p: _counts_rows(p, name))
         )
     if identifies:
         notes.warn(
-            f'Left out column "{name}", which looks like an identifier. To use it, list it in features.'
+            f'Left out column "{name}", which looks like an identifier. To use it, list it in '
+            "features."
         )
     return not identifies
 
 
 def _counts_rows(part: Part, name: str) -> bool:
-    values: Any = part.columns[name]
+    values = part.array(name)
     return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
-
-
-def _incomplete(part: Part, names: list[str]) -> Array:
-    return np.logical_or.reduce([gaps(part.columns[name]) for name in names])
 
 
 def _columns_that_drop_rows(
@@ -160,24 +148,23 @@ def _columns_that_drop_rows(
 ) -> list[str]:
     if missing == "error" and holed:
         advice = f'column "{holed[0]}" has a gap. Fill it, or pass {option("missing", "auto")}.'
-        parts.gather(
-            lambda p: p.refuse(p.keeping(gaps(p.columns[holed[0]])).weights > 0, lambda _: advice)
-        )  # type: ignore[operator,arg-type]
+        parts.gather(lambda part: part.refuse(part.incomplete(holed[:1]), advice, holed[0]))
     names = [name for name in holed if missing == "drop" or readings[name] != TEXT]
     if not names or missing == "fill":
         return []
 
     def loss(part: Part) -> tuple[int, float, float]:
         weights = np.ones(part.length) if part.weights is None else part.weights
-        lost = weights * _incomplete(part, names)
-        return np.count_nonzero(lost), lost.sum(), weights.sum()
+        lost = weights * part.incomplete(names)
+        return int(np.count_nonzero(lost)), lost.sum(), weights.sum()
 
     count, lost, whole = parts.reduce(loss)
     if missing == "auto" and lost > MOST_DROPPED * whole:
         return []
     if lost >= whole:
         raise InputError(
-            f"No row is complete: there are gaps in {listing(names)}. Pass {option('missing', 'fill')}."
+            f"No row is complete: there are gaps in {listing(names)}. Pass "
+            f"{option('missing', 'fill')}."
         )
     notes.warn(f"Left out {counted(count, 'row')} with gaps in {listing(names)}.")
     return names
@@ -190,7 +177,8 @@ def _input(name: str, reading: Reading, found: Sums | Tally, reference: Any, not
         return Input(name, reading, found.total / found.weight)
     if found.weights is None:
         raise InputError(
-            f'Column "{name}" has more than {MOST_LEVELS:,} levels, which is the limit. Leave it out with {option("drop", name)}.'
+            f'Column "{name}" has more than {MOST_LEVELS:,} levels, which is the limit. Leave it '
+            f"out with {option('drop', name)}."
         )
     weights = found.levels(name, notes)
     if found.gaps:
@@ -209,12 +197,16 @@ def _input(name: str, reading: Reading, found: Sums | Tally, reference: Any, not
 
 
 def _terms(
-    main: list[str], filled: list[str], readings: dict[str, Reading], wishes: Wishes
+    main: list[str],
+    filled: list[str],
+    readings: dict[str, Reading],
+    chosen: Selection,
+    ask: Request,
 ) -> list[Term]:
     products = list(
-        {tuple(sorted(p)): p for p in [*((Atom(name),) for name in main), *wishes.terms]}.values()
+        {tuple(sorted(p)): p for p in [*((Atom(name),) for name in main), *chosen.terms]}.values()
     )
-    present = {tuple(sorted(atoms)) for atoms in products} | ({()} if wishes.intercept else set())
+    present = {tuple(sorted(atoms)) for atoms in products} | ({()} if ask.intercept else set())
     terms = []
     for atoms in products:
         # A reference level can be left out only if the rest of the term stands in the model for it.
@@ -223,7 +215,7 @@ def _terms(
             for atom in atoms
             if readings[atom.column] == TEXT
         ]
-        full = bool(rests) and (wishes.penalised or not present.issuperset(rests))
+        full = bool(rests) and (ask.penalised or not present.issuperset(rests))
         terms.append(Term(atoms, "full" if full else "contrast"))
         present.update(rests)
     return terms + [Term((Atom(name),), "gap") for name in filled]

@@ -64,7 +64,8 @@ class Tally:
         if mixed := next((group for group in spellings.values() if len(group) > 1), None):
             first, second = sorted(mixed)[:2]
             notes.append(
-                f'In column "{name}", labels that differ only by case or a full stop, such as "{first}" and "{second}", are one level.'
+                f'In column "{name}", labels that differ only by case or a full stop, such as '
+                f'"{first}" and "{second}", are one level.'
             )
         try:
             order = sorted(spellings, key=lambda key: (float(key), key))

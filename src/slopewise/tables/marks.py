@@ -17,10 +17,12 @@ GAPS = TEXT_GAPS | {
 CURRENCY = r"R\$|US\$|[$€£¥₩₹₽₺₪฿]|USD|EUR|GBP|CHF|JPY|KRW|INR|kr\.?|zł|Kč|원|円"
 
 _FIGURE = re.compile(
-    rf"""(?ix) [-+−(\s]* (?:{CURRENCY})? [-+−(\s]* (?: [.,]?\d [\d\s.,'’:/+TZ-]* (?:e[-+]?\d+)? | inf(?:inity)? )
+    rf"""(?ix) [-+−(\s]* (?:{CURRENCY})? [-+−(\s]*
+    (?: [.,]?\d [\d\s.,'’:/+TZ-]* (?:e[-+]?\d+)? | inf(?:inity)? )
     \s* (?:{CURRENCY}|%|[ap]m|UTC)? \)?
     | true | false
-    | (?:\d\d?[\s-])? (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [\s-] [\d\s,:]{{2,}}"""
+    | (?:\d\d?[\s-])? (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*
+      [\s-] [\d\s,:]{{2,}}"""
 )
 
 

@@ -2,145 +2,167 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-
-from slopewise.errors import InputError, Notes, counted, listing, suggestion
+from slopewise.errors import InputError, Notes, counted, listing, nearest
 from slopewise.rows.cluster import Cluster
 from slopewise.rows.matrix import Columns
 from slopewise.rows.parts import Parts
 from slopewise.tables import cells
-from slopewise.tables.encoding import Encoding, require_finite
+from slopewise.tables.beside import WEIGHTS, attach
+from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import matrix_names
-from slopewise.tables.prepare import WEIGHTS, attach, weighed
 from slopewise.tables.source import open_table
 from slopewise.tables.table import Part, Table, fold
+from slopewise.tables.weights import weighed
 
 #: Columns carried into the output stand under this prefix, since a model may use them as well.
 KEPT = "\0"
 
 
-def matched(
-    data: Any,
-    encoding: Encoding,
-    notes: Notes,
-    *,
-    labelled: bool = False,
-    y: Any = None,
-    weights: Any = None,
-    keep: Sequence[str] = (),
+def unlabelled(
+    data: Any, encoding: Encoding, notes: Notes, keep: Sequence[str] = ()
 ) -> Parts[Part]:
-    """Typed parts under the model's names. If `labelled`, they also hold its targets and weights."""
-    inputs = [one.column for one in encoding.inputs]
-    goals = [target.column for target in encoding.targets]
-    known = {fold(name) for name in inputs} if encoding.kind == "named" else ()
-    table = open_table(data, encoding.width is None, encoding.format, known)
-    spread_out = encoding.width is not None and bool(table.names) and table.kind != "libsvm"
-    if spread_out:
-        inputs = matrix_names(encoding.width or 0)
-    elif encoding.width is not None and table.kind != "libsvm" and table.width != encoding.width:
-        raise InputError(
-            f"The model takes {counted(encoding.width, 'column')}, but the data has {table.width:,}. Pass one row as [[a, b, ...]]."
-        )
-    elif encoding.width is None and (table.width or table.kind == "libsvm"):
-        raise InputError(
-            "The model was fitted on a table, so it cannot take sparse data. Pass a frame."
-        )
-    own = inputs + goals * (labelled and y is None)
-    where = _locate(table, encoding, inputs, goals, own)
-    if labelled and (
-        isinstance(weights, str)
-        or (weights is None and encoding.weights and table.find(encoding.weights))
-    ):
-        where[WEIGHTS] = table.require(weights or encoding.weights)
-    where |= {KEPT + name: table.require(name) for name in keep}
+    """Typed parts with the model's inputs under its own names, and the raw columns in `keep`."""
+    table, inputs = _open(data, encoding)
+    where = _locate(table, encoding, inputs, inputs)
+    kept = {KEPT + name: table.require(name) for name in keep}
+    parts = _read(table, encoding, where | kept)
+    # Looking at the cells would set a cluster to work, and a prediction there stays lazy.
+    return _typed(parts, table, encoding, inputs, notes, kept, look=not isinstance(parts, Cluster))
 
-    trained = {one.column: one.reading for one in (*encoding.inputs, *encoding.targets)}
-    trained = dict.fromkeys([*inputs, WEIGHTS], cells.NUMBER) | trained
-    as_text = {
-        there
-        for name, there in where.items()
-        if trained.get(name, cells.TEXT) in (cells.TEXT, cells.COMMA)
-    }
-    parts = table.read(list(dict.fromkeys(where.values())), as_text)
-    if where:
-        parts = parts.map(
-            lambda p: p.changed(columns={name: p.columns[there] for name, there in where.items()})
-        )
-    if labelled and y is not None:
+
+def labelled(
+    data: Any, encoding: Encoding, notes: Notes, y: Any, weights: Any = None
+) -> Parts[Part]:
+    """Typed parts that also hold the model's targets, with their weights."""
+    table, inputs = _open(data, encoding)
+    goals = [target.column for target in encoding.targets]
+    where = _locate(table, encoding, inputs, inputs + goals * (y is None))
+    if weights is None and encoding.weights:
+        weights = table.find(encoding.weights)
+    weighted = None if weights is None else WEIGHTS
+    if isinstance(weights, str):
+        where[WEIGHTS] = table.require(weights)
+    parts = _read(table, encoding, where)
+    if y is not None:
         parts, names = attach(parts, y, "y", inputs)
         if len(names) != len(goals):
             raise InputError(
                 f"The model has {counted(len(goals), 'target')}, but y has {len(names)}."
             )
-        renamed = dict(zip(names, goals, strict=True))
-        parts = parts.map(
-            lambda p: p.changed(columns={renamed.get(n, n): c for n, c in p.columns.items()})
+        if set(names) == set(goals):  # a frame's columns go by name
+            names = goals
+        parts = _renamed(
+            parts, {name: name for name in where} | dict(zip(goals, names, strict=True))
         )
-    weighted = WEIGHTS if WEIGHTS in where else None
-    if labelled and weights is not None and not weighted:
-        parts, (weighted, *_) = attach(parts, weights, WEIGHTS, [])
-        trained[weighted] = cells.NUMBER
+    if weighted and WEIGHTS not in where:
+        parts, (weighted,) = attach(parts, weights, WEIGHTS, inputs + goals)
+    return weighed(
+        _typed(parts, table, encoding, inputs, notes), encoding.targets, weighted, False, notes
+    )
 
-    kept = {KEPT + name for name in keep}
-    readings = {name: trained[name] for name in inputs}
-    if labelled or (inputs and not isinstance(parts, Cluster)):  # a prediction on Dask stays lazy
-        found = cells.settle(parts, table, kept, notes, trained)
-        readings = {name: reading for name, reading in found.items() if name not in kept}
-    options, bare, libsvm = table.format, table.kind == "matrix", table.kind == "libsvm"
 
-    def convert(raw: Part) -> Part:
-        part = cells.typed(raw, readings, options)
-        part.columns |= {name: raw.columns[name] for name in kept}
-        for name in inputs if bare or spread_out else ():
-            if readings[name] != cells.TEXT:
-                require_finite(part, name, gaps_too=True)
-        if spread_out:
-            part.matrix = Columns([np.asarray(part.columns[name]) for name in inputs], part.length)
-        if libsvm:
-            from slopewise.tables.files import resized
-
-            part = resized(part, encoding.first, encoding.width or 0)
-        return part
-
-    parts = parts.map(convert)
-    for warning in table.notes.warnings:
-        notes.warn(warning)
-    return weighed(parts, encoding.targets, weighted, False, notes) if labelled else parts
+def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:
+    """The table, and the names of the inputs that must be found among its columns."""
+    inputs, width = list(encoding.by_name), encoding.width
+    known = {fold(name) for name in inputs} if encoding.kind == "named" else ()
+    table = open_table(data, width is None, encoding.format, known)
+    if width is None and (table.width or table.kind == "libsvm"):
+        raise InputError(
+            "The model was fitted on a table, so it cannot take sparse data. Pass a frame."
+        )
+    if width is None or table.kind == "libsvm":
+        return table, inputs
+    if not table.names and table.width != width:
+        raise InputError(
+            f"The model takes {counted(width, 'column')}, but the data has {table.width:,}. A "
+            "single row is written [[a, b, ...]]."
+        )
+    return table, matrix_names(width) if table.names else []
 
 
 def _locate(
-    table: Table, encoding: Encoding, inputs: list[str], goals: list[str], wanted: list[str]
+    table: Table, encoding: Encoding, inputs: list[str], wanted: list[str]
 ) -> dict[str, str]:
-    """The table's column for each that is wanted: by name, or by position where one side has none."""
-    if table.kind == "named" and all(found := [table.find(name) for name in wanted]):
-        return dict(zip(wanted, found, strict=True))  # type: ignore[arg-type]
-    if table.kind == "libsvm":
+    """The table's column for each that is wanted: by name, or by position where a side has none."""
+    if table.kind == "libsvm" or not wanted:
         return dict.fromkeys(wanted, "label")
-    if table.kind != "named" or encoding.kind != "named":
-        order = list(encoding.order) or inputs + goals
-        for names in (order, [name for name in order if name not in goals], inputs):
-            if len(names) == len(table.names) and set(wanted) <= set(names):
-                return {name: table.names[names.index(name)] for name in wanted}
-        if not table.names and not wanted:
-            return {}
-        if not set(wanted) & set(goals) or len(table.names) not in (0, len(inputs)):
-            raise InputError(
-                f"{table.title} has {counted(len(table.names), 'column')}, but the model takes "
-                f"{len(inputs)}: {listing(inputs)}. Give them in that order, or name them in a header."
-            )
+    absent = [name for name in wanted if table.kind != "named" or not table.find(name)]
+    if not absent:
+        return {name: table.require(name) for name in wanted}
+    if table.kind == encoding.kind == "named":
+        close = nearest(absent[0], [name for name in table.names if name not in wanted])
+        raise InputError(
+            f"{table.title} lacks {'columns' if absent[1:] else 'column'} {listing(absent)}, "
+            "which the model needs."
+            + (f' It has "{close}": rename that if it is meant.' if close else "")
+        )
+    goals = [target.column for target in encoding.targets]
+    order = list(encoding.order) or inputs + goals
+    for names in (order, [name for name in order if name not in goals], inputs):
+        if len(names) == len(table.names) and set(wanted) <= set(names):
+            return {name: table.names[names.index(name)] for name in wanted}
+    if wanted != inputs and len(table.names) in (0, len(inputs)):
         raise InputError(
             f"{table.title} has no column for the target. Add it, or pass its values in y."
         )
-    absent = [name for name in wanted if not table.find(name)]
-    hint = suggestion(absent[0], [name for name in table.names if name not in wanted] or [""])
-    hint = (
-        f' It has "{hint.split(chr(34))[1]}": rename that if it is meant.'
-        if hint.startswith("Did")
-        else ""
-    )
     raise InputError(
-        f"{table.title} lacks {'columns' if absent[1:] else 'column'} {listing(absent)}, which the model needs.{hint}"
+        f"{table.title} has {counted(len(table.names), 'column')}, but the model takes "
+        f"{len(inputs)}: {listing(inputs)}. Give them in that order, or name them in a header."
     )
+
+
+def _trained(encoding: Encoding) -> dict[str, cells.Reading]:
+    readings = {one.column: one.reading for one in encoding.inputs}
+    return readings | {target.column: target.reading for target in encoding.targets}
+
+
+def _read(table: Table, encoding: Encoding, where: dict[str, str]) -> Parts[Part]:
+    """`where` has the table's name for each column that is wanted."""
+    trained = _trained(encoding)
+    verbatim = [
+        n for n in where if n.startswith(KEPT) or trained.get(n) in (cells.TEXT, cells.COMMA)
+    ]
+    parts = table.read(list(dict.fromkeys(where.values())), {where[name] for name in verbatim})
+    return _renamed(parts, where)
+
+
+def _renamed(parts: Parts[Part], where: dict[str, str]) -> Parts[Part]:
+    return parts.map(
+        lambda p: p.changed(columns={new: p.columns[old] for new, old in where.items()})
+    )
+
+
+def _typed(
+    parts: Parts[Part],
+    table: Table,
+    encoding: Encoding,
+    inputs: list[str],
+    notes: Notes,
+    kept: Collection[str] = (),
+    look: bool = True,
+) -> Parts[Part]:
+    trained = dict.fromkeys(inputs, cells.NUMBER) | _trained(encoding)
+    readings = {name: trained[name] for name in inputs}
+    if look:
+        found = cells.settle(parts, table, kept, notes, trained)
+        readings = {name: reading for name, reading in found.items() if name not in kept}
+    options, kind, width = table.format, table.kind, encoding.width
+    for warning in table.notes.warnings:
+        notes.warn(warning)
+
+    def convert(raw: Part) -> Part:
+        part = cells.typed(raw, readings, options)
+        for name in inputs if kind == "matrix" or width is not None else ():
+            part.require_finite(name, gaps_too=readings[name] != cells.TEXT)
+        if kind == "libsvm":
+            from slopewise.tables.libsvm import resized
+
+            return resized(part, encoding.first, width or 0)
+        if width and inputs:
+            part.matrix = Columns([part.array(name) for name in inputs], part.length)
+        return part
+
+    return parts.map(convert)

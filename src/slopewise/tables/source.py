@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 import glob
 import os
 import shutil
@@ -13,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from slopewise.errors import InputError, require_choice, require_count, suggestion
+from slopewise.errors import InputError, nearest, require_choice, require_count
 from slopewise.tables.frames import library, memory_table
 from slopewise.tables.table import Format, Table
 
@@ -45,9 +44,9 @@ def read(
 ) -> Source:
     """A file, a glob or "-" for standard input, with options that override what is inferred.
 
-    `sep=" "` is any run of spaces and tabs. `skip` counts the lines above the table. `na` adds marks
-    for missing values. `date_format` uses strftime codes. `sheet` is a name, or a number from 1.
-    A frame may stand for the path, to give `decimal`, `na` or `date_format` for its text columns.
+    `sep=" "` is any run of spaces and tabs. `skip` counts the lines above the table. `na` adds
+    marks for missing values. `date_format` uses strftime codes. `sheet` is a name, or a number
+    from 1. A frame may stand for the path, to give it `decimal`, `na` or `date_format`.
     """
     sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
     if sep is not None and (len(sep.encode()) != 1 or sep in '"\r\n'):
@@ -76,7 +75,8 @@ def read(
         return Source(options, {name: Path(found).absolute()})
     if os.path.isdir(found):
         raise InputError(
-            f"{name} is a folder. Name its files with a glob, such as {os.path.join(name, '*.csv')}."
+            f"{name} is a folder. Name its files with a glob, such as "
+            f"{os.path.join(name, '*.csv')}."
         )
     if name == "-" or os.path.exists(found):
         return _spooled(name, options)
@@ -85,13 +85,10 @@ def read(
     ):
         return Source(options, {match: Path(match).absolute() for match in matches})
     folder = os.path.dirname(found) or "."
-    near = (
-        suggestion(os.path.basename(found), os.listdir(folder))
-        if os.access(folder, os.R_OK) and os.path.isdir(folder)
-        else ""
-    )
+    listable = os.path.isdir(folder) and os.access(folder, os.R_OK)
+    close = nearest(os.path.basename(found), os.listdir(folder) if listable else [])
     raise InputError(
-        f"There is no file {name}. {near if near.startswith('Did') else 'Check the path.'}"
+        f"There is no file {name}. " + (f'Did you mean "{close}"?' if close else "Check the path.")
     )
 
 
@@ -111,7 +108,7 @@ def _spooled(name: str, options: Format) -> Source:
 def open_table(
     data: Any, by_columns: bool = False, trained: Format | None = None, known: Collection[str] = ()
 ) -> Table:
-    """`trained` is how a model's training file was read, and `known` the folded names of its columns."""
+    """`trained` is how a model's training file was read, and `known` its folded column names."""
     if isinstance(data, str | os.PathLike):
         data = read(data)
     options = data.format if isinstance(data, Source) else Format()

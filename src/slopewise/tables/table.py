@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, beside, on_gpu, to_host
 from slopewise.errors import InputError, Notes, suggestion
-from slopewise.rows.matrix import Stored
+from slopewise.rows.matrix import Dense, Stored
 from slopewise.rows.parts import Parts
 
 MOST_COLUMNS = 50_000
+
+#: "headerless" is a file without names, and "matrix" an array.
+Kind: TypeAlias = Literal["named", "headerless", "matrix", "libsvm"]
 
 
 class Text(NamedTuple):
@@ -38,6 +44,12 @@ class Text(NamedTuple):
 Column: TypeAlias = Array | Text
 
 
+def spelt(value: Any) -> str:
+    if isinstance(value, float):
+        return "NaN" if value != value else "infinite" if math.isinf(value) else f"{value:g}"
+    return str(value)
+
+
 def take(column: Column, rows: Any) -> Column:
     return column._replace(codes=column.codes[rows]) if isinstance(column, Text) else column[rows]
 
@@ -58,11 +70,48 @@ class Part:
     def place(self, row: Any) -> str:
         return f"{self.origin} {int(row) if self.numbers is None else self.numbers[int(row)]}"
 
-    def refuse(self, wrong: Array, fact: Callable[[int], str]) -> None:
-        """Raise for the first row that is `wrong`, if there is one."""
+    def array(self, name: str) -> Array:
+        column = self.columns[name]
+        assert not isinstance(column, Text)
+        return column
+
+    def near(self, array: Array) -> Array:
+        """`array` on the device that holds the part's matrix."""
+        X = self.matrix.values if isinstance(self.matrix, Dense) else None
+        return beside(array, X) if X is not None and on_gpu(X) else to_host(array)
+
+    def cell(self, name: str, row: Any) -> str:
+        column = self.columns[name]
+        if isinstance(column, Text):
+            return column.labels[column.codes[row]] if column.codes[row] >= 0 else "missing"
+        return spelt(column[row].item())
+
+    def incomplete(self, names: Sequence[str]) -> Array:
+        """Which rows have a gap in any of the columns."""
+        columns = (self.columns[name] for name in names)
+        return reduce(
+            or_, (self.near(c.codes < 0) if isinstance(c, Text) else c != c for c in columns)
+        )
+
+    def refuse(self, wrong: Array, fact: str, name: str) -> None:
+        """Raise for the first row that is `wrong`. Its cell of `name` fills "{}" in `fact`."""
+        if self.weights is not None:
+            wrong = self.near(wrong) & (self.weights > 0)
         if wrong.any():
             row = int(wrong.argmax())
-            raise InputError(f"{self.place(row)}: {fact(row)}")
+            raise InputError(
+                f"{self.place(row)}: {self.cell(name, row).join(fact.rsplit('{}', 1))}"
+            )
+
+    def require_finite(self, name: str, gaps_too: bool = False) -> None:
+        column, fact = (
+            self.columns[name],
+            f'"{name}" is {{}}. Correct the value, or remove the row.',
+        )
+        if gaps_too:
+            self.refuse(self.incomplete([name]), fact, name)
+        if not isinstance(column, Text):
+            self.refuse(np.isinf(column), fact, name)
 
     def changed(self, **fields: Any) -> Part:
         return Part(**(vars(self) | fields))
@@ -91,18 +140,18 @@ class Table:
     #: Reads the named columns; those in the second collection must be left as text.
     read: Callable[[list[str], Collection[str]], Parts[Part]]
     title: str = "The data"
-    #: "named", "headerless" (a file without names), "matrix" (an array) or "libsvm".
-    kind: str = "named"
+    kind: Kind = "named"
     #: The number of columns in the parts' `matrix`, which have no names of their own.
     width: int = 0
     #: The columns that the header leaves without a name.
     unnamed: set[str] = field(default_factory=set)
-    format: Format = Format()
+    format: Format = field(default_factory=Format)
     #: The field separator, which hints at the decimal mark.
     separator: str | None = None
     notes: Notes = field(default_factory=Notes)
 
     def __post_init__(self) -> None:
+        self._known = set(self.names)
         if len(self.names) > MOST_COLUMNS:
             raise InputError(
                 f"{self.title} has {len(self.names):,} columns, and a table may have "
@@ -111,7 +160,7 @@ class Table:
 
     def find(self, name: object) -> str | None:
         """The column of that name, or else the only one that differs by case or padding."""
-        if str(name) in self.names:
+        if str(name) in self._known:
             return str(name)
         close = [known for known in self.names if fold(known) == fold(str(name))]
         return close[0] if len(close) == 1 else None

@@ -51,7 +51,8 @@ def parse_term(text: str, table: Table) -> tuple[Atom, ...]:
                 table.require(re.sub(r"^\s*log\((.*)\)|\^\s*[0-9]+\s*$", r"\1", pieces[0]))
             except InputError as error:
                 raise InputError(
-                    f'Cannot read the term "{text}". {error} Terms look like "a:b", "a^2" and "log(a)".'
+                    f'Cannot read the term "{text}". {error} Terms look like "a:b", "a^2" and '
+                    '"log(a)".'
                 ) from None
             raise InputError(
                 f'Cannot read the term "{text}". Terms look like "a:b", "a^2" and "log(a)".'

@@ -1,0 +1,56 @@
+"""Values that come beside the data, as `y` or `weights`, joined to its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from itertools import accumulate, pairwise
+from typing import Any
+
+from slopewise.errors import InputError, counted, option
+from slopewise.rows.parts import Parts
+from slopewise.tables.frames import library, side_columns
+from slopewise.tables.table import Column, Part, Text, take
+
+WEIGHTS = "(weights)"
+
+
+def attach(
+    parts: Parts[Part], values: Any, stem: str, taken: Collection[str]
+) -> tuple[Parts[Part], list[str]]:
+    """The parts with the columns of `values` beside their own, and the names that these got."""
+    what = stem.strip("()")
+
+    def named(name: str) -> str:
+        if name in taken and name != stem:
+            keyword = option("target" if stem == "y" else what, name)
+            raise InputError(
+                f'{what} is named "{name}", and so is a column of the data. Pass {keyword} instead.'
+            )
+        return f"({name})" if name in taken else name
+
+    def require_length(columns: dict[str, Column], rows: int) -> None:
+        column = next(iter(columns.values()))
+        length = len(column.codes if isinstance(column, Text) else column)
+        if length != rows:
+            raise InputError(
+                f"The data has {counted(rows, 'row')} but {what} has {length:,}. Give one value "
+                "for each row."
+            )
+
+    def join(part: Part, columns: dict[str, Column]) -> Part:
+        require_length(columns, part.length)
+        moved = {named(n): c if isinstance(c, Text) else part.near(c) for n, c in columns.items()}
+        return part.changed(columns=part.columns | moved)
+
+    if library(values) == "dask":
+        from slopewise.tables.distributed import beside_partitions
+
+        parts, names = beside_partitions(parts, values, stem, join)
+        return parts, [named(name) for name in names]
+    columns = side_columns(values, stem)
+    if stem == WEIGHTS and len(columns) > 1:
+        raise InputError("weights must be a single column.")
+    ends = list(accumulate(parts.gather(lambda part: part.length), initial=0))
+    require_length(columns, ends[-1])
+    pieces = [{n: take(c, slice(*span)) for n, c in columns.items()} for span in pairwise(ends)]
+    return parts.map(join, pieces), [named(name) for name in columns]
