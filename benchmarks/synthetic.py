@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def columns(rows, width, seed=0, xp=np):
-    """X, and X standardised times a unit vector's worth of true coefficients, as a function.
+def columns(rows, width, seed=0, xp=np, tails=None):
+    """X, a function that draws true scores of a given spread for it, and a random generator.
 
     Neighbouring columns have correlation 0.7, scales run from 0.1 to 100, and means lie a few
     standard deviations from zero.
@@ -17,7 +17,8 @@ def columns(rows, width, seed=0, xp=np):
     X, draw = xp.empty((rows, width)), xp.random.default_rng(seed + 1)
     for start in range(0, rows, 100_000):
         piece = X[start : start + 100_000]
-        piece[:] = draw.standard_normal(piece.shape) @ xp.asarray(mix * scale) + xp.asarray(mean)
+        plain = draw.standard_t(tails, piece.shape) if tails else draw.standard_normal(piece.shape)
+        piece[:] = plain @ xp.asarray(mix * scale) + xp.asarray(mean)
 
     def signal(outputs=1, strength=1.0, used=width):
         coef = rng.normal(size=(width, outputs)) * (rng.permutation(width) < used)[:, None]
@@ -28,8 +29,8 @@ def columns(rows, width, seed=0, xp=np):
     return X, signal, draw
 
 
-def problem(loss, rows, width, seed=0, xp=np, classes=10):
-    X, signal, draw = columns(rows, width, seed, xp)
+def problem(loss, rows, width, seed=0, xp=np, classes=10, tails=None):
+    X, signal, draw = columns(rows, width, seed, xp, tails)
     if loss == "logistic":
         return X, (draw.random(rows) < 1 / (1 + xp.exp(-signal(strength=1.5)))) * 1.0
     if loss == "softmax":

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+import mmap
 import pickle
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
-
-import numpy as np
 
 from slopewise.errors import InputError
 from slopewise.rows import threads
@@ -25,7 +23,6 @@ class Spill:
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile(prefix="slopewise-", buffering=0)  # noqa: SIM115
-        self.lock = threading.Lock()
         self.end = 0
         weakref.finalize(self, self.file.close)
 
@@ -33,23 +30,26 @@ class Spill:
         """Store `item`, and return the function that reads it back."""
         buffers: list[pickle.PickleBuffer] = []
         outline = pickle.dumps(item, 5, buffer_callback=buffers.append)
-        views = [memoryview(outline), *(buffer.raw() for buffer in buffers)]
-        with self.lock:
-            start = self.file.seek(self.end)
-            for view in views:
-                written = 0
-                while written < len(view):
-                    written += self.file.write(view[written:])
-            self.end = self.file.tell()
-        return partial(self._read, start, [len(view) for view in views])
+        start, spans = _round_up(self.end, mmap.ALLOCATIONGRANULARITY), []
+        for view in (memoryview(outline), *(buffer.raw() for buffer in buffers)):
+            at = self.file.seek(_round_up(max(self.end, start), 64))
+            spans.append(slice(at - start, at - start + len(view)))
+            while len(view):
+                view = view[self.file.write(view) :]
+                self.end = self.file.tell()
+        return partial(self._read, start, self.end - start, spans)
 
-    def _read(self, start: int, sizes: list[int]) -> Any:
-        buffers: list[Any] = [np.empty(size, np.uint8) for size in sizes]
-        with self.lock:
-            self.file.seek(start)
-            for buffer in buffers:
-                self.file.readinto(buffer)
-        return pickle.loads(buffers[0], buffers=buffers[1:])  # our own bytes, in a private file
+    def _read(self, start: int, size: int, spans: list[slice]) -> Any:
+        """Mapped, not copied: a pass pays only for the columns that it touches."""
+        view = memoryview(
+            mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+        )
+        outline, *buffers = (view[span] for span in spans)
+        return pickle.loads(outline, buffers=buffers)  # our own bytes, in a private file
+
+
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
 
 
 class Spilled(Parts[T]):

@@ -16,6 +16,7 @@ from slopewise.rows.block import Block
 from slopewise.rows.matrix import Dense, Sparse
 from slopewise.rows.parts import Local, Parts
 from slopewise.rows.rows import Rows
+from slopewise.rows.spill import Spilled
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.table import Part, spelt
 from slopewise.tables.target import Label, target_values
@@ -33,6 +34,9 @@ def to_rows(
 ) -> Rows:
     """The parts as blocks on the device `where`, without the rows of weight 0."""
     local = isinstance(parts, Local)
+    # Plain columns on disk are as quick to read as blocks would be, so they are not written again.
+    plain = all(len(term.atoms) == 1 for term in encoding.terms) and not encoding.groups
+    again = isinstance(parts, Spilled) and plain and encoding.width is None
 
     def encode(part: Part) -> Block:
         X: Any = encoding.matrix(part, predicting)[0]
@@ -47,7 +51,7 @@ def to_rows(
             return (block if isinstance(X, Dense) else block.ready()).moved(device.cupy().asarray)
         if where == "cpu" and on_gpu(y):
             return block.moved()
-        return block if local or isinstance(X, Dense) else block.ready()
+        return block if local or again or isinstance(X, Dense) else block.ready()
 
     def kinds_of_weight(block: Block) -> tuple[int, int]:
         if block.weights is None:
@@ -55,7 +59,7 @@ def to_rows(
         absent = block.weights == 0
         return int(absent.any()), int((~absent & (block.weights != 1)).any())
 
-    blocks = parts.map(encode).keep()
+    blocks = parts.map(encode) if again else parts.map(encode).keep()
     rows = Rows(blocks)
     absent, weighted = blocks.reduce(kinds_of_weight)
     if absent:

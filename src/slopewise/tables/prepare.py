@@ -86,7 +86,9 @@ def _read(
             part.require_finite(name, gaps_too=readings[name] != cells.TEXT)
         return part
 
-    parts = parts.map(convert).keep()
+    parts = parts.map(convert)
+    if any(reading != cells.NUMBER for reading in readings.values()):  # parse each cell once
+        parts = parts.keep()
     targets = [Target(name, readings[name], log) for name, log in logs.items()]
     strict = ask.missing == "error" or (bare and library(ask.y) not in ("pandas", "polars"))
     return weighed(parts, targets, weights, strict, notes), readings, targets

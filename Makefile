@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/base
+	@mkdir -p out
+	$(BIN)/slopewise fit examples/data/penguins.csv -t sex --drop year --drop island \
+		-o out/penguins.json --report out/penguins.html
+	@echo "Wrote out/penguins.json and out/penguins.html"
+
+test: .venv/dev
+	$(BIN)/python -m pytest -q
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/peers
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+.venv/dev .venv/peers: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$(@F)]"
+	@touch $@
