@@ -68,7 +68,7 @@ def run(contest, repeats=5):
     if any(best > value + 1e-8 * abs(value) for *_, value in entrants):
         raise AssertionError("A peer found a lower objective than slopewise.")
     if not entrants:
-        return timed(contest.ours, contest.calls)[0], "none came within 1e-6", float("nan"), {}
+        return timed(contest.ours, contest.calls)[0], "no peer", float("nan"), {}
     seconds, name, call, threads, _ = entrants[0]
     ours, theirs = [], []
     for _ in range(repeats if seconds < 3 else 3):

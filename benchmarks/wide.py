@@ -37,6 +37,8 @@ ALPHA, DELTA, CLASSES = 0.01, 1.5, 3
 
 def rivals(loss, l1_ratio, X, y):
     """The peers that can fit this very objective."""
+    if l1_ratio is None and loss in ("absolute", "huber") and X.shape[1] > 100:
+        return {}  # these peers take minutes
     if l1_ratio is None and loss == "huber":
         import statsmodels.api as sm
 

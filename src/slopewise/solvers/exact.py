@@ -8,6 +8,7 @@ from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
 from slopewise.losses import Absolute, Huber, Loss, Poisson, Quantile, Squared
 from slopewise.penalties import ElasticNet
+from slopewise.solvers import row_space
 from slopewise.solvers.curvature import can_factor
 from slopewise.solvers.design import Design
 from slopewise.solvers.least_squares import least_squares
@@ -53,7 +54,7 @@ def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem
     design = design.centred(targets=loss.residual)
     whole = Problem(design, loss)
     together = isinstance(loss, Squared) and not (
-        penalty and (penalty.l1_ratio or design.width > 1000)
+        penalty and (penalty.l1_ratio or not _gram_is_cheap(design))
     )
     if design.classes or whole.outputs == 1 or (together and not whole.wide):
         designs = [design]
@@ -67,8 +68,12 @@ def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem
     return [Problem(one, loss) for one in designs]
 
 
+def _gram_is_cheap(design: Design) -> bool:
+    return design.width <= min(1000, 1.5 * design.count)
+
+
 def penalise(problem: Problem, penalty: ElasticNet, alpha: float) -> Problem:
-    if isinstance(problem.loss, Squared) and problem.design.width <= 1000:
+    if isinstance(problem.loss, Squared) and _gram_is_cheap(problem.design):
         problem.design.normal_equations()  # the one pass that it needs gives the scales too
     return problem.penalised(penalty, alpha)
 
@@ -82,6 +87,8 @@ def solve(
 ) -> Solution:
     """`polish` goes on to rounding level. `infimum` asks for that of a cost without an optimum."""
     design, loss = problem.design, problem.loss
+    if row_space.applies(problem):
+        return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
     small = design.count * design.width <= SMALL_CELLS and start is None
     goal = POLISHED if (polish or small) and can_factor(problem) else tol
     if problem.l1 is not None:

@@ -74,7 +74,7 @@ class Problem:
         """Whether to do without a Gram matrix."""
         design = self.design
         penalised = self.l1 is not None or self.ridge is not None
-        cheaper = penalised and design.width > max(1000, 2 * design.count)
+        cheaper = penalised and design.width > max(300, 2 * design.count)
         return design.width >= MOST_FACTORED or cheaper
 
     @cached_property

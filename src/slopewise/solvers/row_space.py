@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slopewise.solvers.design import Design
 from slopewise.rows.matrix import Dense
 from slopewise.rows.rows import Rows
+from slopewise.solvers.design import Design
 from slopewise.solvers.problem import Problem, Solution
 
 #: The rows are copied and factored, which must stay cheaper than conjugate gradients.
@@ -24,7 +24,12 @@ def applies(problem: Problem) -> bool:
     design = problem.design
     small = design.count <= MOST_ROWS and design.count * design.width <= MOST_CELLS
     ridge_alone = problem.ridge is not None and problem.l1 is None
-    return ridge_alone and small and design.width > 1.5 * design.count and not design.rows.layout.sparse
+    return (
+        ridge_alone
+        and small
+        and design.width > 1.5 * design.count
+        and not design.rows.layout.sparse
+    )
 
 
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
@@ -40,7 +45,9 @@ def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -
     coordinates, axes = design.known["row space"]
     rows = Rows.of(design.rows.collect().changed(X=Dense(coordinates)))
     narrow = Design(rows, design.intercept, design.seed, design.classes)
-    found = solve(Problem(narrow, problem.loss, None, np.append(0.0, np.full(narrow.width, strength))))
+    found = solve(
+        Problem(narrow, problem.loss, None, np.append(0.0, np.full(narrow.width, strength)))
+    )
 
     trace = found.trace
     path = np.array([*trace.thetas, found.theta])

@@ -35,8 +35,8 @@ def to_rows(
     """The parts as blocks on the device `where`, without the rows of weight 0."""
     local = isinstance(parts, Local)
     # Plain columns on disk are as quick to read as blocks would be, so they are not written again.
-    plain = all(len(term.atoms) == 1 for term in encoding.terms) and not encoding.groups
-    again = isinstance(parts, Spilled) and plain and encoding.width is None
+    again = isinstance(parts, Spilled) and encoding.width is None and not encoding.groups
+    again = again and all(len(term.atoms) == 1 for term in encoding.terms)
 
     def encode(part: Part) -> Block:
         X: Any = encoding.matrix(part, predicting)[0]

@@ -46,7 +46,7 @@ class Input:
                 np.array(list(map(find, column.labels)), np.intp), find(GAP_LEVEL)
             )
             return codes, codes < 0
-        if column.dtype.kind != "f" or np.isfinite(column.sum()):
+        if column.dtype.kind != "f" or math.isfinite(np.add.reduce(column)):
             return column, None
         part.require_finite(self.column)
         return np.where(np.isnan(column), self.mean, column), np.isnan(column)

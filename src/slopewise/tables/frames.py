@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,17 @@ from slopewise.rows.matrix import Dense, Sparse, Stored
 from slopewise.rows.parts import Local, Parts
 from slopewise.tables.table import Column, Kind, Part, Table, Text, unique_names
 
+MOST_COPIED_CELLS = 500_000
+
 
 def library(value: object) -> str:
     """The package that defines the value's type, or a type it extends, found without an import."""
-    if type(value) is np.ndarray:
-        return "numpy"
-    packages = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+    return _package(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache
+def _package(kind: type) -> str:
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     known = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
     return next((package for package in packages if package in known), "")
 
@@ -124,6 +130,8 @@ def _from_pandas(series: Any) -> Column:
 
 
 def as_column(values: Any, what: str) -> Column:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
     source = library(values)
     if source == "pandas" and hasattr(values, "iloc"):
         return _from_pandas(values)
@@ -162,8 +170,12 @@ def frame_names(frame: Any) -> list[Any]:
 
 def frame_part(frame: Any, wanted: Collection[str], origin: str = "row") -> Part:
     keys = frame_names(frame)
-    pandas = library(frame) == "pandas"
-    series = [values for _, values in frame.items()] if pandas else [frame[key] for key in keys]
+    if library(frame) != "pandas":
+        series = [frame[key] for key in keys]
+    elif frame.size <= MOST_COPIED_CELLS and set(frame.dtypes) == {np.dtype(float)}:
+        series = list(np.ascontiguousarray(frame.to_numpy().T))  # quicker than a Series for each
+    else:
+        series = [values for _, values in frame.items()]
     pairs = zip(unique_names(keys)[0], series, strict=True)
     wanted = set(wanted)
     columns = {
@@ -230,7 +242,7 @@ def side_columns(values: Any, stem: str) -> dict[str, Column]:
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise InputError(f"{stem} must have a value for each row, but has shape {array.shape}.")
     values = [array] if array.ndim == 1 else array.T
-    columns = (one if one.dtype.kind in "biuf" else as_column(one, stem) for one in values)
+    columns = (one if on_gpu(one) else as_column(one, stem) for one in values)
     # Bare strings are labels, even where they spell numbers.
     declared = (one._replace(declared=True) if isinstance(one, Text) else one for one in columns)
     return dict(zip(matrix_names(len(values), stem), declared, strict=True))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,7 +36,7 @@ class Sums:
         weights = part.weights
         weight = float(part.length if weights is None else weights.sum())
         total = values.sum(dtype=float) if weights is None else np.dot(values, weights)
-        if np.isfinite(total):
+        if math.isfinite(total):
             return cls(float(total), weight, 0.0)
         part.require_finite(name)
         gap = np.isnan(values)
