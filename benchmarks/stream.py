@@ -49,6 +49,7 @@ elif __name__ == "__main__":
                 measure(Path(folder, name), options) for name in ("tenth.csv", "large.csv")
             )
             print(
-                f"{loss}: {large:.1f} s, {large / small:.1f} times the tenth's {small:.1f} s; peak {peak:.0f} MB",
+                f"{loss}: {large:.1f} s, {large / small:.1f} times the tenth's {small:.1f} s; "
+                f"peak {peak:.0f} MB",
                 flush=True,
             )

@@ -156,11 +156,12 @@ if __name__ == "__main__":
             if moot or not set(sys.argv[1:]) <= set(label.split()):
                 continue
             for way, ours, peer, theirs in cells(rows, width, loss, l1_ratio):
-                line = f"{theirs / ours:6.2f}x  {label}, {way}: {ours * 1e3:.1f} ms; {peer} {theirs * 1e3:.1f} ms"
+                line = f"{theirs / ours:6.2f}x  {label}, {way}: {ours * 1e3:.1f} ms; "
+                line += f"{peer} {theirs * 1e3:.1f} ms"
                 results.append((theirs / ours, line))
                 print(line, flush=True)
     compared = sorted(result for result in results if result[0] == result[0])
-    print(
-        f"\n{len(compared)} cells with a peer, median {np.median([r for r, _ in compared]):.1f}x. The worst:"
-    )
+    ratios = np.array([ratio for ratio, _ in compared])
+    print(f"\n{len(ratios)} cells have a peer, and it is faster in {(ratios < 1).sum()}.")
+    print(f"The median is {np.median(ratios):.1f}x. The worst:")
     print(*(line for _, line in compared[:10]), sep="\n")

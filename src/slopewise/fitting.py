@@ -16,7 +16,7 @@ from slopewise.errors import (
     require_count,
     require_number,
 )
-from slopewise.losses import Loss, Softmax, as_loss
+from slopewise.losses import Huber, Loss, Quantile, Softmax, as_loss
 from slopewise.model.build import Outcome, build
 from slopewise.model.model import Model, Penalty
 from slopewise.penalties import ElasticNet
@@ -87,6 +87,8 @@ def fit(
     """
     chosen = as_loss(loss)
     exact.check_combination(chosen, penalty)
+    if se == "classical" and isinstance(chosen, Huber | Quantile):
+        raise InputError(f"The {chosen.name} loss has only robust standard errors. Leave se out.")
     _check_options(solver, intercept, missing, se, test, folds, seed, device)
     penalty = penalty if penalty and penalty.alpha else None
     request = Request(

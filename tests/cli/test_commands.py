@@ -125,10 +125,10 @@ def test_evaluate(saved, run):
 
 
 def test_formulas_are_neutralised_and_identifiers_kept_as_they_are(write, tmp_path, run):
-    data = write("id,x,=y\n007,1,=cmd\n@me,2,ok\n-5,3,=cmd\n1e3,4,=cmd\n")
+    data = write("id,x,=y\n007,1,=cmd\n@me,2,ok\n-5,3,=cmd\n1e3,4,=cmd\nNA,4,=cmd\n")
     run("fit", data, "--drop", "id", "-o", tmp_path / "m.json")
     lines = run("predict", tmp_path / "m.json", data, "--keep", "id").out.splitlines()
-    assert lines == ["id,'=y", "007,'=cmd", "'@me,'=cmd", "-5,'=cmd", "1e3,'=cmd"]
+    assert lines == ["id,'=y", "007,'=cmd", "'@me,'=cmd", "-5,'=cmd", "1e3,'=cmd", "NA,'=cmd"]
 
 
 @pytest.mark.parametrize(

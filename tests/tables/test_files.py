@@ -182,6 +182,13 @@ def test_libsvm(write):
         ("Source,ACME\nRows,3\n\nname,y\na,1\nb,2\na,4\nb,7\n", ["name=b"], 4),
         ("1,2,\n2,3,\n3,5,\n", ["c1"], 3),
         ("k,y\nno,1\nno.,2\nyes,4\n", ["k=yes"], 3),
+        (
+            "n,x,y\na,1,5\na,2,7\nb,3,9\nb,4,11\nTotal (4),10,32\nAverage,2.5,8\nSource: us\n",
+            ["n=b", "x"],
+            4,
+        ),
+        ("x,y\n1,5\n2,7\n3,9\n4,11\n10,32\n", ["x"], 4),
+        ("k,y\nAverage,5\nGood,7\nGood,9\nAverage,3\n", ["k=Good"], 4),
         ("sep=;\nx;y\n1,5;2\n2,25;3\n", ["x"], 2),
     ],
 )
@@ -240,6 +247,9 @@ def test_what_cannot_be_read_is_named(content, message, stream, write, request):
         ("at,y\n2024-01-01 12:00+02:00,0\n2024-01-01 22:00Z,3\n", {}, 6),
         ("x;y\n1.234;0\n1.236;4\n", {"decimal": ","}, 2),
         ("x;y\n1.234;0,5\n1.236;4,5\n", {}, 2),
+        ('x,y\n1.001,"0,5"\n1.003,"4,5"\n', {}, 2),
+        ("when,y\n12/31/68,0\n01/01/69,2\n", {}, 2),
+        ("when,y\nJan 2023,0\nFeb 2023,62\n", {}, 2),
         ("x,y\n(1),0\n−３,4\n", {}, -2),
         ("x;y\n1,5;0\n2,5;2\n3;-200,0\n", {"na": -200}, 2),
         ("x,y\n1,0\n2,2\n3,ca. 12\n", {"na": "ca. 12"}, 2),

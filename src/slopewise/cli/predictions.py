@@ -37,7 +37,7 @@ def write_predictions(model: Model, source: Source, output: str | None, extras: 
     model.scorer.check_threshold(extras.threshold)
     if extras.proba:
         model.require_classes()
-    if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".json", ".gz"):
+    if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".json", ".gz", ".tsv"):
         raise InputError(f"Cannot write {output}: predictions are written as .csv or .parquet.")
     notes = Notes()
     frames = _frames(model, source, extras, notes)

@@ -9,7 +9,7 @@ import numpy as np
 from slopewise import progress
 from slopewise.arrays import Array
 from slopewise.errors import Notes, listing
-from slopewise.inference import Inference, infer
+from slopewise.inference.results import Inference, infer
 from slopewise.losses import Huber, Quantile
 from slopewise.model.model import History, Model, Optimum, Penalty
 from slopewise.model.scoring import Scorer
@@ -47,7 +47,7 @@ def build(data: Prepared, outcome: Outcome, se: str | None, notes: Notes) -> Mod
         theta, cost, gap = exact, exact_cost, max(one.gap for one in solutions)
         redundant = solutions[0].redundant
         separating = sorted({column for one in solutions for column in one.separating})
-        _explain(data, outcome, redundant, separating, notes)
+    _explain(data, outcome, redundant, separating, notes)
     if design.classes and descended and not (outcome.penalty and outcome.penalty.l1_ratio):
         theta = theta - theta.mean(axis=0) if np.abs(theta.mean(axis=0)).max() > 1e-12 else theta
     status = "stopped" if not gap <= outcome.tol else "separated" if separating else "converged"
@@ -136,22 +136,13 @@ def _explain(
         return
     names = [*data.encoding.features, "intercept"]
     for column, repeats in list(redundant.items())[:MOST_LISTED]:
-        why = (
-            "it is always 0"
-            if not repeats
-            else "it is constant"
-            if repeats == [-1]
-            else f"it is a combination of {listing(names[j] for j in repeats)}"
-        )
+        why = f"it is a combination of {listing(names[j] for j in repeats)}"
+        why = "it is constant" if repeats in ([], [-1]) else why
         notes.warn(f'"{names[column]}" is redundant and stored as 0: {why}.')
     if more := list(redundant)[MOST_LISTED:]:
         notes.warn(f"Also redundant and stored as 0: {listing(names[j] for j in more)}.")
     if separating:
-        what = (
-            "The classes are separable"
-            if data.classes
-            else "Rows whose counts are all zero are marked out"
-        )
+        what = "The classes are separable" if data.classes else "Some zero counts are singled out"
         notes.append(
             f"{what} by {listing(names[j] for j in separating)}, so there is no finite optimum. "
             f"A weak ridge (alpha {WEAK_RIDGE / problem.design.weight:.2g}, standardised) holds "

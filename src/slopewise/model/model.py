@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
 from slopewise.files import PathLike
-from slopewise.inference import MOST_KEPT, Inference
+from slopewise.inference.results import MOST_KEPT, Inference
 from slopewise.losses import NAMED, Huber, Loss, Quantile
 from slopewise.metrics import Metrics, decide
 from slopewise.model import scoring

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import counted
-from slopewise.inference import Statistics, Test, ratio
+from slopewise.inference.results import ratio
+from slopewise.inference.statistics import Statistics, Test
 from slopewise.metrics import Metrics
 from slopewise.model.model import Model
 from slopewise.model.sections import Section, Summary
@@ -187,7 +188,9 @@ def metrics(model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
                 label: own[key] for key, label in _METRICS.items() if key in own
             }
             if model.inference and found is model.metrics:
-                values |= _statistics(model.inference.statistics[k])
+                scale = " (of the logarithm)" * model.encoding.targets[k].log
+                figures = _statistics(model.inference.statistics[k])
+                values |= {label + scale: value for label, value in figures.items()}
             columns[f"{target} {name}".strip()] = values
     labels = list(
         dict.fromkeys(

@@ -68,6 +68,8 @@ class Block:
         budget = GPU_BLOCK_BYTES if on_gpu(self.y) else BLOCK_BYTES
         if isinstance(self.X, Sparse):
             budget = max(8 * budget, 400 * width)  # each block's result is as long as a dense row
+        elif self.X.row_bytes < 8 * width:
+            budget = max(budget, 2 * min(width, 4096) ** 2)  # and a Gram matrix is as large as ever
         return max(int(budget / (self.X.row_bytes + 16)), min(FEWEST_ROWS, budget // (width + 1)))
 
     def split(self) -> list[Block]:

@@ -38,18 +38,17 @@ def solve_quantile(problem: Problem, tol: float) -> Solution:
     sample = design.sample(int(min(band * np.sqrt(rarity), design.count / 2)))
     guide = _on_all(replace(problem, design=sample), Trace(), 1e-3)
     theta = _round_off(problem, guide.theta, _width(sample, guide.theta, loss, FIRST_BAND / rarity))
+    trace.add(problem.start, float(problem.null[0]), 1.0)
+    wanted = min(tol, 100 * FINE)
     while design.count > 2 * band:
-        width = _width(
-            design.sample(min(20 * design.count // band + 5000, 10**5)),
-            theta,
-            loss,
-            band / 3 / design.count,
-        )
+        share = band / 3 / design.count
+        sample = design.sample(min(5000 + int(7 / share), 100_000))
+        width = _width(sample, theta, loss, share)
         theta = _round_off(problem, theta, width)
         solution = _on_band(problem, theta, replace(loss, width=width), band, trace)
-        if solution.gap <= min(tol, 1e-10):
+        if solution.gap <= wanted:
             return solution
-        band *= 3
+        band, wanted = 3 * band, min(tol, 10 * wanted)  # it may be rounding that stands in the way
     return _on_all(problem, trace, FINE)
 
 
@@ -66,7 +65,7 @@ def _width(sample: Design, theta: Array, loss: Rounded, share: float) -> float:
 def _round_off(problem: Problem, theta: Array, width: float) -> Array:
     """Move toward the optimum of the loss with its corner rounded, until well within the width."""
     rounded = problem.changed(loss=replace(Rounded.of(problem.loss), width=width))
-    vars(rounded)["basis"] = problem.basis
+    rounded.basis = problem.basis
     close = 0.003 * (width * rounded.typical_curvature / Rounded.of(problem.loss).height) ** 2
     return approach(rounded, theta, close)
 
@@ -174,16 +173,14 @@ def robust_scale(problem: Problem) -> float:
     """The standard deviation of the errors, from the residuals of a median fit. Never zero."""
     design = problem.design
     sample = replace(problem, design=design.sample(max(5000, 10 * design.width)))
-    fits = design.width < min(
-        design.count / 2, 500
-    )  # else the median fit leaves nothing to measure
+    # With few rows for each column, a median fit leaves no residuals to measure.
+    fits = design.width < min(design.count / 2, 500)
     theta = _on_all(sample, Trace(), 1e-12).theta if fits else sample.start
     block = sample.design.rows.collect()
     distance = np.abs(block.scores(theta) - block.y)[0]
     size = float(sample.null[0])
-    off = distance > 1e-7 * min(
-        size, quantile(np.abs(block.y[0] - sample.start[0, 0]), None, 0.9) or size
-    )
+    usual = quantile(np.abs(block.y[0] - sample.start[0, 0]), None, 0.9) or size
+    off = distance > 1e-7 * min(size, usual)  # the fit passes through some rows, which say nothing
     if not off.any():
         return size or 1.0
     weights = None if block.weights is None else block.weights[off]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from slopewise.arrays import Array
 from slopewise.errors import InputError, Notes, listing, option, suggestion
-from slopewise.tables.delimited import HEAD_ROWS
 from slopewise.tables.frames import from_polars
-from slopewise.tables.layout import Layout, Row, find_layout, is_total
+from slopewise.tables.layout import Layout, Row, find_layout
+from slopewise.tables.lines import HEAD_ROWS
 from slopewise.tables.table import Format, Part, unique_names
+from slopewise.tables.totals import summary_rows
 
 #: A Parquet file is read in runs of about this many cells.
 CHUNK_CELLS = 4_000_000
@@ -29,6 +32,9 @@ class Parquet:
         names, unnamed = unique_names(
             ["" if n.startswith("__index_level_") else n for n in self.stored]
         )
+        # pandas stores its index after the columns, where it must not be taken for the target.
+        pandas = json.loads(pl.read_parquet_metadata(path).get("pandas", "{}"))
+        unnamed |= {name for name in names if name in pandas.get("index_columns", [])}
         self.layout = Layout(0, names, unnamed, True, [])
 
     def _ask(self, question: Any) -> Any:
@@ -58,7 +64,7 @@ class Workbook:
     ) -> None:
         import fastexcel
 
-        self.notes = notes
+        self.notes, self.decimal = notes, options.decimal or "."
         try:
             book = fastexcel.read_excel(path.read_bytes())
             name = self._choose(book, options.sheet, title)
@@ -83,7 +89,7 @@ class Workbook:
     def _choose(self, book: Any, sheet: str | int | None, title: str) -> str:
         names: list[str] = book.sheet_names
         if sheet is None:
-            sheets = [book.load_sheet(name, header_row=None) for name in names]
+            sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
             used = [s for s in sheets if s.height and s.visible == "visible"] or sheets
             # A cover sheet has one column, or hardly any rows.
             best = next(
@@ -106,23 +112,24 @@ class Workbook:
         blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
         rows = np.flatnonzero(~self.text.select(blank).to_series().to_numpy())
         rows = rows[rows >= self.layout.above]
-        if (
-            len(rows) > 2
-            and is_total(self.text.row(rows[-1]))
-            and not is_total(self.text.row(rows[-2]))
-        ):
-            self.notes.warn(f"Left out row {rows[-1] + 1}, which holds totals.")
-            rows = rows[:-1]
-        columns = {}
-        for name in wanted:
-            place = self.layout.names.index(name)
-            text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]
-            rounded = text.cast(float, strict=False)
-            if rounded.null_count() == text.null_count() and name not in as_text:
-                columns[name] = from_polars(numbers)
-                continue
-            text = numbers.cast(str).zip_with((rounded != numbers).fill_null(False), text)
-            columns[name] = from_polars(
-                text.str.replace(r"^1899-12-3[01] ", "")
-            )  # a time of no day
+        names = self.layout.names
+        frame = pl.DataFrame(
+            {name: self._column(names.index(name), rows, name in as_text) for name in names}
+        )
+        for row in reversed(summary_rows(frame, whole=True)):
+            self.notes.warn(f"Left out row {rows[row] + 1}, which sums up the others.")
+            frame, rows = pl.concat([frame[:row], frame[row + 1 :]]), np.delete(rows, row)
+        columns = {name: from_polars(frame[name]) for name in wanted}
         yield Part(columns, len(rows), f"{self.title}, row", rows + 1)
+
+    def _column(self, place: int, rows: Array, as_text: bool) -> pl.Series:
+        text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]
+        rounded = text.cast(float, strict=False)
+        if rounded.null_count() == text.null_count() and not as_text:
+            return numbers
+        text = numbers.cast(str).zip_with((rounded != numbers).fill_null(False), text)
+        if not as_text:  # real numbers, beside text that spells others with the user's mark
+            text = text.str.replace(".", self.decimal, literal=True).zip_with(
+                rounded.is_not_null(), text
+            )
+        return text.str.replace(r"^1899-12-3[01] ", "")  # a time of no day

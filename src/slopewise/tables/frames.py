@@ -98,7 +98,7 @@ def from_polars(series: Any) -> Column:
         return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
     if kind.is_temporal():
         return series.to_numpy()
-    if kind.is_nested() or kind in (pl.Object, pl.Binary):
+    if kind not in (pl.String, pl.Boolean, pl.Categorical, pl.Enum):
         raise InputError(
             f'Column "{series.name}" holds {kind} values, which cannot be fitted. Drop it.'
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import pairwise
@@ -11,8 +10,6 @@ from typing import NamedTuple
 from slopewise.errors import InputError, Notes, counted, option
 from slopewise.tables.marks import GAPS, is_figure
 from slopewise.tables.table import Format, fold, unique_names
-
-_TOTAL = re.compile(r"(grand |sub)?(total|sum)s?:?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -44,12 +41,6 @@ def is_comment(cells: Sequence[str], width: int) -> bool:
         cells[0] == "#" and not any(map(is_figure, cells))
     )
     return spaced or len(cells) != width or not any(cells[1:])
-
-
-def is_total(cells: Sequence[object]) -> bool:
-    """Whether a last row sums up the others."""
-    words = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
-    return bool(words) and bool(_TOTAL.fullmatch(words[0])) and all(map(is_figure, words[1:]))
 
 
 def find_layout(
@@ -92,7 +83,11 @@ def find_layout(
     if skipped := sum(row.first < (header or body[0]).first for row in rows):
         notes.append(f"Skipped {counted(skipped, 'line')} above the table.")
     headed = bool(cells)
-    if len(cells) == width - 1 and all(len(r.cells) == width and r.cells[-1] for r in body):
+    if (
+        len(cells) == width - 1
+        and len({r.cells[0] for r in body}) == len(body)
+        and all(len(r.cells) == width and r.cells[-1] for r in body)
+    ):
         cells = ["", *cells]  # R writes no name over its row names
     names, unnamed = unique_names(cells + [""] * (width - len(cells)))
     if not headed and options.header is None:

@@ -93,6 +93,8 @@ def learn(
     for kind, unit in (("date", "days since 1970-01-01"), ("time", "hours")):
         if these := [name for name in names if readings[name].kind == kind]:
             notes.append(f"Read the {kind}s in {listing(these)} as {unit}.")
+    if short := [name for name in names if "%y" in readings[name].style]:
+        notes.append(f"Took the two-digit years in {listing(short)} to lie from 1940 to 2039.")
     for name in chosen.reference:
         if name not in names or readings[name] != TEXT:
             raise InputError(

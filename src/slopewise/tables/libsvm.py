@@ -12,9 +12,9 @@ import polars as pl
 from slopewise.errors import InputError
 from slopewise.rows.matrix import Sparse
 from slopewise.rows.parts import Parts
-from slopewise.tables.delimited import chunks, decode
 from slopewise.tables.frames import from_polars
 from slopewise.tables.layout import Layout
+from slopewise.tables.lines import chunks, decode
 from slopewise.tables.table import Part
 
 MOST_LIBSVM_COLUMNS = 50_000_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from slopewise.errors import InputError, Notes, counted, listing, nearest
+from slopewise.errors import InputError, Notes, counted, listing, nearest, option
 from slopewise.rows.cluster import Cluster
 from slopewise.rows.matrix import Columns
 from slopewise.rows.parts import Parts
@@ -13,6 +13,8 @@ from slopewise.tables import cells
 from slopewise.tables.beside import WEIGHTS, attach
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import matrix_names
+from slopewise.tables.marks import PASSED_OVER
+from slopewise.tables.settle import settle
 from slopewise.tables.source import open_table
 from slopewise.tables.table import Part, Table, fold
 from slopewise.tables.weights import weighed
@@ -93,11 +95,17 @@ def _locate(
     if not absent:
         return {name: table.require(name) for name in wanted}
     if table.kind == encoding.kind == "named":
+        read_as = table.separator and table.format.encoding
         close = nearest(absent[0], [name for name in table.names if name not in wanted])
         raise InputError(
             f"{table.title} lacks {'columns' if absent[1:] else 'column'} {listing(absent)}, "
             "which the model needs."
             + (f' It has "{close}": rename that if it is meant.' if close else "")
+            + (
+                f" It was read as {read_as}; if it is not, pass {option('encoding', 'utf-8')}."
+                if read_as
+                else ""
+            )
         )
     goals = [target.column for target in encoding.targets]
     order = list(encoding.order) or inputs + goals
@@ -122,9 +130,7 @@ def _trained(encoding: Encoding) -> dict[str, cells.Reading]:
 def _read(table: Table, encoding: Encoding, where: dict[str, str]) -> Parts[Part]:
     """`where` has the table's name for each column that is wanted."""
     trained = _trained(encoding)
-    verbatim = [
-        n for n in where if n.startswith(KEPT) or trained.get(n) in (cells.TEXT, cells.COMMA)
-    ]
+    verbatim = [n for n in where if n.startswith(KEPT) or trained.get(n) == cells.TEXT]
     parts = table.read(list(dict.fromkeys(where.values())), {where[name] for name in verbatim})
     return _renamed(parts, where)
 
@@ -147,11 +153,12 @@ def _typed(
     trained = dict.fromkeys(inputs, cells.NUMBER) | _trained(encoding)
     readings = {name: trained[name] for name in inputs}
     if look:
-        found = cells.settle(parts, table, kept, notes, trained)
+        found = settle(parts, table, kept, notes, trained)
         readings = {name: reading for name, reading in found.items() if name not in kept}
     options, kind, width = table.format, table.kind, encoding.width
-    for warning in table.notes.warnings:
-        notes.warn(warning)
+    for note in table.notes:
+        if note in table.notes.warnings or note == PASSED_OVER:  # the output has fewer lines
+            notes.warn(note)
 
     def convert(raw: Part) -> Part:
         part = cells.typed(raw, readings, options)

@@ -13,11 +13,12 @@ from slopewise.tables.marks import CURRENCY
 #: The orders of a date's fields, with every separator written as "-".
 DATE_ORDERS = (
     *("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y"),
-    *("%d-%B-%Y", "%B-%d-%Y", "%d-%B-%y", "%Y-%B-%d"),
+    *("%d-%B-%Y", "%B-%d-%Y", "%d-%B-%y", "%Y-%B-%d", "%Y-%m", "%B-%Y"),
 )
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?i:[ap]m)?"
 _ZONE = r"\s*(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _UNIT = f"{CURRENCY}|%"
+_YEAR_2040 = 25_567
 _FIRST_DAY = -354_285  # the year 1000; an earlier one is a two-digit year misread
 
 
@@ -90,6 +91,13 @@ def days(labels: list[str], order: str) -> Array:
     date, clock, zone = pieces.struct.unnest()
     date = date.str.replace_all(r"[-./,\s년월일]+", "-").str.strip_chars_end("-")
     day = date.str.to_date(order, strict=False).cast(pl.Int32).cast(float).to_numpy()
+    if (
+        "%y" in order
+    ):  # strptime starts its century in 1969, which would put most births in the future
+        century_back = (
+            date.str.to_date(order, strict=False).dt.offset_by("-100y").cast(pl.Int32).cast(float)
+        )
+        day = np.where(day >= _YEAR_2040, century_back.to_numpy(), day)
     sign, hour, minute = zone.str.extract_groups(r"([-+])(\d\d):?(\d\d)?").struct.unnest()
     offset = (
         (sign + "1").cast(float) * (hour.cast(float) + minute.cast(float).fill_null(0) / 60)

@@ -16,6 +16,7 @@ from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import library
 from slopewise.tables.learn import learn
 from slopewise.tables.request import Request, Selection, select
+from slopewise.tables.settle import settle
 from slopewise.tables.source import open_table
 from slopewise.tables.table import Format, Part, Table
 from slopewise.tables.target import Label, Target, choose_loss
@@ -76,12 +77,12 @@ def _read(
     if ask.weights is not None and weights is None:
         parts, (weights,) = attach(parts, ask.weights, WEIGHTS, [*wanted, *logs])
 
-    readings = cells.settle(parts, table, chosen.categorical, notes)
+    readings = settle(parts, table, chosen.categorical, notes)
     # A frame has a way to say "missing", but NaN in a bare array is more likely a mistake.
     bare = table.kind == "matrix" and ask.missing == "auto"
 
     def convert(raw: Part) -> Part:
-        part = cells.typed(raw, readings, options)
+        part = cells.typed(raw, readings, options, fitting=True)
         for name in chosen.main if bare else ():
             part.require_finite(name, gaps_too=readings[name] != cells.TEXT)
         return part

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from slopewise.errors import InputError, listing
+from slopewise.errors import InputError, listing, option
 from slopewise.losses import Loss
 from slopewise.tables.table import Table
 from slopewise.tables.terms import Atom, parse_atom, parse_term
@@ -101,6 +101,8 @@ def select(table: Table, ask: Request) -> Selection:
     if not isinstance(ask.reference or {}, Mapping):
         raise InputError("reference must map columns to levels, such as {'region': 'north'}.")
     reference = {table.require(name): level for name, level in (ask.reference or {}).items()}
+    if taken & set(reference):
+        raise InputError("reference applies to inputs. The target's classes are in sorted order.")
     if reference and ask.penalised:
         raise InputError(
             "A penalised fit keeps every level, so it has no reference. Leave one of the two out."
@@ -117,6 +119,11 @@ def _targets(table: Table, ask: Request, passed_over: set[str | None]) -> list[A
             raise InputError("Pass the target's values in y, or its name in target, but not both.")
         return []
     names = _listed(ask.target)
+    if len(table.names) == 1 and table.separator and not names:
+        raise InputError(
+            f"{table.title} has only one column. If it should have more, name the separator, as "
+            f"in {option('sep', ';')}."
+        )
     if not names:
         return [
             Atom(([name for name in table.names if name not in passed_over] or table.names)[-1])

@@ -127,7 +127,9 @@ def weighed(
     rows, lost = parts.reduce(count)
     if lost == rows:
         raise InputError(
-            f"No row has a value for {listing(names)}." if rows else "The data is empty."
+            f"No row has a value for the target {listing(names)}. Name another."
+            if rows
+            else "The data is empty."
         )
     if lost:
         notes.warn(f"Left out {counted(lost, 'row')} without a value for {listing(names)}.")

@@ -1,0 +1,1 @@
+"""Standard errors, and the tests and statistics that follow from them."""

@@ -1,0 +1,47 @@
+"""Rows that sum up a table rather than belong to it."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import polars as pl
+
+from slopewise.arrays import Array
+
+_LABEL = re.compile(
+    r"(?i)((grand "
+    r"|sub)?totals?|sums?|summe|gesamt|totale|합계|총계|合計|合计|average|mean|all)\b\W*(\(.*\))?"
+)
+#: How many rows at the end are looked at, beside the first.
+LAST_ROWS = 4
+
+
+def summary_rows(frame: pl.DataFrame, whole: bool) -> list[int]:
+    """Those labelled as totals, or if this is the `whole` table, that hold the sums above them."""
+    if len(frame) < 4:
+        return []
+    last = range(max(len(frame) - LAST_ROWS, 2), len(frame))
+    found = {row for row in [*[0] * whole, *last] if _is_labelled(frame, row)}
+    numbers = frame.select(pl.selectors.numeric())
+    if whole and numbers.width > 1:
+        values = numbers.cast(pl.Float64).to_numpy()
+        found |= {row for row in last if row > 3 and _is_sum(values[row], values[:row])}
+    return sorted(found)
+
+
+def _is_labelled(frame: pl.DataFrame, row: int) -> bool:
+    """A word such as "Average" is a level of the data if it comes more than once."""
+    for place, cell in enumerate(frame.row(row)):
+        if isinstance(cell, str) and cell.strip():
+            return (
+                bool(_LABEL.fullmatch(cell.strip())) and (frame.to_series(place) == cell).sum() == 1
+            )
+    return False
+
+
+def _is_sum(row: Array, above: Array) -> bool:
+    given = np.isfinite(row)
+    sums, largest = np.nansum(above, axis=0)[given], np.abs(np.nan_to_num(above)).max(axis=0)[given]
+    telling = np.abs(sums) > 1.5 * largest  # a sum that no ordinary row comes near
+    return telling.sum() > 1 and np.allclose(row[given], sums, rtol=1e-4, atol=1e-9)

@@ -1,0 +1,53 @@
+"""New data that is not written the way the training file was."""
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import slopewise as sw
+
+POINTS, COMMAS = "x,y\n1.5,3\n2.5,5\n", "x;y\n1,5;3\n2,5;5\n"
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "expected"),
+    [
+        (POINTS, "x\n1,5\n2,5\n", [3, 5]),
+        (POINTS, "x\n1 500\n", [3000]),
+        (POINTS, "x;z\n1.500;a\n", [3]),
+        (POINTS, 'x\n1\n""\n3\n', [2, 4, 6]),
+        (COMMAS, "x\n1.500\n", [3000]),
+        (COMMAS, "x,z\n1.125,2.5\n", [2.25]),
+        ("x;y\n1;0,5\n2;1\n", "x\n1,500\n", [0.75]),
+        ("town,y\nNew York,2\nLos Angeles,6\n", "town\nNew York\nLos Angeles\n", [2, 6]),
+        ("d,y\n13/01/2023,13\n14/01/2023,14\n", "d\n03/02/23\n", [34]),
+    ],
+)
+def test_another_spelling(training, new, expected, write):
+    assert_allclose(sw.fit(write(training)).predict(write(new, "new.csv")), expected)
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "message"),
+    [
+        ("x,y\n10%,1\n20%,2\n", "x\n25\n", "was in %.*plain numbers"),
+        ("x,y\n€1,1\n€2,2\n", "x\n$3\n", "was in €"),
+        (POINTS, "x,z\n1,2\n,\n3,4\n", "empty or comment lines"),
+    ],
+)
+def test_what_may_mislead_is_a_warning(training, new, message, write):
+    model = sw.fit(write(training))
+    with pytest.warns(sw.DataWarning, match=message):
+        model.predict(write(new, "new.csv"))
+
+
+def test_a_number_in_a_workbook_has_no_decimal_mark(write, tmp_path):
+    pd.DataFrame({"x": [1.125]}).to_excel(tmp_path / "new.xlsx", index=False)
+    assert_allclose(sw.fit(write(COMMAS)).predict(tmp_path / "new.xlsx"), [2.25])
+
+
+def test_a_stored_pandas_index_is_not_the_target(tmp_path):
+    table = pd.DataFrame({"x": [1.0, 2, 4], "y": [2.0, 4, 8]}, pd.Index([7, 9, 8], name="key"))
+    table.to_parquet(tmp_path / "table.parquet")
+    model = sw.fit(tmp_path / "table.parquet")
+    assert (model.targets, model.features) == (["y"], ["x"])
