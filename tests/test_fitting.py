@@ -242,6 +242,9 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         (X3, [1, np.nan, 2], {}, 'row 1: "y" is NaN'),
         ({"a": [1, np.inf, 2], "y": Y3}, None, {}, 'row 1: "a" is inf'),
         ([1e200, 2e200, 4e200], Y3, {}, "too large"),
+        ([1e-200, 2e-200, 4e-200], Y3, {}, "too small"),
+        (X3, Y3, {"folds": 3}, "only to a penalty"),
+        (X3, Y3, {"loss": "huber", "se": "classical"}, "only robust"),
         (X3, [1j, 2, 3], {}, "complex"),
         (np.zeros((3, 2, 2)), Y3, {}, "shape"),
         (X3, ["a", "a", "a"], {}, "only one class"),
@@ -298,3 +301,24 @@ def test_a_missed_tolerance_raises_with_the_last_model(monkeypatch):
     with pytest.raises(sw.FitError, match="above the tolerance") as caught:
         sw.fit(*draw("logistic"), penalty=sw.Ridge(1e-3))
     assert caught.value.model.status == "stopped"
+
+
+@pytest.mark.parametrize("loss", [*LOSSES[:5]], ids=str)
+@pytest.mark.parametrize("y", [[7] * 5, [1, 3, 9, 27, 81], [1.1, 1.3, 1.5, 1.7, 1.9]])
+def test_constant_targets_and_perfect_fits_save_and_claim_nothing(loss, y, tmp_path):
+    x = np.arange(5)
+    sw.fit(np.column_stack([x, x % 3]), y, loss=loss).save(tmp_path / "model.json")
+    model = sw.load(tmp_path / "model.json")
+    assert (model.status, model.cost >= 0) == ("converged", True)
+    assert model.p_values is None or not model.p_values[1] < 0.01 or model.cost > 1e-9
+
+
+def test_no_usable_column_and_no_intercept():
+    model = sw.fit([0, 0, 0], list("abc"), intercept=False)
+    assert_allclose(model.predict_proba([1]), [[1 / 3] * 3])
+
+
+def test_an_index_in_another_order_is_refused():
+    table = pd.DataFrame({"x": [1, 2, 3], "y": [2, 4, 6]})
+    with pytest.raises(sw.InputError, match="different orders"):
+        sw.fit(table[["x"]][::-1], table.y)

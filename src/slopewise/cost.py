@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
-from slopewise.errors import InputError, Notes
+from slopewise.errors import Notes
 from slopewise.losses import Huber, Loss, Softmax, as_loss
-from slopewise.solvers.descent import joint_loss
+from slopewise.solvers.descent import joint_loss, parameters
 from slopewise.solvers.design import Design
 from slopewise.solvers.exact import pose
 from slopewise.solvers.problem import Problem
@@ -39,15 +39,7 @@ class Cost:
         self._problem = Problem(design, settled)
 
     def _theta(self, coef: Any, intercept: Any) -> Array:
-        theta = np.empty((self._problem.outputs, self._problem.design.width + 1))
-        try:
-            theta[:, 1:], theta[:, 0] = coef, intercept
-        except (TypeError, ValueError):
-            raise InputError(
-                f"coef must have shape {theta[:, 1:].shape} and intercept {theta[:, 0].shape}, or "
-                "be numbers."
-            ) from None
-        return theta
+        return parameters((coef, intercept), self._problem.design)
 
     def _at(self, theta: Array) -> float:
         return float(self._problem.costs(theta).mean())

@@ -90,6 +90,8 @@ def fit(
     if se == "classical" and isinstance(chosen, Huber | Quantile):
         raise InputError(f"The {chosen.name} loss has only robust standard errors. Leave se out.")
     _check_options(solver, intercept, missing, se, test, folds, seed, device)
+    if folds != 5 and not (penalty and penalty.alpha == "cv"):
+        raise InputError('folds applies only to a penalty whose alpha is "cv".')
     penalty = penalty if penalty and penalty.alpha else None
     request = Request(
         y, target, features, drop, categorical, terms, reference, chosen, weights, class_weight,

@@ -25,14 +25,11 @@ _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
-        penalty = (
-            ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
-            if self.alpha
-            else None
-        )
+        penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
+        more |= {"folds": self.folds} if self.alpha == "cv" else {}
         self.model_ = fit(
             X, y, loss=loss, penalty=penalty, solver=Exact(self.tol), weights=weights, se=self.se,
-            intercept=self.fit_intercept, folds=self.folds, seed=self.seed, **more,
+            intercept=self.fit_intercept, seed=self.seed, **more,
         )  # fmt: skip
         self.alpha_ = self.model_.penalty.alpha if self.model_.penalty else 0.0
         self.n_iter_ = max(len(self.model_.history) - 1, 1)

@@ -67,3 +67,23 @@ def test_pure_levels_among_very_many():
     assert_allclose(
         model.predict_proba(table)[:, 1], table.groupby("shop").y.transform("mean"), atol=1e-2
     )
+
+
+def test_a_reference_level_that_separates_is_pointed_to():
+    model = sw.fit({"g": list("aaaabbbbcccc"), "y": [1, 1, 1, 1, 0, 1, 0, 1, 0, 0, 0, 1]})
+    assert "reference level" in model.notes[1]
+    assert np.isnan(model.intercept_std_err)
+
+
+def test_zero_counts_singled_out_by_a_far_off_column():
+    x = [
+        999.0683136982369,
+        1001.0385493113458,
+        1000.3300388570085,
+        999.4655199308432,
+        1000.3283688888247,
+    ]
+    assert (
+        sw.fit(np.column_stack([x, [0, 0, 1, 0, 1]]), [0, 2, 1, 0, 0], loss="poisson").status
+        == "separated"
+    )

@@ -89,6 +89,13 @@ def infer(
     std_err = np.vstack([np.sqrt(np.einsum("kjr,kjr->kj", root, root)) for root in roots])
     for rows, solution in zip(np.split(std_err, len(solutions)), solutions, strict=True):
         rows[:, [column + 1 for column in (*solution.redundant, *solution.separating)]] = np.nan
+        separating = np.isin(np.arange(design.width), solution.separating)
+        # The intercept runs off with anything but some of a column's levels.
+        if separating.any() and (
+            not design.indicators[separating].all()
+            or any(separating[span].all() for span in groups.values() if span.stop > span.start + 1)
+        ):
+            rows[:, 0] = np.nan
     if not design.intercept:
         std_err[:, 0] = np.nan
     squared = isinstance(loss, Squared)

@@ -106,7 +106,8 @@ def _wald(theta: Array, root: Array, per_coefficient: bool) -> Test | None:
     if len(triangle) < theta.size or np.abs(triangle.diagonal()).min() < 1e-12:
         return None
     statistic = float((np.linalg.solve(triangle.T, theta.ravel() / scale) ** 2).sum())
-    return Test(statistic / (theta.size if per_coefficient else 1), theta.size)
+    statistic /= theta.size if per_coefficient else 1
+    return Test(statistic, theta.size) if math.isfinite(statistic) else None
 
 
 def _saturated_poisson(block: Block) -> Array:

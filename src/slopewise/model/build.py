@@ -77,7 +77,7 @@ def build(data: Prepared, outcome: Outcome, se: str | None, notes: Notes) -> Mod
         classes=data.classes,
         parameters=theta.copy(),
         rows=design.count,
-        cost=cost,
+        cost=max(cost, 0.0),  # rounding can take a perfect Poisson fit below zero
         status=status,  # type: ignore[arg-type]
         gap=gap,
         notes=list(notes),
@@ -117,6 +117,10 @@ def _explain(
     notes: Notes,
 ) -> None:
     problem = outcome.solutions[0].problem
+    if not data.weighting.repeats:
+        notes.append(
+            "Some weights are fractions, so all count as sampling weights, not as repeats."
+        )
     if data.loss == Huber():
         chosen = ", ".join(f"{one.problem.loss.knob:.4g}" for one in outcome.solutions)
         notes.append(
@@ -148,6 +152,14 @@ def _explain(
             f"A weak ridge (alpha {WEAK_RIDGE / problem.design.weight:.2g}, standardised) holds "
             "those coefficients alone, and they get no p-value. The model is fit to predict with."
         )
+    partial = (outcome.solutions[0].infimum or 0) > 1e-6  # complete separation names everything
+    for name, span in data.encoding.groups.items():
+        levels = range(span.start, span.stop)
+        if len(levels) > 1 and set(levels) <= set(separating) and partial:
+            notes.append(
+                f'Every level of "{name}" is named, so it may be the reference level that '
+                "separates. Try another as the reference."
+            )
 
 
 def _inference(

@@ -190,7 +190,9 @@ def metrics(model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
             if model.inference and found is model.metrics:
                 scale = " (of the logarithm)" * model.encoding.targets[k].log
                 figures = _statistics(model.inference.statistics[k])
-                values |= {label + scale: value for label, value in figures.items()}
+                for label, value in figures.items():
+                    about = " (about zero)" * ("R²" in label and not model.has_intercept)
+                    values[label + scale + about] = value
             columns[f"{target} {name}".strip()] = values
     labels = list(
         dict.fromkeys(

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
+from slopewise.errors import InputError
 from slopewise.rows.block import Block
 from slopewise.solvers.design import Design
 
@@ -97,6 +98,10 @@ class Axes(NamedTuple):
     mixed: Array
     recipes: Array
 
+    @classmethod
+    def plain(cls, columns: Array, width: int) -> Axes:
+        return cls(columns, columns[:0], np.empty((0, width)))
+
     def restrict(self, matrix: Array) -> Array:
         if len(self.columns) == len(matrix):
             return matrix
@@ -152,8 +157,7 @@ class Basis:
         self.limit = limit
         self.design, self.curvature, self.ridge = design, curvature, ridge
         width = design.width + 1
-        columns = np.arange(not design.intercept, width)
-        self.axes = Axes(columns, columns[:0], np.empty((0, width)))
+        self.axes = Axes.plain(np.arange(not design.intercept, width), width)
         self.redundant: dict[int, list[int]] = {}
         self.matrix = self._with_ridge(self.axes.restrict(design.gram))
         whitened = whiten(self.matrix, limit)
@@ -208,9 +212,17 @@ class Basis:
     def _drop(self, places: list[int], recipes: Array) -> None:
         if not places:
             return
+        design = self.design
+        magnitudes = np.abs(design.pilot.X.numbers()[1]).max(axis=0, initial=0)
+        if ((magnitudes > 0) & (magnitudes < 1e-140)).any():  # their squares vanish
+            raise InputError(
+                "A column holds only numbers below 1e-140, too small to fit. Rescale it."
+            )
         for column, recipe in zip(self.axes.columns[places], recipes, strict=True):
             shares = np.abs(recipe) * np.sqrt(self.design.gram.diagonal())
-            repeats = np.flatnonzero(shares > 1e-6 * shares.max())
+            repeats = np.flatnonzero(
+                shares > max(1e-6, 1e3 * design.rows.layout.epsilon) * shares.max()
+            )
             self.redundant[int(column) - 1] = [int(j) - 1 for j in repeats if j != column]
         self.axes = self.axes.without(places)
         self.matrix = np.delete(np.delete(self.matrix, places, axis=0), places, axis=1)

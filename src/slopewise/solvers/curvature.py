@@ -62,7 +62,7 @@ def row_matrix(
         matrix[a, :, b] = matrix[b, :, a] = -gram
         matrix[a, :, a] += gram
         matrix[b, :, b] += gram
-    return matrix.reshape(classes * size, -1) / design.weight
+    return matrix.reshape(classes * size, classes * size) / design.weight
 
 
 def anchored(matrix: Array, classes: int) -> Array:
@@ -121,10 +121,12 @@ class Factored(NamedTuple):
             problem.basis = Basis(basis.design, basis.curvature, basis.ridge, TAME_GROWTH)
             return cls.of(problem, factors, False, added)
         if weak:
+            # An exponential tail does have curvature below rounding; Huber's loss has none at all.
+            share = 1 / MOST_GROWTH if problem.loss.separable else FLAT
             left = np.maximum((transform[:, weak] * (matrix @ transform[:, weak])).sum(axis=0), 0)
             flat = transform[:, weak].reshape(outputs, -1, len(weak))
             transform[:, weak] /= np.sqrt(
-                left + FLAT * (flat * (basis.matrix @ flat)).sum(axis=(0, 1))
+                left + share * (flat * (basis.matrix @ flat)).sum(axis=(0, 1))
             )
         return cls(lift(basis.axes, transform, outputs), bool(weak), transform)
 

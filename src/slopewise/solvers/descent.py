@@ -63,7 +63,7 @@ class Descent:
 
     def check(self, design: Design) -> None:
         """Refuse what cannot run on this data, before any time is spent on it."""
-        _start(self.init, design)
+        parameters(self.init, design)
         if self.batch_size and isinstance(design.rows.parts, Cluster):
             iter(design.rows.parts)
 
@@ -151,7 +151,7 @@ def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array
 
 def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
     design, epochs, adam = problem.design, settings.epochs, settings.optimizer == "adam"
-    theta = _start(settings.init, design)
+    theta = parameters(settings.init, design)
     batch = settings.batch_size if (settings.batch_size or np.inf) < design.count else None
     rng = np.random.default_rng(design.seed) if settings.shuffle else None
     schedule = np.ones((epochs + 1, problem.outputs, 2)) * [design.intercept, 1]
@@ -183,7 +183,8 @@ def _safe_rate(
     return float(0.1 * unit / np.sqrt(len(scale) + 1))
 
 
-def _start(init: Any, design: Design) -> Array:
+def parameters(init: Any, design: Design) -> Array:
+    """`theta` from the user's (coefficients, intercept)."""
     theta = np.zeros((len(design.mean), design.width + 1))
     try:
         theta[:, 1:], theta[:, 0] = init
@@ -191,7 +192,7 @@ def _start(init: Any, design: Design) -> Array:
         theta[:] = np.nan
     if not np.isfinite(theta).all():
         raise InputError(
-            "init must be (coefficients, intercept): two numbers, or arrays of shapes "
+            "Coefficients and intercept must be two finite numbers, or arrays of shapes "
             f"{theta[:, 1:].shape} and {theta[:, 0].shape}."
         )
     if theta[:, 0].any() and not design.intercept:

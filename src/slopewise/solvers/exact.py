@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
 from slopewise.losses import Absolute, Huber, Loss, Poisson, Quantile, Squared
@@ -13,7 +15,7 @@ from slopewise.solvers.curvature import can_factor
 from slopewise.solvers.design import Design
 from slopewise.solvers.least_squares import least_squares
 from slopewise.solvers.newton import MOST_STEPS, from_sample, newton
-from slopewise.solvers.problem import MOST_FACTORED, ROUNDING, Problem, Solution
+from slopewise.solvers.problem import MOST_FACTORED, ROUNDING, Problem, Solution, Trace
 from slopewise.solvers.proximal import proximal_newton
 from slopewise.solvers.quantile import robust_scale, solve_quantile
 from slopewise.solvers.separation import solve_separable
@@ -40,7 +42,7 @@ def check_combination(loss: Loss | None, penalty: ElasticNet | None) -> None:
         raise InputError(
             f"penalty cannot be {penalty!r}. Pass sw.Ridge, sw.Lasso or sw.ElasticNet."
         )
-    if isinstance(loss, Quantile) and penalty is not None and penalty.l1_ratio:
+    if isinstance(loss, Quantile) and penalty is not None and penalty.alpha and penalty.l1_ratio:
         raise InputError(
             f"The {loss.name} loss cannot be combined with the {penalty.name} penalty. "
             "Use a ridge penalty, or the Huber loss."
@@ -78,6 +80,15 @@ def penalise(problem: Problem, penalty: ElasticNet, alpha: float) -> Problem:
     return problem.penalised(penalty, alpha)
 
 
+def _is_constant(problem: Problem) -> bool:
+    """Whether the intercept alone is perfect, which leaves a gap nothing to be relative to."""
+    design = problem.design
+    if problem.loss.classifies or problem.outputs > 1:
+        return False
+    rounding = 1e-14 * design.mean[0] if isinstance(problem.loss, Poisson) else 0.0
+    return bool(problem.null[0] <= rounding and not np.ptp(design.pilot.y))
+
+
 def solve(
     problem: Problem,
     tol: float,
@@ -87,6 +98,9 @@ def solve(
 ) -> Solution:
     """`polish` goes on to rounding level. `infimum` asks for that of a cost without an optimum."""
     design, loss = problem.design, problem.loss
+    if _is_constant(problem):
+        (trace := Trace()).add(problem.start, 0.0, 0.0)
+        return Solution(problem, problem.start, 0.0, 0.0, trace)
     if row_space.applies(problem):
         return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
     small = design.count * design.width <= SMALL_CELLS and start is None

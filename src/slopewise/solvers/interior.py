@@ -14,6 +14,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.losses import Rounded
 from slopewise.rows.block import Block
+from slopewise.rows.matrix import Dense
 from slopewise.solvers.basis import Axes, whiten
 
 MOST_STEPS = 150
@@ -32,7 +33,12 @@ def interior_point(
     q, width = loss.q, loss.width
     tilt, bowl = tilt / loss.height, bowl / loss.height
     lift = axes.lift(np.eye(len(tilt)))
-    error = (block.scores(start) - block.y)[0]
+    error, outward = (block.scores(start) - block.y)[0], lift
+    if len(axes.mixed) and isinstance(block.X, Dense):
+        # Recipes cancel digits anew in each product, and the weights below would magnify that.
+        block = block.changed(X=Dense(block.scores(lift.T).T))
+        axes = Axes.plain(np.arange(1, len(tilt) + 1), len(tilt) + 1)
+        lift = axes.lift(np.eye(len(tilt)))
     below, above = np.full(len(block), q), np.full(len(block), 1 - q)
     size = float(block.total(np.abs(error)) / block.weight) + width or 1.0
     over, under = np.maximum(error, 0) + 0.5 * size, np.maximum(-error, 0) + 0.5 * size
@@ -40,7 +46,7 @@ def interior_point(
 
     for _ in range(MOST_STEPS):
         slack = float(block.total(below * under + above * over))
-        yield start + lift @ moved, loss.height * (below - q), loss.height * slack
+        yield start + outward @ moved, loss.height * (below - q), loss.height * slack
         under_rate, over_rate = under / below, over / above
         ease = 1 / (under_rate + over_rate + width)
         root = whiten(axes.gram(block, ease) + bowl, 1e15).root

@@ -164,7 +164,9 @@ def _descend(
             memory = [*memory[-MEMORY:], change]
         point, before, age, at_start = following, gain, age + 1, False
     else:
-        return Solution(problem, trace.thetas[-1], trace.costs[-1], max(gap, 2 * tol), trace)
+        return Solution(
+            problem, trace.thetas[-1], trace.costs[-1], max(gap, 2 * tol), trace, None, finite
+        )
     hessian = inverse._replace(current=exact) if isinstance(inverse, Factored) else None
     return Solution(problem, point.theta, point.cost, gap, trace, hessian, finite)
 

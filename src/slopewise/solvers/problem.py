@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from slopewise import progress
-from slopewise.arrays import Array, beside
-from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded
+from slopewise.arrays import EPSILON, Array, beside
+from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded, Squared
 from slopewise.penalties import ElasticNet
 from slopewise.rows.block import Block
 from slopewise.solvers.basis import MOST_GROWTH, TAME_GROWTH, Basis
@@ -207,5 +207,10 @@ class Solution:
 
     def costs(self) -> Array:
         """The cost of each target."""
-        single = len(self.theta) == 1 or self.problem.design.classes
-        return np.array([self.cost]) if single else self.problem.costs(self.theta)
+        problem, design = self.problem, self.problem.design
+        single = len(self.theta) == 1 or design.classes
+        costs = np.array([self.cost]) if single else problem.costs(self.theta)
+        if not isinstance(problem.loss, Squared):
+            return costs
+        level = design.mean if design.y_shift is None else design.mean + design.y_shift
+        return costs * (costs > EPSILON**2 * (level**2 + problem.null))  # less is a perfect fit

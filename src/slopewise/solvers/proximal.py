@@ -104,7 +104,7 @@ def _hessian(problem: Problem, theta: Array, damping: float) -> Array:
         matrix = 2 * problem.design.gram
     else:
         floor = damping + 1e-12 * isinstance(problem.loss, Huber)
-        every = Axes(np.arange(width), np.arange(0), np.empty((0, width)))
+        every = Axes.plain(np.arange(width), width)
         matrix = row_matrix(problem, every, lambda block: curvature(block) + floor)
     if problem.ridge is not None:
         matrix += np.diag(np.tile(problem.ridge, len(theta)))

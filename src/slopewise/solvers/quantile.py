@@ -151,7 +151,9 @@ def _imbalance(problem: Problem, theta: Array, pulled: Array) -> float:
     if problem.ridge is not None:
         gradient += problem.ridge * theta
     size = max(float(problem.null[0]), 1e-300)
-    return float(np.linalg.norm(gradient @ problem.basis.root) / np.sqrt(size))
+    root, sizes = problem.basis.root, np.sqrt(problem.design.gram.diagonal())
+    beyond_rounding = np.abs(gradient @ root) - 4 * EPSILON * sizes @ np.abs(root)
+    return float(np.linalg.norm(np.maximum(beyond_rounding, 0)) / np.sqrt(size))
 
 
 def _judged(

@@ -14,6 +14,21 @@ from slopewise.tables.table import Column, Part, Text, take
 WEIGHTS = "(weights)"
 
 
+def require_aligned(data: Any, *beside: Any) -> None:
+    """Rows are paired by position, which is in doubt if pandas labels them in another order."""
+    for values in beside if library(data) == "pandas" else ():
+        if library(values) != "pandas" or not hasattr(values, "iloc") or not hasattr(data, "iloc"):
+            continue
+        if (
+            not data.index.equals(values.index)
+            and data.index.symmetric_difference(values.index).empty
+        ):
+            raise InputError(
+                "The data and its target or weights have the same index in different orders. "
+                "Align them with .loc[data.index], or pair them by position with .to_numpy()."
+            )
+
+
 def attach(
     parts: Parts[Part], values: Any, stem: str, taken: Collection[str]
 ) -> tuple[Parts[Part], list[str]]:

@@ -10,7 +10,7 @@ from slopewise.rows.cluster import Cluster
 from slopewise.rows.matrix import Columns
 from slopewise.rows.parts import Parts
 from slopewise.tables import cells
-from slopewise.tables.beside import WEIGHTS, attach
+from slopewise.tables.beside import WEIGHTS, attach, require_aligned
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import matrix_names
 from slopewise.tables.marks import PASSED_OVER
@@ -39,6 +39,7 @@ def labelled(
     data: Any, encoding: Encoding, notes: Notes, y: Any, weights: Any = None
 ) -> Parts[Part]:
     """Typed parts that also hold the model's targets, with their weights."""
+    require_aligned(data, y, weights)
     table, inputs = _open(data, encoding)
     goals = [target.column for target in encoding.targets]
     where = _locate(table, encoding, inputs, inputs + goals * (y is None))

@@ -10,7 +10,7 @@ from slopewise.losses import Loss
 from slopewise.rows.parts import Parts
 from slopewise.rows.rows import Rows
 from slopewise.tables import cells
-from slopewise.tables.beside import WEIGHTS, attach
+from slopewise.tables.beside import WEIGHTS, attach, require_aligned
 from slopewise.tables.blocks import to_rows
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import library
@@ -36,6 +36,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(data: Any, ask: Request, notes: Notes) -> Prepared:
+    require_aligned(data, ask.y, ask.weights)
     table = open_table(data, ask.by_columns)
     chosen = select(table, ask)
     parts, readings, targets = _read(table, chosen, ask, notes)

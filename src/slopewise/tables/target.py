@@ -83,6 +83,11 @@ def choose_loss(
     if len(targets) > 1 or target.log or (loss and not loss.classifies):
         return loss or Squared(), None
 
+    if loss and target.reading.kind in ("date", "time"):
+        raise InputError(
+            f'To use the {target.reading.kind}s in "{name}" as classes, make them text: '
+            f"{option('categorical', name)}."
+        )
     classes: list[Any] | None
     if texts:
         classes = _text_classes(parts, name, loss is None, notes)
