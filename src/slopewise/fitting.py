@@ -21,7 +21,7 @@ from slopewise.model.build import Outcome, build
 from slopewise.model.model import Model, Penalty
 from slopewise.penalties import ElasticNet
 from slopewise.rows.device import cupy
-from slopewise.rows.threads import serial_blas
+from slopewise.rows.rows import blas_for
 from slopewise.selection import cross_validate
 from slopewise.solvers import exact
 from slopewise.solvers.descent import Descent, descend
@@ -98,9 +98,9 @@ def fit(
         bool(intercept), missing, penalty is not None, test, int(seed), device,
     )  # fmt: skip
     notes = Notes()
-    with serial_blas, np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         prepared = prepare(data, request, notes)
-        with naming_bad_cells(prepared.parts):
+        with naming_bad_cells(prepared.parts), blas_for(prepared.rows):
             outcome = _solve(prepared, request, penalty, solver, folds, polish=se is not None)
             model = build(prepared, outcome, se, notes)
     notes.emit(2)

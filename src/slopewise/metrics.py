@@ -66,19 +66,23 @@ def regression(
         error = np.abs(natural(loss.mean(block.scores(theta))) - natural(block.y))
         return block.total(error * error), block.total(error)
 
-    def level(block: Block) -> tuple[int, float, Array]:
-        return len(block), block.weight, block.total(natural(block.y))
-
-    def scatter(block: Block) -> Array:
-        moved = natural(block.y) - beside(mean, block.y)
-        return block.total(moved * moved)
+    def moments(block: Block) -> list[tuple[int, float, Array, Array]]:
+        """About the block's own mean, so that a far-off target keeps its digits."""
+        y, weight = natural(block.y), block.weight
+        mean = block.total(y) / weight
+        moved = y - mean[:, None]
+        return [(len(block), weight, mean, block.total(moved * moved))] if len(block) else []
 
     squared, absolute = rows.reduce(errors)
-    count, weight, sums = rows.reduce_targets(level)
-    mean, weight = sums[:, None] / weight, float(weight)
+    (count, weight, mean, scatter), *others = rows.reduce_targets(moments)
+    for more, added, its_mean, its_scatter in others:
+        step, share = its_mean - mean, added / (weight + added)
+        mean, scatter = mean + share * step, scatter + its_scatter + weight * share * step**2
+        count, weight = count + more, weight + added
+    weight = float(weight)
     each: list[Any] = []
-    for sse, sae, sst, (middle,) in zip(
-        *(a.tolist() for a in (squared, absolute, rows.reduce_targets(scatter), mean)), strict=True
+    for sse, sae, sst, middle in zip(
+        *(a.tolist() for a in (squared, absolute, scatter, mean)), strict=True
     ):
         if not math.isfinite(sse):
             raise NotFinite

@@ -102,7 +102,7 @@ class Model:
         for record in (self, self.history, self.inference, self.optimum, self.path):
             for value in vars(record).values() if record is not None else ():
                 if type(value) is np.ndarray:
-                    value.flags.writeable = False
+                    value.setflags(write=False)
 
     @property
     def coef(self) -> Array:

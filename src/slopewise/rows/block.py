@@ -125,8 +125,7 @@ class Block:
     def pull(self, values: Array) -> Array:
         """The weighted product of `values` with [1, X]: for slopes, the gradient."""
         values = self.weigh(values)
-        pulled = self.X.transpose_times(values)
-        return np.concatenate([row_sums(values)[:, None], pulled], axis=1)
+        return np.concatenate((row_sums(values)[:, None], self.X.transpose_times(values)), 1)
 
     def gram(self, factors: Array | None = None) -> Array:
         """The Gram matrix of [1, X], with each row's weight times its factor."""

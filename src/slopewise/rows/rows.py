@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -58,8 +59,7 @@ class Rows:
     ) -> None:
         if layout is None:
             each = parts.gather(_layout)
-            layout = max(each, key=lambda one: one.lengths)
-            layout = layout._replace(lengths=[one.lengths[0] for one in each])
+            layout = Layout([one.lengths[0] for one in each], *max(each)[1:])  # as the longest is
         self.parts, self.layout = parts, layout
         self.stages, self.shift, self.finish = stages, shift, finish
         #: Rows at rest, which counts those that a stage leaves out.
@@ -106,7 +106,7 @@ class Rows:
         return prepare
 
     @cached_property
-    def _pieces(self) -> tuple[Parts[Block], bool]:
+    def _pieces(self) -> tuple[Local[Block], bool]:
         """Blocks in memory cut to the size of the cache, and whether they are prepared already."""
         pieces = Local([p for part in self.parts for p in part.split()], not self.layout.gpu)
         # Cutting up a sparse matrix copies it anyway, and choosing its rows or columns is slow.
@@ -151,7 +151,7 @@ class Rows:
     def collect(self, choose: Stage | None = None) -> Block:
         """The few rows that `choose` keeps of each block, as one block in host memory."""
         if self.small and not choose and not self.layout.gpu:
-            return Block.stack(list(self._pieces[0]))
+            return Block.stack(self._pieces[0].items)
         return Block.stack(self.reduce(lambda b: [(choose(b) if choose else b).moved()]))
 
     def sample(self, size: int, seed: int) -> Rows:
@@ -205,3 +205,9 @@ class Rows:
     def _whole(self) -> Block:
         parts = list(self.parts)
         return parts[0] if len(parts) == 1 else Block.stack([part.ready() for part in parts])
+
+
+def blas_for(rows: Rows) -> AbstractContextManager[None]:
+    """Holds BLAS at one thread, unless the rows are too few for it to start another."""
+    tiny = rows.stored * (rows.layout.width + 1) ** 2 < 100_000
+    return nullcontext() if tiny else threads.serial_blas

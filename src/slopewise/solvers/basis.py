@@ -69,8 +69,12 @@ def whiten(matrix: Array, limit: float) -> Whitened:
 
 def _all_at_once(vectors: Array | None, rest: Array, limit: float) -> tuple[Array, float] | None:
     """`vectors` (or the unit vectors) orthonormalised, with their growth, if none is weak."""
+    # The Cholesky factor of [[A, I], [I, huge]] holds the inverse of A's, more cheaply than `inv`.
+    size = len(rest)
+    bordered = np.eye(2 * size, k=-size)
+    bordered.flat[:: 2 * size + 1], bordered[:size, :size] = 1e200, rest
     try:
-        whole = np.linalg.inv(np.linalg.cholesky(rest, upper=True))
+        whole = np.linalg.cholesky(bordered)[size:, :size]
     except np.linalg.LinAlgError:
         return None
     whole = whole if vectors is None else vectors @ whole

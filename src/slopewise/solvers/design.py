@@ -63,6 +63,8 @@ class Design:
         if not self.intercept or not len(self.pilot):
             return self
         positions, values = self.pilot.X.numbers()
+        pairs = zip(self.mean.tolist(), self.pilot.y[:, 0].tolist(), strict=False)
+        targets = targets and any(abs(mean) > FAR * abs(y - mean) for mean, y in pairs)
         far, y_shift = _far_off(values), _far_off(self.pilot.y.T) if targets else None
         if far is None and y_shift is None:
             return self
@@ -168,7 +170,7 @@ def spread_of(mean: Array, square: Array) -> Array:
 def _far_off(values: Array) -> Array | None:
     """A shift for each column, or None if none needs one. Subtracting a near value is exact."""
     first, spaced = values[0], values[len(values) // 7 :: len(values) // 4 + 1]
-    if not (np.abs(first) > FAR * np.abs(spaced - first).max(axis=0)).any():
+    if not (np.abs(first) > FAR * np.maximum.reduce(np.abs(spaced - first))).any():
         return None  # a glance at a few rows is enough for most data
     ranked = np.sort(values, axis=0)
     least, low, middle, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]

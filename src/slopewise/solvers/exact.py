@@ -104,7 +104,8 @@ def solve(
     if row_space.applies(problem):
         return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
     small = design.count * design.width <= SMALL_CELLS and start is None
-    goal = POLISHED if (polish or small) and can_factor(problem) else tol
+    factored = can_factor(problem) or (small and problem.l1 is not None)
+    goal = POLISHED if (polish or small) and factored else tol
     if problem.l1 is not None:
         solution = proximal_newton(problem, tol, goal, start)
     elif isinstance(loss, Squared) and not problem.wide:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import EPSILON, Array
 from slopewise.rows.block import Block
 from slopewise.solvers.curvature import Factored, can_factor, curvatures
 from slopewise.solvers.problem import Problem
@@ -22,9 +22,9 @@ def sample_of(problem: Problem) -> Problem | None:
     """The same problem on a sample, if there are rows enough for one and it has every class."""
     design = problem.design
     parameters = problem.outputs * (design.width + 1)
-    most = min(
-        design.count / LEAST_THINNING, MOST_SAMPLE_BYTES / (design.rows.layout.row_bytes + 16)
-    )
+    single = design.rows.layout.epsilon > EPSILON  # then the copy takes twice the room
+    thinning = LEAST_THINNING * (1 + single)
+    most = min(design.count / thinning, MOST_SAMPLE_BYTES / (design.rows.layout.row_bytes + 16))
     size = int(min(max(ROWS_PER_PARAMETER * parameters, 10_000), most))
     if size < max(20 * parameters, 2000) or not can_factor(problem):
         return None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.rows.parts import total
 from slopewise.solvers.problem import Solution
 
 #: Parameters are kept for evenly spaced steps, up to about this many numbers in all.
@@ -34,10 +35,8 @@ def merged(solutions: list[Solution]) -> Steps:
     for one in solutions:
         trace = one.trace
         rest = count - len(trace.costs)
-        lines.append(
-            [trace.costs + trace.costs[-1:] * rest, trace.seconds + trace.seconds[-1:] * rest]
-        )
+        lines.append(np.array([line + line[-1:] * rest for line in (trace.costs, trace.seconds)]))
         path = np.array([trace.thetas[min(number, count - 1 - rest)] for number in numbers])
         thetas.append(one.problem.design.restore(path))
-    costs, seconds = np.add.reduce(lines)
+    costs, seconds = total(lines)
     return Steps(costs / len(solutions), seconds, np.array(numbers), np.concatenate(thetas, axis=1))

@@ -19,9 +19,10 @@ from slopewise.solvers.problem import Point, Problem, Solution, Trace
 
 MOST_STEPS = 300
 MEMORY = 20
-#: Until the gap is `CLOSE`, a Hessian that costs fewer passes than `CHEAP` is taken at every step.
+#: A Hessian that costs fewer passes than `CHEAP` is taken at every step, until the steps are short.
+#: That is looked into once the gap is `CLOSE`.
 CHEAP = 3
-CLOSE = 1e-4
+CLOSE = 1e-6
 #: Steps that still move scores although all rows together gain less than this go on for ever.
 EXHAUSTED = 1e-11
 
@@ -120,7 +121,9 @@ def _descend(
         target = goal / problem.gap(1.0, point.objective)
         aim = target / (guide.doubt if guide else 2 if near else 1)
         gain, exact, done = math.inf, False, False
-        always = checked and not guide and cost_in_passes < CHEAP and age and gap > CLOSE
+        always = (
+            cost_in_passes < CHEAP and age and not (guide or near) and (separable or gap > CLOSE)
+        )
         if isinstance(inverse, Factored) and not always:
             step = _two_loop(point.gradient, memory, inverse)
             gain = 0.5 * float(np.vdot(point.gradient, step))

@@ -102,7 +102,7 @@ class Problem:
 
         return design.averaged(design.rows.reduce_targets(cost))
 
-    @property
+    @cached_property
     def typical_curvature(self) -> float:
         """A rough mean of the loss's second derivative, to weigh the data against a penalty."""
         design, loss = self.design, self.loss

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from slopewise.errors import Notes
@@ -42,16 +41,14 @@ def prepare(data: Any, ask: Request, notes: Notes) -> Prepared:
     parts, readings, targets = _read(table, chosen, ask, notes)
     loss, classes = choose_loss(parts, targets, ask.loss, notes)
 
-    order = tuple(table.names) if table.kind in ("headerless", "matrix") else ()
-    options = Format(encoding=table.format.encoding, na=table.format.na)
-    encoding = Encoding(targets, table.kind, [], [], options, order, chosen.weights)
+    first, width = 1, None if table.names else table.width
     if table.kind == "libsvm":
         from slopewise.tables.libsvm import aligned
 
         parts, first, width = aligned(parts)
-        encoding = replace(encoding, first=first, width=width)
-    elif not table.names:
-        encoding = replace(encoding, width=table.width)
+    order = tuple(table.names) if table.kind in ("headerless", "matrix") else ()
+    options = Format(encoding=table.format.encoding, na=table.format.na)
+    encoding = Encoding(targets, table.kind, [], [], options, order, chosen.weights, width, first)
     held_out = None
     if ask.test is not None:
         parts, held_out = hold_out(parts, targets[0], classes, ask.test, ask.seed)

@@ -36,7 +36,7 @@ def evidence(column: Column, options: Format, delimited: bool) -> Evidence:
         reading = BY_DTYPE.get(column.dtype.kind, NUMBER)
         # An empty column of a frame or a chunk is stored as numbers, and must not count as such.
         empty = not len(column) or (column[0] != column[0] and (column != column).all())
-        points = delimited and bool((column[:200] % 1 > 0).any())
+        points = delimited and bool((column[:200] > np.floor(column[:200])).any())
         return {} if empty else {"cells": len(column), "points": points, reading: len(column)}
     if column.declared:
         return {"cells": len(column.codes), "declared": 1}
