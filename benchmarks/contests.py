@@ -37,6 +37,21 @@ def drawn(loss, rows, width):
     return plain(loss, *synthetic.problem(loss, rows, width))
 
 
+def twisted(loss, twist):
+    """The headline problems in forms that nothing was tuned to."""
+    rows, width = {"smaller": (100_000, 100), "larger": (10_000_000, 30)}.get(twist, (500_000, 100))
+    X, y = synthetic.problem(loss, rows, width, seed=9, tails=3 if twist == "heavy-tails" else None)
+    if twist == "float32":
+        X = X.astype(np.float32)
+    elif twist == "column-major":
+        X = np.asfortranarray(X)
+    elif twist == "sorted":
+        X, y = X[np.argsort(y)], np.sort(y)
+    elif twist == "rare":
+        y *= np.random.default_rng(0).random(rows) < 0.02
+    return plain(loss, X, y)
+
+
 def with_errors(loss, kind, **settings):
     X, y = synthetic.problem(loss, 1_000_000, 100)
     rivals = {f"statsmodels {kind}": [partial(peers.statsmodels, kind, X, y, **settings)]}
@@ -256,3 +271,6 @@ CONTESTS = {
     ),
     "dask": ("Logistic on Dask, 2M × 50, 2 workers", 4, on_dask),
 }
+for twist in ("float32", "column-major", "sorted", "heavy-tails", "rare", "smaller", "larger"):
+    for loss in ("squared", "logistic")[twist == "rare" :]:
+        CONTESTS[f"{loss}-{twist}"] = f"{loss}, {twist}", 1, partial(twisted, loss, twist)

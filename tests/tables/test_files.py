@@ -188,6 +188,7 @@ def test_libsvm(write):
             4,
         ),
         ("x,y\n1,5\n2,7\n3,9\n4,11\n10,32\n", ["x"], 4),
+        ("x,y\n1,2\n2,4\n3,6\n4,8\n10,20\n", ["x"], 5),
         ("k,y\nAverage,5\nGood,7\nGood,9\nAverage,3\n", ["k=Good"], 4),
         ("sep=;\nx;y\n1,5;2\n2,25;3\n", ["x"], 2),
     ],

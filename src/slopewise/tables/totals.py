@@ -42,6 +42,10 @@ def _is_labelled(frame: pl.DataFrame, row: int) -> bool:
 
 def _is_sum(row: Array, above: Array) -> bool:
     given = np.isfinite(row)
-    sums, largest = np.nansum(above, axis=0)[given], np.abs(np.nan_to_num(above)).max(axis=0)[given]
-    telling = np.abs(sums) > 1.5 * largest  # a sum that no ordinary row comes near
-    return telling.sum() > 1 and np.allclose(row[given], sums, rtol=1e-4, atol=1e-9)
+    above = np.nan_to_num(above[:, given], posinf=0, neginf=0)
+    sums = above.sum(axis=0)
+    if not np.allclose(row[given], sums, rtol=1e-4, atol=1e-9):
+        return False
+    # By chance a row may match sums that are no larger than a row, or multiples of one sum.
+    telling = above[:, np.abs(sums) > 1.5 * np.abs(above).max(axis=0)]
+    return telling.shape[1] > 1 and np.linalg.matrix_rank(telling) > 1
