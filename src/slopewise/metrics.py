@@ -123,7 +123,7 @@ def classification(
     exact = rows.local and (len(theta) == 1 or rows.stored * len(theta) <= MOST_SORTED)
     centre = width = np.zeros(0)
     if not exact:
-        pilot = rows.sample(4096, 0).collect()
+        pilot = rows.glance().collect()
         odds = _odds(pilot.scores(theta), loss) if len(pilot) else np.zeros((len(theta), 1))
         low, centre, high = np.quantile(odds, [0.1, 0.5, 0.9], axis=1, keepdims=True)
         width = np.where(high > low, high - low, 1.0)

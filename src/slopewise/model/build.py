@@ -105,7 +105,11 @@ def _parameters(solutions: list[Solution]) -> Array:
 
 def _spread(design: Design) -> Array:
     if "gram" not in design.known and "moments" not in design.known:
-        design = design.sample(4096)
+        design = (
+            design.over(design.rows.glance())
+            if design.count == design.rows.stored
+            else design.sample(4096)
+        )
     return design.spread
 
 

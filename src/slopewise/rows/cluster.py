@@ -47,6 +47,8 @@ class Cluster(Parts[T]):
 
     def __init__(self, tasks: Sequence[Any]) -> None:
         self.tasks = tasks
+        #: The rows in each part, where that is known without asking the cluster.
+        self.lengths: Sequence[int] | None = None
         self.dask = import_extra("dask", "dask")
 
     @classmethod

@@ -22,6 +22,7 @@ Stage: TypeAlias = Callable[[Block], Block]
 
 #: Data up to this size is prepared once and kept. Larger data is prepared anew, a block at a time.
 SMALL_BYTES = 48_000_000
+GLANCE_ROWS = 4096
 
 
 class Layout(NamedTuple):
@@ -34,13 +35,22 @@ class Layout(NamedTuple):
     dense: bool
     sparse: bool
     gpu: bool
+    #: Whether any row has weight 0, and whether any has a weight other than 0 or 1.
+    absent: bool
+    weighted: bool
 
 
 def _layout(block: Block) -> Layout:
     X = block.X
     dense = X.row_bytes == 8 * X.shape[1] and not isinstance(X, Sparse)
     shape = [len(block)], X.shape[1], X.row_bytes, X.epsilon
-    return Layout(*shape, dense, isinstance(X, Sparse), on_gpu(block.y))
+    absent = weighted = False
+    if block.weights is not None:
+        absent, weighted = (
+            bool((block.weights == 0).any()),
+            bool((block.weights**2 != block.weights).any()),
+        )
+    return Layout(*shape, dense, isinstance(X, Sparse), on_gpu(block.y), absent, weighted)
 
 
 class Rows:
@@ -59,11 +69,13 @@ class Rows:
     ) -> None:
         if layout is None:
             each = parts.gather(_layout)
-            layout = Layout([one.lengths[0] for one in each], *max(each)[1:])  # as the longest is
+            lengths, *_, absent, weighted = zip(*each, strict=True)
+            layout = Layout([n for (n,) in lengths], *max(each)[1:-2], any(absent), any(weighted))
         self.parts, self.layout = parts, layout
         self.stages, self.shift, self.finish = stages, shift, finish
         #: Rows at rest, which counts those that a stage leaves out.
         self.stored = sum(layout.lengths)
+        self._sampled: Rows | None = None
         self.local = isinstance(parts, Local)
         self.small = self.local and self.stored * layout.row_bytes <= SMALL_BYTES
 
@@ -170,7 +182,12 @@ class Rows:
             groups = np.array_split(picks[0], -(-size // part.best_length))
             taken = Local(groups, not self.layout.gpu).map(lambda rows: prepare(part.take(rows)))
             return Rows.of(*taken)
-        return Rows.of(Block.stack(self.parts.map(Block.take, picks).gather(prepare)))
+        self._sampled = Rows.of(Block.stack(self.parts.map(Block.take, picks).gather(prepare)))
+        return self._sampled
+
+    def glance(self) -> Rows:
+        """A few thousand rows. Where fetching them takes a while, from the last sample."""
+        return (self._sampled or self).sample(GLANCE_ROWS, 0)
 
     def scan(self, batch: int, rng: np.random.Generator | None) -> Iterator[Block]:
         """Blocks that hold whole batches, but for the last; shuffled when there is an `rng`."""

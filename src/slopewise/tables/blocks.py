@@ -51,17 +51,12 @@ def to_rows(
             return (block if isinstance(X, Dense) else block.ready()).moved(device.cupy().asarray)
         if where == "cpu" and on_gpu(y):
             return block.moved()
-        return block if local or again or isinstance(X, Dense) else block.ready()
+        if isinstance(X, Dense) and not local:  # BLAS copies what came misaligned over a network
+            return block.changed(X=Dense(np.require(X.values, requirements="A")))
+        return block if local or again else block.ready()
 
-    def kinds_of_weight(block: Block) -> tuple[int, int]:
-        if block.weights is None:
-            return 0, 0
-        absent = block.weights == 0
-        return int(absent.any()), int((~absent & (block.weights != 1)).any())
-
-    blocks = parts.map(encode) if again else parts.map(encode).keep()
-    rows = Rows(blocks)
-    absent, weighted = blocks.reduce(kinds_of_weight)
+    rows = Rows(parts.map(encode) if again else parts.map(encode).keep())
+    absent, weighted = rows.layout.absent, rows.layout.weighted
     if absent:
         rows = rows.where(lambda block: block.weights != 0)
     return rows.map(lambda block: block.changed(weights=None)) if absent and not weighted else rows

@@ -20,6 +20,10 @@ def _partitions(collection: Any) -> Cluster[Any]:
     return Cluster(list(np.ravel(np.array(collection.to_delayed(), dtype=object))))
 
 
+def _has_lengths(collection: Any) -> bool:
+    return hasattr(collection, "chunks") and not np.isnan(collection.shape[0])
+
+
 def _example(collection: Any) -> Any:
     """An empty value of the collection's type and columns."""
     if hasattr(collection, "chunks"):
@@ -35,7 +39,9 @@ def dask_table(data: Any, by_columns: bool) -> Table:
             (part,) = memory_table(piece, by_columns).read(wanted, as_text)
             return part.changed(origin=f"partition {number}, row")
 
-        return partitions.map(convert, range(len(partitions.tasks)))
+        parts = partitions.map(convert, range(len(partitions.tasks)))
+        parts.lengths = data.chunks[0] if _has_lengths(data) else None
+        return parts
 
     table.read = read
     return table
@@ -47,8 +53,8 @@ def beside_partitions(
     """`join` of each part with the columns in the matching partition of `values`."""
     if not isinstance(parts, Cluster):
         raise InputError(f"{stem} is a Dask collection but the data is not. Compute {stem} first.")
-    if hasattr(values, "chunks") and not np.isnan(values.shape[0]):
-        lengths = parts.gather(lambda part: part.length)
+    if _has_lengths(values):
+        lengths = parts.lengths or parts.gather(lambda part: part.length)
         if sum(lengths) != len(values):
             raise InputError(f"The data has {sum(lengths):,} rows but {stem} has {len(values):,}.")
         values = values.rechunk({0: tuple(lengths)})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from slopewise.errors import Notes
 from slopewise.losses import Loss
+from slopewise.rows.cluster import Cluster
 from slopewise.rows.parts import Parts
 from slopewise.rows.rows import Rows
 from slopewise.tables import cells
@@ -75,6 +76,8 @@ def _read(
     if ask.weights is not None and weights is None:
         parts, (weights,) = attach(parts, ask.weights, WEIGHTS, [*wanted, *logs])
 
+    if isinstance(parts, Cluster):  # or each look at the data would compute it again
+        parts = parts.keep()
     readings = settle(parts, table, chosen.categorical, notes)
     # A frame has a way to say "missing", but NaN in a bare array is more likely a mistake.
     bare = table.kind == "matrix" and ask.missing == "auto"
