@@ -89,7 +89,7 @@ def _pictures(model: Model, points: Points | None) -> Iterator[tuple[Callable[..
         if points and 1 <= len(model.spread) + model.has_intercept <= 2:
             yield (
                 partial(plot.cost, model, points),
-                "Descent creeps along the floor of a narrow valley.",
+                "The narrower the valley, the slower descent is.",
             )
 
 
