@@ -13,6 +13,7 @@ from slopewise.inference.results import Inference, infer
 from slopewise.losses import Huber, Quantile
 from slopewise.model.model import History, Model, Optimum, Penalty
 from slopewise.model.scoring import Scorer
+from slopewise.rows.rows import GLANCE_ROWS
 from slopewise.selection import Path
 from slopewise.solvers.descent import Descended
 from slopewise.solvers.design import Design
@@ -108,7 +109,7 @@ def _spread(design: Design) -> Array:
         design = (
             design.over(design.rows.glance())
             if design.count == design.rows.stored
-            else design.sample(4096)
+            else design.sample(GLANCE_ROWS)
         )
     return design.spread
 

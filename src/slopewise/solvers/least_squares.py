@@ -47,13 +47,10 @@ def least_squares(problem: Problem, tol: float, polish: bool) -> Solution:
     for steps_left in reversed(range(MOST_STEPS)):
         whitened = gradient @ basis.root
         step, size = whitened @ basis.root.T, np.abs(theta) @ sizes + 1e-300
-        excess = (
-            0.5 * row_sums(whitened * whitened) - (EPSILON * size) ** 2
-        )  # less theta's rounding
-        cost, gap = (
-            sum(costs.tolist()) / outputs,
-            max(problem.gap(excess, costs + problem.penalty(theta)), 0.0),
-        )
+        rounding = (EPSILON * size) ** 2  # what storing theta costs anyway
+        excess = 0.5 * row_sums(whitened * whitened) - rounding
+        cost = sum(costs.tolist()) / outputs
+        gap = max(problem.gap(excess, costs + problem.penalty(theta)), 0.0)
         trace.add(theta, cost, gap)
         moved = max((np.abs(step) @ sizes / size).tolist())
         if moved <= (0.0 if careful else SETTLED) or moved > previous / 2 or not steps_left:

@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.errors import NotFinite
 from slopewise.rows.block import Block
 from slopewise.solvers.curvature import Factored, Implicit, can_factor, price, restraint
 from slopewise.solvers.guide import Guide, sample_of
@@ -70,9 +69,7 @@ def _guide(sample: Problem, whole: Problem, inner: Guide | None = None) -> Guide
 
 def approach(problem: Problem, theta: Array, gap: float) -> Array:
     """A few steps toward the optimum, for a start. They end on an unchecked estimate of the gap."""
-    point = problem.at(theta)
-    if not math.isfinite(point.objective):
-        raise NotFinite
+    point = problem.first_point(theta)
     return _descend(problem, point, gap, gap, 12, checked=False).theta
 
 
@@ -89,10 +86,7 @@ def newton(
         point = problem.at(start.theta if isinstance(start, Guide) else start)
         if point.objective <= problem.null[0]:  # rows that a sample missed can make it useless
             return _descend(problem, point, tol, goal, steps, guide)
-    point = problem.at(problem.start)
-    if not math.isfinite(point.objective):
-        raise NotFinite
-    return _descend(problem, point, tol, goal, steps)
+    return _descend(problem, problem.first_point(problem.start), tol, goal, steps)
 
 
 def _descend(

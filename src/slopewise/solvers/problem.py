@@ -12,6 +12,7 @@ import numpy as np
 
 from slopewise import progress
 from slopewise.arrays import EPSILON, Array, beside
+from slopewise.errors import NotFinite
 from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded, Squared
 from slopewise.penalties import ElasticNet
 from slopewise.rows.block import Block
@@ -160,6 +161,13 @@ class Problem:
         objective = float(cost) + sum(self.penalty(theta).tolist())
         finite = math.isfinite(np.add.reduce(gradient, None))
         return Point(theta, float(cost), objective if finite else math.inf, gradient)
+
+    def first_point(self, theta: Array) -> Point:
+        """Unlike a trial step, a start that is not finite can only be the data's fault."""
+        point = self.at(theta)
+        if not math.isfinite(point.objective):
+            raise NotFinite
+        return point
 
     def gap(self, excess: Any, objective: Any) -> float:
         """The worst target's excess over the optimum, relative to its objective."""

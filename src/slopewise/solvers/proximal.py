@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.errors import NotFinite
 from slopewise.losses import Huber, Squared
 from slopewise.solvers.active_set import Explicit, Quadratic, minimise, violations
 from slopewise.solvers.basis import Axes
@@ -23,9 +22,7 @@ MOST_FORMED = 1500
 
 def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | None) -> Solution:
     trace, before, damping = Trace(), math.inf, 0.0
-    point = problem.at(problem.start if start is None else start)
-    if not math.isfinite(point.objective):
-        raise NotFinite
+    point = problem.first_point(problem.start if start is None else start)
     for _ in range(MOST_STEPS):
         target, gain, whole = _model_minimum(problem, point, damping)
         gap = max(problem.gap(gain, point.objective), 0.0)

@@ -74,9 +74,8 @@ def _hold_pure_levels(problem: Problem, tol: float, goal: float, start: Array) -
     held = _with_weak_ridge(problem, pure)
     assert held.ridge is not None
     start = start.copy()
-    balance = np.log(
-        share[pure] / held.ridge[pure]
-    )  # roughly where the ridge stops the coefficient
+    # Start roughly where the ridge stops each coefficient.
+    balance = np.log(share[pure] / held.ridge[pure])
     start[0, pure] = np.where(rising[pure], 1, -1) * np.maximum(balance - np.log(balance), 1)
     solution = newton(held, tol, goal, start)
     # Were the ridge let go, only the rows of those levels must run off.

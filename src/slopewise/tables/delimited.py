@@ -27,7 +27,7 @@ from slopewise.tables.lines import (
 )
 from slopewise.tables.marks import PASSED_OVER, TEXT_GAPS
 from slopewise.tables.table import Format, Part, fold
-from slopewise.tables.totals import summary_rows
+from slopewise.tables.totals import without_summaries
 
 _DECIMAL_COMMA = re.compile(r"^\W*[\d.]+,(\d\d?|\d{4,})\W*$")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -84,11 +84,12 @@ class Delimited:
                 and PASSED_OVER not in self.notes
             ):
                 self.notes.append(PASSED_OVER)
-            for row in reversed(summary_rows(frame, line == self.layout.above) if last else []):
-                self.notes.warn(f"Left out line {line + lines[row]}, which sums up the others.")
-                frame, lines = pl.concat([frame[:row], frame[row + 1 :]]), np.delete(lines, row)
+            lines = lines + line
+            if last:
+                whole = line == self.layout.above
+                frame, lines = without_summaries(frame, lines, "line", whole, self.notes)
             columns = {name: from_polars(frame[name]) for name in wanted}
-            yield Part(columns, len(frame), f"{self.title}, line", lines + line)
+            yield Part(columns, len(frame), f"{self.title}, line", lines)
             line += count
 
     def _fast_type(self, cells: set[str], points: bool) -> Any:

@@ -16,7 +16,7 @@ from slopewise.tables.frames import from_polars
 from slopewise.tables.layout import Layout, Row, find_layout
 from slopewise.tables.lines import HEAD_ROWS
 from slopewise.tables.table import Format, Part, unique_names
-from slopewise.tables.totals import summary_rows
+from slopewise.tables.totals import without_summaries
 
 #: A Parquet file is read in runs of about this many cells.
 CHUNK_CELLS = 4_000_000
@@ -116,11 +116,9 @@ class Workbook:
         frame = pl.DataFrame(
             {name: self._column(names.index(name), rows, name in as_text) for name in names}
         )
-        for row in reversed(summary_rows(frame, whole=True)):
-            self.notes.warn(f"Left out row {rows[row] + 1}, which sums up the others.")
-            frame, rows = pl.concat([frame[:row], frame[row + 1 :]]), np.delete(rows, row)
+        frame, rows = without_summaries(frame, rows + 1, "row", True, self.notes)
         columns = {name: from_polars(frame[name]) for name in wanted}
-        yield Part(columns, len(rows), f"{self.title}, row", rows + 1)
+        yield Part(columns, len(rows), f"{self.title}, row", rows)
 
     def _column(self, place: int, rows: Array, as_text: bool) -> pl.Series:
         text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.arrays import Array
+from slopewise.errors import Notes
 
 _LABEL = re.compile(
     r"(?i)((grand "
@@ -17,7 +18,17 @@ _LABEL = re.compile(
 LAST_ROWS = 4
 
 
-def summary_rows(frame: pl.DataFrame, whole: bool) -> list[int]:
+def without_summaries(
+    frame: pl.DataFrame, numbers: Array, unit: str, whole: bool, notes: Notes
+) -> tuple[pl.DataFrame, Array]:
+    """The other rows and their `numbers`, with a warning that names each line or row left out."""
+    for row in reversed(_summary_rows(frame, whole)):
+        notes.warn(f"Left out {unit} {numbers[row]}, which sums up the others.")
+        frame, numbers = pl.concat([frame[:row], frame[row + 1 :]]), np.delete(numbers, row)
+    return frame, numbers
+
+
+def _summary_rows(frame: pl.DataFrame, whole: bool) -> list[int]:
     """Those labelled as totals, or if this is the `whole` table, that hold the sums above them."""
     if len(frame) < 4:
         return []
