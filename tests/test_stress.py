@@ -25,12 +25,12 @@ def awkward(seed):
     rng = np.random.default_rng(seed)
     twists = set(rng.choice(TWISTS, 2))
     loss = rng.choice(["squared", "quantile", "huber", "poisson", "logistic", "softmax"])
-    rows, width = (
-        int(rng.choice([15, 60, 400, 3000, 32_000], p=[0.15, 0.2, 0.2, 0.15, 0.3])),
-        int(rng.integers(1, 9)),
-    )
+    rows = int(rng.choice([15, 60, 400, 3000, 32_000], p=[0.15, 0.2, 0.2, 0.15, 0.3]))
+    width = int(rng.integers(1, 9))
     if "wide" in twists and rows < 100:
         width = 2 * rows
+    elif "wide" in twists and (loss != "quantile" or rows < 10_000):
+        width = int(rng.integers(20, 70 if rows > 3000 else rows // 10 + 20))
     Z = rng.normal(size=(rows, width))
     if "ill-conditioned" in twists:
         Z = Z * 10.0 ** -rng.uniform(1, 4) + rng.normal(size=(rows, 1))
@@ -113,6 +113,15 @@ def polished(model, X, y):
     return value_and_slope(halves)[0], found.fun
 
 
+def lopsided_levels(model, X, y):
+    """The two-valued columns whose rarer rows lack a class, or hold only zero counts."""
+    for j, column in enumerate(X.T):
+        values, counts = np.unique(column, return_counts=True)
+        seen = set(y[column == values[counts.argmin()]])
+        if len(values) == 2 and (seen == {0} if model.loss == "poisson" else seen != set(y)):
+            yield j
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STRESS", 60))))
 def test_converged_means_at_the_optimum(seed):
     X, y, options = awkward(seed)
@@ -121,8 +130,8 @@ def test_converged_means_at_the_optimum(seed):
         ours, best = objective(model, X, y), pinball_optimum(X, y, *model.loss_parameters)
     else:
         ours, best = polished(model, X, y)
-    assert (
-        ours - best
-        <= 1e-8 * max(ours, 1e-6 * sw.fit(X[:, :0], y, loss=options["loss"]).cost)
-        + 1e-9 * (best < 1e-9) * np.abs(y).max()
-    )
+    null = sw.fit(X[:, :0], y, loss=options["loss"]).cost
+    rounding = 1e-9 * np.abs(y).max() * (best < 1e-9)
+    assert ours - best <= 1e-8 * max(ours, 1e-6 * null) + rounding
+    if model.loss in ("logistic", "softmax", "poisson") and not (model.penalty or model.redundant):
+        assert set(lopsided_levels(model, X, y)) <= set(model.separating)

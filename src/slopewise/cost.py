@@ -29,7 +29,7 @@ class Cost:
         with np.errstate(all="ignore"):
             data = prepare(X, Request(y, loss=as_loss(loss)), notes)
             classes = len(data.classes or ()) if isinstance(data.loss, Softmax) else 0
-            design = Design(data.rows, True, 0, classes)
+            design = Design.of(data.rows, True, 0, classes)
             with naming_bad_cells(data.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)
             settled = (

@@ -125,7 +125,7 @@ def _solve(
 ) -> Outcome:
     rows = data.rows if data.weighting.by_class is None else data.rows.map(data.weighting.apply)
     classes = len(data.classes or ()) if isinstance(data.loss, Softmax) else 0
-    design = Design(rows, request.intercept, request.seed, classes)
+    design = Design.of(rows, request.intercept, request.seed, classes)
     if isinstance(solver, Descent):
         solver.check(design)
     progress.tell(stage="Fitting", rows=design.count)

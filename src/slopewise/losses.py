@@ -6,6 +6,7 @@ numbers, the compiled descent loop. Its `knob` is the loss's parameter, if it ha
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,6 +14,8 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.errors import require_choice, require_number
+
+LOG_2 = math.log(2)
 
 
 @dataclass(frozen=True)
@@ -215,11 +218,14 @@ class Logistic(Loss):
 
     @staticmethod
     def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
-        # Built on the smaller of the two probabilities, which neither overflows nor rounds to 1.
-        tail = np.exp(np.copysign(score, -1.0))
-        total = 1.0 + tail
-        miss = np.logical_not(np.signbit(score)) - y
-        return np.log(total) + miss * score, miss - np.copysign(tail / total, score)
+        # Built on the odds of the wrong class, so that a sure row keeps its tiny slope.
+        sign = 1.0 - 2.0 * y
+        margin = sign * score
+        capped = np.minimum(margin, 700.0)  # beyond this the loss is straight, and exp overflows
+        odds = np.exp(capped)
+        total = 1.0 + odds
+        # Doubled, because libraries take logarithms near 1 by a branch that doubles their time.
+        return np.log(total + total) - LOG_2 + (margin - capped), sign * odds / total
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
         wrong = np.abs(slope)

@@ -113,7 +113,7 @@ def _grid(problems: list[Problem], penalty: ElasticNet, steps: int) -> Iterator[
 
 def _null_gradient(problem: Problem) -> Array:
     design = problem.design
-    if isinstance(problem.loss, Squared) and "gram" in design.known:
+    if isinstance(problem.loss, Squared) and design.known.gram is not None:
         return 2 * (problem.start @ design.gram - design.cross)
     return problem.sums(problem.start)[1]
 
@@ -205,7 +205,7 @@ def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -
     each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(count))))
     grams = [np.block([[gram, cross.T], [cross, square]]) for gram, cross, square in each]
     whole, size = np.sum(grams, axis=0), design.width + 1
-    design.known["gram"], design.cross = np.split(design.averaged(whole[:, :size]), [size])
+    design.known.gram, design.cross = np.split(design.averaged(whole[:, :size]), [size])
     return [
         _GramFold(whole - held, held, design, penalty)
         for held in grams

@@ -18,8 +18,7 @@ from slopewise.tables.weights import Weighting
 def inverse_hessian(solution: Solution, weighting: Weighting) -> Factored | None:
     problem, theta = solution.problem, solution.theta
     if not isinstance(problem.loss, Quantile):
-        known = solution.hessian
-        return known if known and known.current else Factored.at(problem, theta)
+        return solution.exact_hessian or Factored.at(problem, theta)
     # The pinball loss curves only on average, by the density of the errors at zero. Estimate that
     # with an Epanechnikov kernel and the bandwidth of Hall and Sheather (1988).
     from statistics import NormalDist

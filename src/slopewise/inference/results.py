@@ -11,7 +11,6 @@ from slopewise.errors import Notes
 from slopewise.inference.covariance import covariance_root, inverse_hessian
 from slopewise.inference.statistics import Statistics, Test, inflation, statistics_of
 from slopewise.losses import Huber, Poisson, Quantile, Squared
-from slopewise.solvers.curvature import can_factor
 from slopewise.solvers.problem import MOST_FACTORED, Solution
 from slopewise.tables.weights import Weighting
 
@@ -63,7 +62,7 @@ def infer(
     """Inference for an unpenalised, exact fit, or None with a note that says why not."""
     problem = solutions[0].problem
     design, loss = problem.design, problem.loss
-    if not can_factor(problem):
+    if not problem.factorable:
         notes.append(f"No standard errors: they take at most {MOST_FACTORED:,} coefficients.")
         return None
     rank = len(problem.basis.axes.columns)
@@ -88,7 +87,8 @@ def infer(
 
     std_err = np.vstack([np.sqrt(np.einsum("kjr,kjr->kj", root, root)) for root in roots])
     for rows, solution in zip(np.split(std_err, len(solutions)), solutions, strict=True):
-        rows[:, [column + 1 for column in (*solution.redundant, *solution.separating)]] = np.nan
+        unknown = (*solution.problem.redundant, *solution.separating)
+        rows[:, [column + 1 for column in unknown]] = np.nan
         separating = np.isin(np.arange(design.width), solution.separating)
         # The intercept runs off with anything but some of a column's levels.
         if separating.any() and (

@@ -74,7 +74,7 @@ def statistics_of(
 
     theta = solution.theta if design.classes else solution.theta[target : target + 1]
     usable = np.ones(design.width, bool)
-    usable[list(solution.redundant)] = False
+    usable[list(solution.problem.redundant)] = False
 
     def wald(span: slice) -> Test | None:
         columns = np.arange(design.width)[span][usable[span]]

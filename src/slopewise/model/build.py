@@ -46,7 +46,7 @@ def build(data: Prepared, outcome: Outcome, se: str | None, notes: Notes) -> Mod
         notes.append(descended.note)
     else:
         theta, cost, gap = exact, exact_cost, max(one.gap for one in solutions)
-        redundant = solutions[0].redundant
+        redundant = solutions[0].problem.redundant
         separating = sorted({column for one in solutions for column in one.separating})
     _explain(data, outcome, redundant, separating, notes)
     if design.classes and descended and not (outcome.penalty and outcome.penalty.l1_ratio):
@@ -105,7 +105,7 @@ def _parameters(solutions: list[Solution]) -> Array:
 
 
 def _spread(design: Design) -> Array:
-    if "gram" not in design.known and "moments" not in design.known:
+    if design.known.gram is None and design.known.moments is None:
         design = (
             design.over(design.rows.glance())
             if design.count == design.rows.stored
@@ -158,11 +158,11 @@ def _explain(
             "those coefficients alone, and they get no p-value. The model is fit to predict with."
         )
     partial = (outcome.solutions[0].infimum or 0) > 1e-6  # complete separation names everything
-    for name, span in data.encoding.groups.items():
+    for term, span in data.encoding.groups.items():
         levels = range(span.start, span.stop)
         if len(levels) > 1 and set(levels) <= set(separating) and partial:
             notes.append(
-                f'Every level of "{name}" is named, so it may be the reference level that '
+                f'Every level of "{term.name}" is named, so it may be the reference level that '
                 "separates. Try another as the reference."
             )
 
@@ -180,5 +180,6 @@ def _inference(
             "No standard errors: they hold at the exact optimum, which the default solver finds."
         )
     else:
-        return infer(outcome.solutions, se, data.weighting, data.encoding.groups, notes)
+        groups = {term.name: span for term, span in data.encoding.groups.items()}
+        return infer(outcome.solutions, se, data.weighting, groups, notes)
     return None

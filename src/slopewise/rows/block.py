@@ -19,6 +19,7 @@ BLOCK_BYTES = 3_500_000
 GPU_BLOCK_BYTES = 1 << 30
 #: With fewer rows than this, adding up the blocks' results costs more than making them.
 FEWEST_ROWS = 512
+ROWS_PER_COLUMN = 2.5
 
 
 @dataclass(slots=True, eq=False)
@@ -64,13 +65,16 @@ class Block:
     @property
     def best_length(self) -> int:
         """How many such rows to work on at once."""
-        width = self.X.shape[1]
+        width, row_bytes = self.X.shape[1], self.X.row_bytes + 16
         budget = GPU_BLOCK_BYTES if on_gpu(self.y) else BLOCK_BYTES
+        # Adding up the blocks' results must cost less than making them. Each result is as long as
+        # a dense row, or for a Gram matrix, which none is formed of past 4,096, as many of them.
         if isinstance(self.X, Sparse):
-            budget = max(8 * budget, 400 * width)  # each block's result is as long as a dense row
-        elif self.X.row_bytes < 8 * width:
-            budget = max(budget, 2 * min(width, 4096) ** 2)  # and a Gram matrix is as large as ever
-        return max(int(budget / (self.X.row_bytes + 16)), min(FEWEST_ROWS, budget // (width + 1)))
+            return max(int(max(8 * budget, 400 * width) / row_bytes), 1)
+        if row_bytes < 8 * width:
+            return int(max(4 * budget, 2 * min(width, 4096) ** 2) / row_bytes)
+        fewest = min(max(FEWEST_ROWS, ROWS_PER_COLUMN * width), 2 * budget // (width + 1))
+        return max(int(budget / row_bytes), int(fewest), 1)
 
     def split(self) -> list[Block]:
         count = -(-len(self) // self.best_length)
@@ -131,9 +135,12 @@ class Block:
         """The Gram matrix of [1, X], with each row's weight times its factor."""
         width = self.X.shape[1] + 1
         gram = np.empty((width, width), like=self.y)
-        gram[1:, 1:] = self.X.gram(self.weights if factors is None else self.weigh(factors))
-        edge = np.ones_like(self.y[:1]) if factors is None else factors[None]
-        gram[0] = gram[:, 0] = self.pull(edge)[0]
+        weights = self.weights if factors is None else self.weigh(factors)
+        gram[1:, 1:] = self.X.gram(weights)
+        if weights is None:
+            weights = np.ones(len(self), like=self.y)
+        gram[0, 0] = row_sums(weights)
+        gram[0, 1:] = gram[1:, 0] = self.X.transpose_times(weights[None])[0]
         return gram
 
     def moments(self, factors: Array) -> tuple[Array, Array]:

@@ -124,7 +124,7 @@ class Dense(Matrix):
             values, weights = values[used], weights[used]
         if weights is not None:
             values = values * np.sqrt(weights, dtype=values.dtype)[:, None]
-        return np.dot(values.T, values).astype(float, copy=False)  # symmetric, so half the work
+        return np.dot(values.T, values)  # symmetric, so half the work
 
     def squared(self) -> Dense:
         return Dense(self.values * self.values)

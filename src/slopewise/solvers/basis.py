@@ -9,6 +9,7 @@ otherwise the remainder stands in for it.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +45,13 @@ def whiten(matrix: Array, limit: float) -> Whitened:
     """The inverse Cholesky factor, in column order, passing over columns that would spoil it."""
     size = len(matrix)
     diagonal = matrix.diagonal()
+    if 0 < size <= PANEL and (whole := _inverse_factor(matrix)) is not None:
+        growth = max(np.dot(diagonal, whole * whole).tolist())
+        if growth < limit:
+            return Whitened(whole, [], growth)
+
     inverse_scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     unit = matrix * inverse_scale * inverse_scale[:, None]
-    if 0 < size <= PANEL and (whole := _all_at_once(None, unit, limit)):
-        return Whitened(whole[0] * inverse_scale[:, None], [], whole[1])
     transform, weak, growth = np.eye(size), list[int](), 1.0
     for start in range(0, size, PANEL):
         panel = slice(start, min(start + PANEL, size))
@@ -59,27 +63,30 @@ def whiten(matrix: Array, limit: float) -> Whitened:
             transform[:start, panel] = -done @ overlap
             rest = rest - overlap.T @ overlap
         vectors = transform[: panel.stop, panel]
-        if whole := _all_at_once(vectors, rest, limit):
-            vectors[:], growth = whole[0], max(growth, whole[1])
+        factor = _inverse_factor(rest)
+        whole = None if factor is None else vectors @ factor
+        if whole is not None and (grown := np.einsum("ij,ij->j", whole, whole).max()) < limit:
+            vectors[:], growth = whole, max(growth, grown)
         else:
             weak += [start + j for j in _one_by_one(vectors, rest, limit)]
             growth = np.inf
     return Whitened(transform * inverse_scale[:, None], weak, growth)
 
 
-def _all_at_once(vectors: Array | None, rest: Array, limit: float) -> tuple[Array, float] | None:
-    """`vectors` (or the unit vectors) orthonormalised, with their growth, if none is weak."""
-    # The Cholesky factor of [[A, I], [I, huge]] holds the inverse of A's, more cheaply than `inv`.
-    size = len(rest)
-    bordered = np.eye(2 * size, k=-size)
-    bordered.flat[:: 2 * size + 1], bordered[:size, :size] = 1e200, rest
+def _inverse_factor(matrix: Array) -> Array | None:
+    """The Cholesky factor of [[A, I], [I, huge]] holds the inverse of A's, and beats `inv`."""
+    size = len(matrix)
+    bordered = _border(size).copy()
+    bordered[:size, :size] = matrix
     try:
-        whole = np.linalg.cholesky(bordered)[size:, :size]
+        return np.linalg.cholesky(bordered)[size:, :size].copy()
     except np.linalg.LinAlgError:
         return None
-    whole = whole if vectors is None else vectors @ whole
-    growth = max(np.add.reduce(whole * whole).tolist())
-    return (whole, growth) if growth < limit else None
+
+
+@lru_cache(maxsize=4)
+def _border(size: int) -> Array:
+    return 1e200 * np.eye(2 * size) + np.eye(2 * size, k=-size)
 
 
 def _one_by_one(vectors: Array, rest: Array, limit: float) -> Iterator[int]:
@@ -136,12 +143,13 @@ class Axes(NamedTuple):
         lifted[self.columns[self.mixed]] = 0.0
         return lifted + self.recipes.T @ vectors[self.mixed]
 
-    def quadratic(self, ridge: Array) -> Array:
-        """A diagonal matrix over the parameters, in these coordinates."""
-        if not len(self.mixed):
-            return np.diag(ridge[self.columns])
-        lifted = self.lift(np.eye(len(self.columns)))
-        return lifted.T @ (ridge[:, None] * lifted)
+    def add_diagonal(self, matrix: Array, diagonal: Array) -> None:
+        """Add a diagonal matrix over the parameters to a `matrix` in these coordinates."""
+        if len(self.mixed):
+            lifted = self.lift(np.eye(len(self.columns)))
+            matrix += lifted.T @ (diagonal[:, None] * lifted)
+        else:
+            matrix.flat[:: len(matrix) + 1] += diagonal[self.columns]
 
     def without(self, places: list[int]) -> Axes:
         kept = ~np.isin(self.mixed, places)
@@ -162,9 +170,14 @@ class Basis:
         self.design, self.curvature, self.ridge = design, curvature, ridge
         width = design.width + 1
         self.axes = Axes.plain(np.arange(not design.intercept, width), width)
+        #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
         self.redundant: dict[int, list[int]] = {}
         self.matrix = self._with_ridge(self.axes.restrict(design.gram))
         whitened = whiten(self.matrix, limit)
+        if design.known.rough and not whitened.growth < TAME_GROWTH:
+            design.known.gram, design.known.rough = None, False
+            self.matrix = self._with_ridge(self.axes.restrict(design.gram))
+            whitened = whiten(self.matrix, limit)
         for _ in range(ROUNDS):
             if not whitened.weak:
                 break
@@ -182,7 +195,9 @@ class Basis:
 
     def _with_ridge(self, gram: Array) -> Array:
         matrix = self.curvature * gram
-        return matrix if self.ridge is None else matrix + self.axes.quadratic(self.ridge)
+        if self.ridge is not None:
+            self.axes.add_diagonal(matrix, self.ridge)
+        return matrix
 
     def _look_closer(self, whitened: Whitened) -> None:
         """Replace each weak column by its remainder, and drop those of which nothing remains."""
@@ -222,11 +237,11 @@ class Basis:
             raise InputError(
                 "A column holds only numbers below 1e-140, too small to fit. Rescale it."
             )
-        for column, recipe in zip(self.axes.columns[places], recipes, strict=True):
-            shares = np.abs(recipe) * np.sqrt(self.design.gram.diagonal())
-            repeats = np.flatnonzero(
-                shares > max(1e-6, 1e3 * design.rows.layout.epsilon) * shares.max()
-            )
-            self.redundant[int(column) - 1] = [int(j) - 1 for j in repeats if j != column]
+        columns = self.axes.columns[places]
+        shares = np.abs(recipes) * np.sqrt(design.gram.diagonal())
+        least = max(1e-6, 1e3 * design.rows.layout.epsilon) * shares.max(axis=1, keepdims=True)
+        shares[range(len(columns)), columns] = 0.0
+        for column, repeats in zip(columns.tolist(), shares > least, strict=True):
+            self.redundant[column - 1] = (np.flatnonzero(repeats) - 1).tolist()
         self.axes = self.axes.without(places)
         self.matrix = np.delete(np.delete(self.matrix, places, axis=0), places, axis=1)

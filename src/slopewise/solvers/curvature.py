@@ -10,9 +10,8 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.rows.block import Block
-from slopewise.rows.parts import add
 from slopewise.solvers.basis import TAME_GROWTH, Axes, Basis, whiten
-from slopewise.solvers.problem import MOST_FACTORED, Problem
+from slopewise.solvers.problem import Problem
 
 #: Past this variance inflation a direction's curvature is lost in rounding. It is then given this
 #: share of the curvature that it has at the start, so that a slope along it is still followed.
@@ -34,7 +33,7 @@ def curvatures(problem: Problem, theta: Array) -> Callable[[Block], Array]:
 
 
 def restraint(problem: Problem, gradient: Array) -> Array | None:
-    """Added curvature that keeps a rare level's step below `RARE_STEP`, and is 0 at the optimum.
+    """The least curvature that keeps a rare level's step below `RARE_STEP`.
 
     Far out, the loss is straight and Newton's step huge, yet it would hardly show in the cost.
     """
@@ -84,18 +83,18 @@ class Factored(NamedTuple):
     """An inverse Hessian, as R with RR' the inverse; one R serves every output if it is short."""
 
     root: Array
-    #: Whether some direction had no curvature to speak of.
+    #: Whether some direction had no curvature to speak of, and was given some.
     flat: bool = False
     #: R in the axes of the problem's basis.
     inner: Array | None = None
-    #: Whether it was taken at the very point of the solution that holds it.
-    current: bool = True
+    #: Whether it was summed in single precision.
+    rough: bool = False
 
     @classmethod
     def at(
-        cls, problem: Problem, theta: Array, rough: bool = False, added: Array | None = None
+        cls, problem: Problem, theta: Array, rough: bool = False, floor: Array | None = None
     ) -> Factored:
-        return cls.of(problem, curvatures(problem, theta), rough, added)
+        return cls.of(problem, curvatures(problem, theta), rough, floor)
 
     @classmethod
     def of(
@@ -103,23 +102,28 @@ class Factored(NamedTuple):
         problem: Problem,
         factors: Callable[[Block], Array],
         rough: bool = False,
-        added: Array | None = None,
+        floor: Array | None = None,
     ) -> Factored:
-        """`added` goes on the diagonal, beside the ridge."""
+        """`floor` is the least that each entry of the diagonal may be."""
         basis, outputs = problem.basis, problem.outputs
         rough = rough and basis.growth < TAME_GROWTH
         matrix = anchored(row_matrix(problem, basis.axes, factors, rough), problem.design.classes)
-        size, diagonal = len(basis.matrix), add(problem.ridge, added)
-        for k in range(outputs) if diagonal is not None else ():
-            own = slice(k * size, (k + 1) * size)
-            matrix[own, own] += basis.axes.quadratic(diagonal if added is None else diagonal[k])
+        size, raised = len(basis.matrix), False
+        for k in range(outputs):
+            own = matrix[k * size : (k + 1) * size, k * size : (k + 1) * size]
+            if problem.ridge is not None:
+                basis.axes.add_diagonal(own, problem.ridge)
+            least = None if floor is None else floor[k, basis.axes.columns]
+            if least is not None and (own.diagonal() < least).any():
+                np.fill_diagonal(own, np.maximum(own.diagonal(), least))
+                raised = True
         transform, weak, growth = whiten(matrix, MOST_GROWTH)
         if rough and not growth < 10 * TAME_GROWTH:
-            return cls.of(problem, factors, False, added)
+            return cls.of(problem, factors, False, floor)
         if weak and basis.growth > TAME_GROWTH and basis.limit > TAME_GROWTH:
             # The columns have used up the digits that the curvature needs, so take better axes.
             problem.basis = Basis(basis.design, basis.curvature, basis.ridge, TAME_GROWTH)
-            return cls.of(problem, factors, False, added)
+            return cls.of(problem, factors, False, floor)
         if weak:
             # An exponential tail does have curvature below rounding; Huber's loss has none at all.
             share = 1 / MOST_GROWTH if problem.loss.separable else FLAT
@@ -128,17 +132,25 @@ class Factored(NamedTuple):
             transform[:, weak] /= np.sqrt(
                 left + share * (flat * (basis.matrix @ flat)).sum(axis=(0, 1))
             )
-        return cls(lift(basis.axes, transform, outputs), bool(weak), transform)
+        return cls(lift(basis.axes, transform, outputs), raised or bool(weak), transform, rough)
 
     def solve(self, gradient: Array) -> Array:
         rows = gradient.reshape(-1, len(self.root))
         return np.dot(np.dot(rows, self.root), self.root.T).reshape(gradient.shape)
 
+    def inverse_form(self, gradient: Array) -> float:
+        """gradient·solve(gradient)."""
+        whitened = np.dot(gradient.reshape(-1, len(self.root)), self.root)
+        return float(np.vdot(whitened, whitened))
+
 
 class Implicit:
     """A Hessian known only by its products, each a pass, and inverted by conjugate gradients."""
 
-    def __init__(self, problem: Problem, theta: Array, added: Array | None = None) -> None:
+    #: Each solve takes many passes, which are better spent on a new model.
+    rounds = 3
+
+    def __init__(self, problem: Problem, theta: Array, floor: Array | None = None) -> None:
         self.problem, self.curvature = problem, curvatures(problem, theta)
         design, curvature, classes = problem.design, self.curvature, problem.design.classes
 
@@ -147,7 +159,9 @@ class Implicit:
             return block.moments(factors * (1 - factors) if classes else factors)
 
         sums, squares = (values / design.weight for values in design.rows.reduce(moments))
-        self.ridge = add(add(np.zeros_like(theta), problem.ridge), added)
+        self.ridge = np.zeros_like(theta) + (0.0 if problem.ridge is None else problem.ridge)
+        if floor is not None:
+            self.ridge = np.maximum(self.ridge, floor - squares)
         self.diagonal = squares + self.ridge
         # The preconditioner is the diagonal for centred columns: uncentred, all lean on the
         # intercept.
@@ -205,15 +219,11 @@ class Implicit:
         return 0.5 * float(np.sum(centred**2 / least))
 
 
-def can_factor(problem: Problem) -> bool:
-    return not problem.wide and problem.outputs * (problem.design.width + 1) <= MOST_FACTORED
-
-
 def price(problem: Problem) -> float:
     """Roughly how many passes a factored Hessian costs."""
     design, outputs = problem.design, problem.outputs
     entries = design.rows.layout.row_bytes / 8 + 1
     grams = max(outputs * (outputs - 1) / 2, 1) * entries / (30 * max(outputs / 3, 1))
     factoring = (outputs * design.width) ** 3 / (30 * outputs * entries * design.count + 3e6)
-    calls = 3e4 / (design.count * entries + 2e4)  # on a small table, Python's own time decides
-    return grams + factoring + calls
+    calls = 2e4 / (design.count * entries + 2e4)  # on a small table, Python's own time decides
+    return 0.6 + grams + factoring + calls

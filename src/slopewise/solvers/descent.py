@@ -102,7 +102,7 @@ def descend(settings: Descent, design: Design, exact: list[Solution]) -> Descend
     steps = _run(settings, walk)
     objective = _objective(problem, steps.thetas[-1], walk.measure(steps.thetas[-1]))
     optimum = np.concatenate([_optimum(one) for one in exact])
-    gap = max(problem.gap(objective - optimum, objective), 0.0)
+    gap = problem.gap(objective - optimum, objective)
     excess = float(np.mean(objective - optimum))
     note = f"Descent ended at {objective.mean():.8g}; the optimum is {optimum.mean():.8g}."
     if any(one.separating for one in exact):
@@ -131,12 +131,7 @@ def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array
     """The cost of each target. Least squares is a known bowl, so it takes no pass."""
     best, design = exact[0], exact[0].problem.design
     bowl = isinstance(problem.loss, Squared) and len(exact) == 1 and not problem.wide
-    if (
-        not bowl
-        or problem.l1 is not None
-        or problem.ridge is not None
-        or best.problem.basis.growth > 1e6
-    ):
+    if not bowl or problem.penalises or best.problem.basis.growth > 1e6:
         return problem.costs
     optimum, least = design.restore(best.theta), best.costs()
 

@@ -20,6 +20,17 @@ PILOT_ROWS = 1024
 FAR = 30
 
 
+@dataclass
+class Known:
+    """What has been computed of X alone, which the designs of several targets share."""
+
+    gram: Array | None = None
+    #: Whether `gram` is, or may be, summed in single precision.
+    rough: bool = False
+    moments: tuple[Array, Array] | None = None
+    row_space: Any = None
+
+
 @dataclass(eq=False)
 class Design:
     """Sums over the rows are kept as weighted means, so that no result depends on their number."""
@@ -28,27 +39,19 @@ class Design:
     intercept: bool
     seed: int
     #: The number of classes where `y` holds class numbers for softmax, otherwise 0.
-    classes: int = 0
+    classes: int
+    width: int
+    count: int
+    weight: float
+    #: The mean of each target, or the share of each class.
+    mean: Array
     x_shift: Array | None = None
     y_shift: Array | None = None
-    #: What is known of X alone, shared between the designs of several targets.
-    known: dict[str, Any] = field(default_factory=dict)
+    known: Known = field(default_factory=Known)
 
-    def __post_init__(self) -> None:
-        classes = self.classes
-
-        def survey(block: Block) -> tuple[int, float, Array]:
-            if classes and len(block):
-                sums = np.bincount(block.y[0].astype(np.intp), block.weights, classes)
-                return len(block), block.weight, sums
-            return len(block), block.weight, None if classes else block.total(block.y)  # type: ignore[return-value]
-
-        self.count, self.weight, sums = self.rows.reduce_targets(survey)
-        #: The mean of each target, or the share of each class.
-        self.mean: Array = sums / self.weight if self.count else sums
-        self.width: int = (
-            len(self.known["columns"]) if "columns" in self.known else self.rows.layout.width
-        )
+    @classmethod
+    def of(cls, rows: Rows, intercept: bool, seed: int, classes: int) -> Design:
+        return cls(rows, intercept, seed, classes, rows.layout.width, *_survey(rows, classes))
 
     @cached_property
     def pilot(self) -> Block:
@@ -76,7 +79,8 @@ class Design:
         if y_shift is not None:
             column = y_shift[:, None]
             rows = rows.map(lambda block: block.changed(y=block.y - beside(column, block.y)))
-        return replace(self, rows=rows, x_shift=x_shift, y_shift=y_shift, known={})
+        moved = replace(self, rows=rows, x_shift=x_shift, y_shift=y_shift, known=Known())
+        return moved if y_shift is None else moved.over(rows)
 
     def restore(self, theta: Array, *, direction: bool = False) -> Array:
         """Parameters (along the last axis), or a change of them, for the data as it was given."""
@@ -90,7 +94,8 @@ class Design:
 
     def over(self, rows: Rows) -> Design:
         """The design of some of these rows."""
-        return replace(self, rows=rows, known={})
+        count, weight, mean = _survey(rows, self.classes)
+        return replace(self, rows=rows, count=count, weight=weight, mean=mean, known=Known())
 
     def sample(self, size: int) -> Design:
         return self.over(self.rows.sample(self._stored(size), self.seed))
@@ -98,35 +103,45 @@ class Design:
     def target(self, which: int) -> Design:
         one = slice(which, which + 1)
         rows = self.rows.map(lambda block: block.changed(y=block.y[one]))
-        return replace(self, rows=rows, y_shift=None if self.y_shift is None else self.y_shift[one])
+        y_shift = None if self.y_shift is None else self.y_shift[one]
+        return replace(self, rows=rows, mean=self.mean[one], y_shift=y_shift)
 
     def columns(self, chosen: Array) -> Design:
         x_shift = None if self.x_shift is None else self.x_shift[chosen]
         rows = self.rows.columns(chosen)
-        return replace(self, rows=rows, x_shift=x_shift, known={"columns": chosen})
+        return replace(self, rows=rows, width=len(chosen), x_shift=x_shift, known=Known())
+
+    @property
+    def single_precision_pays(self) -> bool:
+        """It halves the time of a Gram matrix, but the rows must first be converted."""
+        layout = self.rows.layout
+        large = self.width >= 30 and self.count * self.width**2 >= 5_000_000
+        return large and layout.dense and not layout.gpu
 
     @property
     def gram(self) -> Array:
         """The mean of [1, x][1, x]'."""
-        if "gram" not in self.known:
-            self.known["gram"] = self.averaged(self.rows.reduce(Block.gram))
-        return self.known["gram"]
+        return self._gram(with_cross=False) if self.known.gram is None else self.known.gram
 
-    def normal_equations(self, rough: bool = False) -> tuple[Array, Array]:
-        """`gram`, and the mean of y·[1, x], in one pass. A `rough` Gram matrix has seven digits."""
-        if "gram" not in self.known:
+    def normal_equations(self) -> tuple[Array, Array]:
+        """`gram`, and the mean of y·[1, x], in one pass."""
+        return self._gram(with_cross=True) if self.known.gram is None else self.gram, self.cross
 
-            def sums(block: Block) -> tuple[Array, Array]:
-                block = block.single() if rough else block
-                return block.gram(), block.pull(block.y)
+    def _gram(self, with_cross: bool) -> Array:
+        rough = self.known.rough
 
-            gram, cross = self.rows.reduce(sums)
-            if rough and not np.isfinite(
-                gram.sum() + cross.sum()
-            ):  # a number beyond single precision
-                return self.normal_equations()
-            self.known["gram"], self.cross = self.averaged(gram), self.averaged(cross)
-        return self.gram, self.cross
+        def sums(block: Block) -> tuple[Array, ...]:
+            block = block.single() if rough else block
+            return (block.gram(), block.pull(block.y)) if with_cross else (block.gram(),)
+
+        gram, *cross = self.rows.reduce(sums)
+        if rough and not _within_single_range(gram.diagonal() / self.weight, *cross):
+            self.known.rough = False
+            return self._gram(with_cross)
+        self.known.gram = self.averaged(gram)
+        if with_cross:
+            self.cross = self.averaged(*cross)
+        return self.known.gram
 
     @cached_property
     def cross(self) -> Array:
@@ -135,14 +150,14 @@ class Design:
     @property
     def moments(self) -> tuple[Array, Array]:
         """The mean and the mean square of each column of X."""
-        if "moments" not in self.known:
-            if "gram" in self.known:
-                first, second = self.gram[0], self.gram.diagonal()
-            else:
-                sums = self.rows.reduce(lambda block: block.moments(np.ones_like(block.y[:1])))
-                first, second = (self.averaged(values)[0] for values in sums)
-            self.known["moments"] = first[1:], second[1:]
-        return self.known["moments"]
+        known = self.known
+        if known.moments is None and known.gram is not None:
+            known.moments = known.gram[0, 1:], known.gram.diagonal()[1:]
+        elif known.moments is None:
+            sums = self.rows.reduce(lambda block: block.moments(np.ones_like(block.y[:1])))
+            first, second = (self.averaged(values)[0, 1:] for values in sums)
+            known.moments = first, second
+        return known.moments
 
     @property
     def spread(self) -> Array:
@@ -160,6 +175,24 @@ class Design:
         if not math.isfinite(np.add.reduce(sums, None)):
             raise NotFinite
         return sums / self.weight
+
+
+def _survey(rows: Rows, classes: int) -> tuple[int, float, Array]:
+    """The number of rows, their weight, and the mean of each target or the share of each class."""
+
+    def sums(block: Block) -> tuple[int, float, Any]:
+        if not classes:
+            return len(block), block.weight, block.total(block.y)
+        labels = block.y[0].astype(np.intp)
+        totals = np.bincount(labels, block.weights, classes) if len(block) else None
+        return len(block), block.weight, totals
+
+    count, weight, totals = rows.reduce_targets(sums)
+    return count, weight, totals / weight if count else totals
+
+
+def _within_single_range(squares: Array, cross: Any = 0.0) -> bool:
+    return squares.min() > 1e-24 and squares.max() < 1e24 and bool(np.isfinite(cross).all())
 
 
 def spread_of(mean: Array, square: Array) -> Array:

@@ -11,13 +11,14 @@ from slopewise.errors import InputError, require_number
 from slopewise.losses import Absolute, Huber, Loss, Poisson, Quantile, Squared
 from slopewise.penalties import ElasticNet
 from slopewise.solvers import row_space
-from slopewise.solvers.curvature import can_factor
+from slopewise.solvers.basis import TAME_GROWTH, whiten
 from slopewise.solvers.design import Design
 from slopewise.solvers.least_squares import least_squares
-from slopewise.solvers.newton import MOST_STEPS, from_sample, newton
+from slopewise.solvers.newton import MOST_STEPS, newton
 from slopewise.solvers.problem import MOST_FACTORED, ROUNDING, Problem, Solution, Trace
 from slopewise.solvers.proximal import proximal_newton
 from slopewise.solvers.quantile import robust_scale, solve_quantile
+from slopewise.solvers.sampling import from_sample
 from slopewise.solvers.separation import solve_separable
 
 #: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
@@ -75,9 +76,21 @@ def _gram_is_cheap(design: Design) -> bool:
 
 
 def penalise(problem: Problem, penalty: ElasticNet, alpha: float) -> Problem:
-    if isinstance(problem.loss, Squared) and _gram_is_cheap(problem.design):
-        problem.design.normal_equations()  # the one pass that it needs gives the scales too
+    design = problem.design
+    if isinstance(problem.loss, Squared) and _gram_is_cheap(design):
+        design.normal_equations()  # the one pass that it needs gives the scales too
     return problem.penalised(penalty, alpha)
+
+
+def _rough_gram_will_do(design: Design) -> bool:
+    """Whether to try single precision for a large Gram matrix. Later steps win the digits back."""
+    large = design.count * design.width**2 >= 1e9 and design.count >= 5 * design.width
+    if not (large and design.single_precision_pays and design.rows.local):
+        return False
+    if design.count < 200 * design.width:
+        return True
+    gram = design.sample(20 * design.width).gram
+    return whiten(gram if design.intercept else gram[1:, 1:], TAME_GROWTH).growth < TAME_GROWTH
 
 
 def _is_constant(problem: Problem) -> bool:
@@ -104,12 +117,15 @@ def solve(
     if row_space.applies(problem):
         return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
     small = design.count * design.width <= SMALL_CELLS and start is None
-    factored = can_factor(problem) or (small and problem.l1 is not None)
+    factored = problem.factorable or (small and problem.l1 is not None)
     goal = POLISHED if (polish or small) and factored else tol
+    if design.known.gram is None and not (polish or isinstance(loss, Quantile)):
+        design.known.rough = problem.l1 is None and _rough_gram_will_do(design)
+
     if problem.l1 is not None:
         solution = proximal_newton(problem, tol, goal, start)
     elif isinstance(loss, Squared) and not problem.wide:
-        solution = least_squares(problem, tol, polish)
+        solution = least_squares(problem, tol)
     elif isinstance(loss, Quantile):
         if design.width >= MOST_FACTORED:
             raise InputError(
@@ -126,8 +142,6 @@ def solve(
         if rescue and solution.gap > tol:  # few rows lie within delta: it is nearly a median fit
             solution = solve_quantile(problem, tol)
 
-    if "basis" in vars(problem):
-        solution.redundant = problem.basis.redundant
     if solution.gap < ROUNDING:
         solution.gap = 0.0
     return solution

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.rows.parts import total
 from slopewise.solvers.problem import Solution
 
 #: Parameters are kept for evenly spaced steps, up to about this many numbers in all.
@@ -31,12 +30,12 @@ def merged(solutions: list[Solution]) -> Steps:
     count = max(len(one.trace.costs) for one in solutions)
     every = stride(count, sum(one.theta.size for one in solutions))
     numbers = [*range(0, count - 1, every), count - 1]
-    lines, thetas = [], []
+    costs, seconds, thetas = [0.0] * count, [0.0] * count, []
     for one in solutions:
-        trace = one.trace
-        rest = count - len(trace.costs)
-        lines.append(np.array([line + line[-1:] * rest for line in (trace.costs, trace.seconds)]))
-        path = np.array([trace.thetas[min(number, count - 1 - rest)] for number in numbers])
+        trace, last = one.trace, len(one.trace.costs) - 1
+        for step in range(count):
+            costs[step] += trace.costs[min(step, last)] / len(solutions)
+            seconds[step] += trace.seconds[min(step, last)]
+        path = np.array([trace.thetas[min(number, last)] for number in numbers])
         thetas.append(one.problem.design.restore(path))
-    costs, seconds = total(lines)
-    return Steps(costs / len(solutions), seconds, np.array(numbers), np.concatenate(thetas, axis=1))
+    return Steps(np.array(costs), np.array(seconds), np.array(numbers), np.concatenate(thetas, 1))

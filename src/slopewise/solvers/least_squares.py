@@ -8,9 +8,7 @@ import numpy as np
 
 from slopewise.arrays import EPSILON, Array, row_sums
 from slopewise.solvers import compensated
-from slopewise.solvers.basis import TAME_GROWTH, whiten
 from slopewise.solvers.curvature import Factored
-from slopewise.solvers.design import Design
 from slopewise.solvers.problem import Problem, Solution, Trace
 
 MOST_STEPS = 10
@@ -22,24 +20,16 @@ MOST_COMPENSATED_CELLS = 50_000
 DELICATE = 1e4
 
 
-def least_squares(problem: Problem, tol: float, polish: bool) -> Solution:
+def least_squares(problem: Problem, tol: float) -> Solution:
     design, trace, outputs = problem.design, Trace(), problem.outputs
-    rough = not polish and _single_precision_will_do(problem)
-    gram, cross = design.normal_equations(rough)
-    if rough and not whiten(_free(design), TAME_GROWTH).growth < TAME_GROWTH:
-        rough = False
-        del design.known["gram"]  # the sample missed something
-        gram, cross = design.normal_equations()
-    basis, sizes = problem.basis, np.sqrt(gram.diagonal())
+    gram, cross = design.normal_equations()
+    basis, sizes, rough = problem.basis, np.sqrt(gram.diagonal()), design.known.rough
     theta = (2 * cross @ basis.root) @ basis.root.T
     trace.add(problem.start, sum(problem.null.tolist()) / outputs, 1.0)
     costs, gradient = problem.sums(theta)
-    delicate = basis.growth > DELICATE or (costs * DELICATE < problem.null).any()
-    careful = (
-        delicate
-        and design.rows.local
-        and design.count * (design.width + 2) <= MOST_COMPENSATED_CELLS
-    )
+    nearly_perfect = DELICATE * (costs + problem.penalty(theta)) < problem.null
+    affordable = design.rows.local and design.count * (design.width + 2) <= MOST_COMPENSATED_CELLS
+    careful = affordable and (basis.growth > DELICATE or any(nearly_perfect.tolist()))
     if careful:
         costs, gradient = _compensated_sums(problem, theta)
 
@@ -50,7 +40,7 @@ def least_squares(problem: Problem, tol: float, polish: bool) -> Solution:
         rounding = (EPSILON * size) ** 2  # what storing theta costs anyway
         excess = 0.5 * row_sums(whitened * whitened) - rounding
         cost = sum(costs.tolist()) / outputs
-        gap = max(problem.gap(excess, costs + problem.penalty(theta)), 0.0)
+        gap = problem.gap(excess, costs + problem.penalty(theta))
         trace.add(theta, cost, gap)
         moved = max((np.abs(step) @ sizes / size).tolist())
         if moved <= (0.0 if careful else SETTLED) or moved > previous / 2 or not steps_left:
@@ -61,26 +51,8 @@ def least_squares(problem: Problem, tol: float, polish: bool) -> Solution:
             return Solution(problem, trace.thetas[-1], trace.costs[-1], gap, trace, scored=theta)
         theta, previous = theta - step, moved
         costs, gradient = _compensated_sums(problem, theta) if careful else problem.sums(theta)
-    return Solution(problem, theta, cost, gap, trace, Factored(basis.root, inner=basis.inner))
-
-
-def _free(design: Design) -> Array:
-    return design.gram if design.intercept else design.gram[1:, 1:]
-
-
-def _single_precision_will_do(problem: Problem) -> bool:
-    """It halves the time of a large Gram matrix, and refinement wins the digits back."""
-    design, layout = problem.design, problem.design.rows.layout
-    large = design.count >= 200 * design.width >= 8000 and not design.rows.small
-    if not (large and layout.dense and design.rows.local) or layout.gpu or "gram" in design.known:
-        return False
-    gram = _free(design.sample(20 * design.width))
-    squares = gram.diagonal()
-    return (
-        squares.min() > 1e-24
-        and squares.max() < 1e24
-        and whiten(gram, TAME_GROWTH).growth < TAME_GROWTH
-    )
+    hessian = None if rough else Factored(basis.root, inner=basis.inner)
+    return Solution(problem, theta, cost, gap, trace, exact_hessian=hessian)
 
 
 def _compensated_sums(problem: Problem, theta: Array) -> tuple[Array, Array]:

@@ -71,12 +71,20 @@ class Problem:
         return len(self.design.mean)
 
     @property
+    def penalises(self) -> bool:
+        return self.l1 is not None or self.ridge is not None
+
+    @property
     def wide(self) -> bool:
         """Whether to do without a Gram matrix."""
         design = self.design
-        penalised = self.l1 is not None or self.ridge is not None
-        cheaper = penalised and design.width > max(300, 2 * design.count)
+        cheaper = self.penalises and design.width > max(300, 2 * design.count)
         return design.width >= MOST_FACTORED or cheaper
+
+    @cached_property
+    def factorable(self) -> bool:
+        """Whether a Hessian can be formed and factored."""
+        return not self.wide and self.outputs * (self.design.width + 1) <= MOST_FACTORED
 
     @cached_property
     def start(self) -> Array:
@@ -121,6 +129,20 @@ class Problem:
         limit = TAME_GROWTH if isinstance(self.loss, Quantile) else MOST_GROWTH
         return Basis(self.design, self.typical_curvature, self.ridge, limit)
 
+    def adopt_basis(self, sample: Problem) -> None:
+        """Spare a pass for the Gram matrix, unless it has been made."""
+        vars(self).setdefault("basis", sample.basis)
+
+    @property
+    def redundant(self) -> dict[int, list[int]]:
+        """As in `Basis`. A solver that needed no basis has stored no column as 0."""
+        return self.basis.redundant if "basis" in vars(self) else {}
+
+    @cached_property
+    def unpenalised(self) -> Array:
+        """The parameters that are free to move, and have no L1 penalty to hold them at 0."""
+        return np.append(self.design.intercept, self.design.spread > 0) & (self.l1 == 0)
+
     @cached_property
     def rare(self) -> Array | None:
         """1 for each rare level, whose rows weigh too little to stop a line search."""
@@ -153,14 +175,16 @@ class Problem:
 
     def penalty(self, theta: Array) -> Array:
         """The penalty on each output."""
-        value = np.zeros(len(theta)) if self.l1 is None else np.abs(theta) @ self.l1
-        return value if self.ridge is None else value + 0.5 * (theta * theta) @ self.ridge
+        value = np.zeros(len(theta)) if self.l1 is None else np.dot(np.abs(theta), self.l1)
+        return value if self.ridge is None else value + 0.5 * np.dot(theta * theta, self.ridge)
 
     def at(self, theta: Array) -> Point:
-        (cost,), gradient = self.sums(theta)
-        objective = float(cost) + sum(self.penalty(theta).tolist())
+        costs, gradient = self.sums(theta)
+        objective = cost = costs.item()
+        if self.penalises:
+            objective += sum(self.penalty(theta).tolist())
         finite = math.isfinite(np.add.reduce(gradient, None))
-        return Point(theta, float(cost), objective if finite else math.inf, gradient)
+        return Point(theta, cost, objective if finite else math.inf, gradient)
 
     def first_point(self, theta: Array) -> Point:
         """Unlike a trial step, a start that is not finite can only be the data's fault."""
@@ -169,11 +193,14 @@ class Problem:
             raise NotFinite
         return point
 
-    def gap(self, excess: Any, objective: Any) -> float:
+    def gap_unit(self, objective: float) -> float:
+        """What the gap of a problem with one target is a share of."""
+        return max(objective, GAP_FLOOR * self.null.item(0), 1e-300)
+
+    def gap(self, excess: Array, objective: Array) -> float:
         """The worst target's excess over the optimum, relative to its objective."""
-        if len(self.null) == 1 and isinstance(objective, float):
-            return float(excess) / max(objective, GAP_FLOOR * float(self.null[0]), 1e-300)
-        return float((excess / np.maximum(objective, GAP_FLOOR * self.null + 1e-300)).max())
+        shares = excess / np.maximum(objective, GAP_FLOOR * self.null + 1e-300)
+        return max(float(np.maximum.reduce(shares)), 0.0)
 
 
 class Trace:
@@ -205,13 +232,13 @@ class Solution:
     hessian: Factored | None = None
     #: Whether the optimum is known to be finite.
     finite: bool = True
+    #: The inverse Hessian at `theta` itself and in full precision, if the solver had that.
+    exact_hessian: Factored | None = None
     #: The columns given a weak ridge because they separate, and the cost approached without it.
     separating: list[int] = field(default_factory=list)
     infimum: float | None = None
     #: The point whose scores the blocks remember, if it is `theta` but for the last few digits.
     scored: Array | None = None
-    #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
-    redundant: dict[int, list[int]] = field(default_factory=dict)
 
     def costs(self) -> Array:
         """The cost of each target."""

@@ -12,97 +12,113 @@ from slopewise.solvers.active_set import Explicit, Quadratic, minimise, violatio
 from slopewise.solvers.basis import Axes
 from slopewise.solvers.curvature import Implicit, curvatures, row_matrix
 from slopewise.solvers.problem import Point, Problem, Solution, Trace
+from slopewise.solvers.sampling import sample_of, sampling_gap
 
 MOST_STEPS = 500
 #: With more parameters than this, the model covers only a working set of the columns.
 FEW = 300
 #: With more than this in the working set, the model is not formed but applied by passes.
 MOST_FORMED = 1500
+#: A sample's Hessian is given up when a step leaves more than this share of the gap.
+SLOW = 0.1
 
 
 def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | None) -> Solution:
+    """On many rows, a sample gives the start and each Hessian."""
     trace, before, damping = Trace(), math.inf, 0.0
-    point = problem.first_point(problem.start if start is None else start)
+    curved, point = _begin(problem, start)
     for _ in range(MOST_STEPS):
-        target, gain, whole = _model_minimum(problem, point, damping)
-        gap = max(problem.gap(gain, point.objective), 0.0)
+        target, gain, whole = _model_minimum(problem, curved, point, damping)
+        gap = max(gain / problem.gap_unit(point.objective), 0.0)
         trace.add(point.theta, point.cost, gap)
-        same_zeros = np.array_equal(target == 0, point.theta == 0)
-        stalled = gap <= tol and gain > before / 2
-        ended = whole and ((gap <= goal and same_zeros) or stalled)
-        if ended and not damping:
-            break
-        if ended:  # only the undamped model can be believed
-            damping = 0.0
-            continue
-        before = gain
-        for halvings in range(60):
-            length = 0.5**halvings
-            trial = problem.at(
-                point.theta + length * (target - point.theta) if halvings else target
-            )
-            if trial.objective <= point.objective * (1 + 1e-13) - 1e-4 * length * gain:
-                point = trial
+        # The other rows may add no curvature, so a sample can understate the gap by this factor.
+        doubt = problem.design.weight / curved.design.weight
+        settled = gap * doubt <= goal and ((target == 0) == (point.theta == 0)).all()
+        stalled = curved is problem and before / 2 < gap <= tol
+        if whole and (settled or stalled):
+            if not damping:
                 break
-        else:
+            damping = 0.0  # only the undamped model can be believed
+            continue
+        following, halvings = _backtrack(problem, point, target, gain)
+        if following is None and curved is problem:
             break
-        # A model that promises too much lacks curvature, as Huber's does with few rows inside
-        # delta.
+        if curved is not problem and (halvings or gap > SLOW * before):
+            curved, gap = problem, math.inf
+        # A model that promises too much lacks curvature, as Huber's does with few rows near.
         if halvings > 1 and isinstance(problem.loss, Huber):
             damping = max(10 * damping, 1e-4)
         elif not halvings:
             damping = damping / 10 if damping > 1e-8 else 0.0
+        point, before = following or point, gap
     else:
         gap = max(gap, 2 * tol)
     return Solution(problem, point.theta, point.cost, gap, trace)
 
 
-def _model_minimum(problem: Problem, point: Point, damping: float) -> tuple[Array, float, bool]:
+def _begin(problem: Problem, start: Array | None) -> tuple[Problem, Point]:
+    """The problem whose rows give the Hessians, and the first point."""
+    sample = None if isinstance(problem.loss, Squared) else sample_of(problem)
+    if sample is None or (sample.design.spread > 0).sum() < (problem.design.spread > 0).sum():
+        return problem, problem.first_point(problem.start if start is None else start)
+    if start is None:
+        start = proximal_newton(sample, sampling_gap(sample), sampling_gap(sample), None).theta
+    point = problem.at(start)
+    if point.objective <= problem.null[0]:  # rows that a sample missed can make it useless
+        return sample, point
+    return problem, problem.first_point(problem.start)
+
+
+def _backtrack(
+    problem: Problem, point: Point, target: Array, gain: float
+) -> tuple[Point | None, int]:
+    """A point on the way to `target` that gains enough, and how often the way was halved."""
+    for halvings in range(60):
+        length = 0.5**halvings
+        trial = problem.at(point.theta + length * (target - point.theta) if halvings else target)
+        if trial.objective <= point.objective * (1 + 1e-13) - 1e-4 * length * gain:
+            return trial, halvings
+    return None, halvings
+
+
+def _model_minimum(
+    problem: Problem, curved: Problem, point: Point, damping: float
+) -> tuple[Array, float, bool]:
     """The minimum of the model, what it gains, and whether every column that might move could."""
     design, l1 = problem.design, problem.l1
     assert l1 is not None
-    spread = np.append(1.0, design.spread)
-    unpenalised = (l1 == 0) & (spread > 0)
-    unpenalised[0] = design.intercept
-    places, whole, part = np.arange(design.width + 1), True, problem
-    known = (
-        isinstance(problem.loss, Squared) and "gram" in design.known and design.width < MOST_FORMED
-    )
-    if point.theta.size > FEW and not known:
-        urge = (violations(point.theta, point.gradient, l1) / np.where(spread, spread, 1)).max(
-            axis=0
-        )
-        used = point.theta.any(axis=0) | unpenalised
-        used[0] = True
-        wanted = np.flatnonzero((urge > 0) & ~used)
-        room = max(50, int(used.sum()))
-        used[wanted[np.argsort(-urge[wanted])[:room]]] = True
-        places, whole = np.flatnonzero(used), len(wanted) <= room
-        ridge = None if problem.ridge is None else problem.ridge[places]
-        part = Problem(design.columns(places[1:] - 1), problem.loss, l1[places], ridge)
+    gram_is_known = isinstance(problem.loss, Squared) and design.known.gram is not None
+    if point.theta.size <= FEW or (gram_is_known and design.width < MOST_FORMED):
+        model = _model(curved, point.theta, damping)
+        return *minimise(model, point.theta, point.gradient, l1, problem.unpenalised), True
 
-    theta = point.theta if part is problem else point.theta[:, places]
-    model: Quadratic
+    spread = np.append(1.0, np.where(design.spread, design.spread, 1))
+    urge = (violations(point.theta, point.gradient, l1) / spread).max(axis=0)
+    used = point.theta.any(axis=0) | problem.unpenalised
+    used[0] = True
+    wanted, room = np.flatnonzero((urge > 0) & ~used), max(50, int(used.sum()))
+    used[wanted[np.argsort(-urge[wanted])[:room]]] = True
+    ridge = None if problem.ridge is None else problem.ridge[used]
+    part = Problem(curved.design.columns(np.flatnonzero(used[1:])), problem.loss, l1[used], ridge)
+    theta, target = point.theta[:, used], np.zeros_like(point.theta)
+    model = _model(part, theta, damping)
+    target[:, used], gain = minimise(
+        model, theta, point.gradient[:, used], l1[used], problem.unpenalised[used]
+    )
+    return target, gain, len(wanted) <= room
+
+
+def _model(problem: Problem, theta: Array, damping: float) -> Quadratic:
     if theta.size > MOST_FORMED:
-        model, rounds = Implicit(part, theta), 3
-    else:
-        model, rounds = Explicit(_hessian(part, theta, damping), len(theta)), 5000
-    target = np.zeros_like(point.theta)
-    gradient = point.gradient[:, places]
-    target[:, places], gain = minimise(
-        model, theta, gradient, l1[places], unpenalised[places], rounds
-    )
-    return target, gain, whole
-
-
-def _hessian(problem: Problem, theta: Array, damping: float) -> Array:
+        return Implicit(problem, theta)
     width, curvature = theta.shape[1], curvatures(problem, theta)
+    every = Axes.plain(np.arange(width), width)
     if isinstance(problem.loss, Squared):
         matrix = 2 * problem.design.gram
+    elif isinstance(problem.loss, Huber):
+        matrix = row_matrix(problem, every, lambda block: curvature(block) + damping + 1e-12)
     else:
-        floor = damping + 1e-12 * isinstance(problem.loss, Huber)
-        every = Axes.plain(np.arange(width), width)
-        matrix = row_matrix(problem, every, lambda block: curvature(block) + floor)
+        matrix = row_matrix(problem, every, curvature)
     if problem.ridge is not None:
-        matrix += np.diag(np.tile(problem.ridge, len(theta)))
-    return matrix
+        matrix.flat[:: len(matrix) + 1] += np.tile(problem.ridge, len(theta))
+    return Explicit(matrix, len(theta))

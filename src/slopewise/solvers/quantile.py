@@ -12,12 +12,13 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
-from slopewise.losses import Rounded
+from slopewise.losses import Quantile, Rounded
 from slopewise.rows.block import Block
 from slopewise.solvers.design import Design, quantile
 from slopewise.solvers.interior import interior_point
 from slopewise.solvers.newton import approach
-from slopewise.solvers.problem import GAP_FLOOR, Problem, Solution, Trace
+from slopewise.solvers.problem import Problem, Solution, Trace
+from slopewise.solvers.simplex import best_vertex
 
 #: The interior point method aims here, so that the answer is a vertex to working precision.
 FINE = 1e-12
@@ -25,6 +26,10 @@ FINE = 1e-12
 TETHER = 1e-13
 #: The share of the rows over which the corner is first rounded.
 FIRST_BAND = 0.1
+#: The simplex method beats the interior point method up to about this many parameters, and beats
+#: taking a sample first up to about this many cells.
+MOST_PIVOTED = 30
+MOST_PIVOTED_CELLS = 150_000
 
 
 def solve_quantile(problem: Problem, tol: float) -> Solution:
@@ -32,7 +37,7 @@ def solve_quantile(problem: Problem, tol: float) -> Solution:
     loss, parameters = Rounded.of(problem.loss), design.width + 1
     rarity = 0.5 / min(loss.q, 1 - loss.q)
     band = int(max(1500, 30 * parameters, np.sqrt(design.count * parameters)))
-    if design.count <= 4 * band:
+    if design.count <= 4 * band or _pivots_are_quicker(problem, design.count):
         return _on_all(problem, trace, FINE)
 
     sample = design.sample(int(min(band * np.sqrt(rarity), design.count / 2)))
@@ -75,7 +80,7 @@ def _on_all(problem: Problem, trace: Trace, goal: float) -> Solution:
     residual = block.y - problem.start[0, 0]
     pulled = block.pull(residual) * (problem.typical_curvature / problem.design.weight)
     start = problem.start + (pulled @ basis.root) @ basis.root.T  # least squares
-    theta, slopes = _interior(problem, block, start, np.zeros_like(start), goal, trace)
+    theta, slopes = _minimise(problem, block, start, np.zeros_like(start), goal, trace)
     value, unexplained = _duality(Rounded.of(problem.loss), block, theta, slopes)
     return _judged(problem, theta, value, unexplained, block.pull(slopes[None]), trace)
 
@@ -98,7 +103,7 @@ def _on_band(problem: Problem, start: Array, rounded: Rounded, band: int, trace:
     held = rounded.terms(block.scores(start), block.y)[1]
     folded = pulled - block.pull(held)
     theta, slopes = (
-        _interior(problem, block, start, folded, FINE, None) if len(block) else (start, held[0])
+        _minimise(problem, block, start, folded, FINE, None) if len(block) else (start, held[0])
     )
 
     def check(block: Block) -> tuple[Array, Array]:
@@ -111,6 +116,31 @@ def _on_band(problem: Problem, start: Array, rounded: Rounded, band: int, trace:
     return _judged(problem, theta, value, unexplained, folded + block.pull(slopes[None]), trace)
 
 
+def _pivots_are_quicker(problem: Problem, count: int) -> bool:
+    parameters = problem.design.width + 1
+    cornered = isinstance(problem.loss, Quantile) and problem.ridge is None
+    return cornered and parameters <= MOST_PIVOTED and count * parameters <= MOST_PIVOTED_CELLS
+
+
+def _minimise(
+    problem: Problem, block: Block, start: Array, folded: Array, goal: float, trace: Trace | None
+) -> tuple[Array, Array]:
+    """The best parameters for the block's rows and the `folded` gradient, and the rows' slopes."""
+    axes, loss = problem.basis.root.T, Rounded.of(problem.loss)
+    vertex = None
+    if len(axes) and _pivots_are_quicker(problem, len(block)):
+        error, weights = (block.scores(start) - block.y)[0], block.weigh(np.ones(len(block)))
+        tilt = axes @ folded[0] / loss.height
+        vertex = best_vertex(block.scores(axes), error, weights, loss.q, tilt)
+    if vertex is None:
+        return _interior(problem, block, start, folded, goal, trace)
+    *before, (moved, _) = vertex.path
+    if trace is not None:
+        for earlier, total in before:
+            trace.add(start + earlier @ axes, loss.height * total / problem.design.weight, 1.0)
+    return start + moved @ axes, loss.height * vertex.slopes
+
+
 def _interior(
     problem: Problem, block: Block, start: Array, folded: Array, goal: float, trace: Trace | None
 ) -> tuple[Array, Array]:
@@ -118,15 +148,16 @@ def _interior(
     basis, weight, loss = problem.basis, problem.design.weight, Rounded.of(problem.loss)
     bowl, tilt = TETHER * weight * basis.matrix, folded[0]
     if problem.ridge is not None:
-        bowl = bowl + weight * basis.axes.quadratic(problem.ridge)
+        basis.axes.add_diagonal(bowl, weight * problem.ridge)
         tilt = tilt + weight * problem.ridge * start[0]
     tilt = tilt @ basis.axes.lift(np.eye(len(bowl)))
     best, cost = (np.inf, start, np.zeros(len(block))), float(problem.null[0])
     for theta, slopes, slack in interior_point(block, loss, basis.axes, start, tilt, bowl):
-        gap = problem.gap(slack / weight, cost)
         if trace is not None:
             cost = float(block.fitted(loss, theta)[1][0] / weight)
-            trace.add(theta, cost, gap := problem.gap(slack / weight, cost))
+        gap = slack / weight / problem.gap_unit(cost)
+        if trace is not None:
+            trace.add(theta, cost, gap)
         ended = gap <= goal / 10
         if gap <= max(goal, 1e-6):  # by now the slopes should balance too
             gap += _imbalance(problem, theta, folded + block.pull(slopes[None]))
@@ -165,8 +196,8 @@ def _judged(
     sizes = np.sqrt(design.gram.diagonal())
     rounding = Rounded.of(problem.loss).height * 4 * EPSILON * float(np.abs(theta[0]) @ sizes)
     excess = float(unexplained / design.weight)
-    excess += _imbalance(problem, theta, pulled) * max(objective, GAP_FLOOR * problem.null[0])
-    gap = max(problem.gap(min(excess, objective) - rounding, objective), 0.0)
+    excess += _imbalance(problem, theta, pulled) * problem.gap_unit(objective)
+    gap = max(min(excess, objective) - rounding, 0.0) / problem.gap_unit(objective)
     trace.add(theta, cost, gap)
     return Solution(problem, theta, cost, gap, trace)
 

@@ -7,17 +7,23 @@ space that the rows span.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from slopewise.arrays import Array
 from slopewise.rows.matrix import Dense
 from slopewise.rows.rows import Rows
-from slopewise.solvers.design import Design
+from slopewise.solvers.basis import whiten
+from slopewise.solvers.design import Design, Known
 from slopewise.solvers.problem import Problem, Solution
 
 #: The rows are copied and factored, which must stay cheaper than conjugate gradients.
 MOST_ROWS = 1500
 MOST_CELLS = 10_000_000
+#: Rows that are this far from dependent give their axes by a Cholesky factor, at a tenth of the
+#: time of QR and to twelve digits.
+MOST_GROWTH = 1e4
 
 
 def applies(problem: Problem) -> bool:
@@ -36,22 +42,31 @@ def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -
     design, ridge = problem.design, problem.ridge
     assert ridge is not None
     strength = ridge.max()
-    if "row space" not in design.known:  # it does not depend on alpha, so a whole path shares it
+    if design.known.row_space is None:  # it does not depend on alpha, so a whole path shares it
         unit = np.where(ridge > 0, np.sqrt(strength / ridge), 0.0)[1:]
-        centre = design.moments[0] * design.intercept
-        axes, triangle = np.linalg.qr(((design.rows.collect().X.dense() - centre) * unit).T)
-        axes *= unit[:, None]
-        design.known["row space"] = triangle.T, np.vstack([-centre @ axes, axes])
-    coordinates, axes = design.known["row space"]
+        design.known.row_space = _span(design, unit)
+    coordinates, mix, directions = design.known.row_space
     rows = Rows.of(design.rows.collect().changed(X=Dense(coordinates)))
-    narrow = Design(rows, design.intercept, design.seed, design.classes)
-    found = solve(
-        Problem(narrow, problem.loss, None, np.append(0.0, np.full(narrow.width, strength)))
-    )
+    narrow = replace(design, rows=rows, width=len(mix.T), x_shift=None, known=Known())
+    ridge = np.append(0.0, np.full(narrow.width, strength))
+    found = solve(Problem(narrow, problem.loss, None, ridge))
 
     trace = found.trace
-    path = np.array([*trace.thetas, found.theta])
-    wide = path[..., 1:] @ axes.T
-    wide[..., 0] += path[..., 0]
-    *trace.thetas, theta = wide
+    path = np.array([*trace.thetas, found.theta]).reshape(-1, narrow.width + 1)
+    coef = path[:, 1:] @ mix.T @ directions
+    intercept = path[:, 0] - coef @ design.moments[0] * design.intercept
+    *trace.thetas, theta = np.column_stack([intercept, coef]).reshape(-1, *problem.start.shape)
     return Solution(problem, theta, found.cost, found.gap, trace)
+
+
+def _span(design: Design, unit: Array) -> tuple[Array, Array, Array]:
+    """The rows' coordinates on orthonormal axes, in the penalty's `unit`s, and those axes as a mix
+    of some directions."""
+    rows = design.rows.collect().X.dense() - design.moments[0] * design.intercept
+    rows *= unit
+    overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
+    mix, _, growth = whiten(overlaps[first:, first:], MOST_GROWTH)
+    if growth < MOST_GROWTH and design.rows.collect().weights is None:
+        return overlaps[:, first:] @ mix, mix, rows[first:] * unit
+    axes, triangle = np.linalg.qr(rows.T)
+    return triangle.T, np.eye(len(triangle)), axes.T * unit

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.rows.block import Block
+from slopewise.solvers.anchor import is_short
 from slopewise.solvers.basis import whiten
-from slopewise.solvers.curvature import Implicit, anchored, can_factor, curvatures, lift, row_matrix
-from slopewise.solvers.newton import from_sample, is_short, newton
+from slopewise.solvers.curvature import Implicit, anchored, curvatures, lift, row_matrix
+from slopewise.solvers.newton import newton
 from slopewise.solvers.problem import Problem, Solution
+from slopewise.solvers.sampling import from_sample
 
 #: The ridge on each separating column, standardised, times the total weight.
 WEAK_RIDGE = 0.1
@@ -34,7 +38,7 @@ def solve_separable(problem: Problem, tol: float, goal: float, quick: bool) -> S
     solution = runaway = newton(problem, tol, goal, start)
     separating = np.zeros(problem.design.width + 1, bool)
     while not solution.finite:
-        find = _free_columns if can_factor(problem) else _moving_columns
+        find = _free_columns if problem.factorable else _moving_columns
         found = find(solution) & ~separating
         found[0] = False
         if not found.any():
@@ -44,7 +48,6 @@ def solve_separable(problem: Problem, tol: float, goal: float, quick: bool) -> S
         steps = zip(runaway.trace.thetas, runaway.trace.costs, strict=True)
         start = min(steps, key=lambda step: step[1] + held.penalty(step[0]).sum())[0]
         solution = newton(held, tol, goal, start)
-        solution.finite |= can_factor(problem)  # which finds every such column at once
     if separating.any():
         solution.separating = (np.flatnonzero(separating) - 1).tolist()
         solution.infimum = runaway.cost
@@ -73,11 +76,7 @@ def _hold_pure_levels(problem: Problem, tol: float, goal: float, start: Array) -
         return None
     held = _with_weak_ridge(problem, pure)
     assert held.ridge is not None
-    start = start.copy()
-    # Start roughly where the ridge stops each coefficient.
-    balance = np.log(share[pure] / held.ridge[pure])
-    start[0, pure] = np.where(rising[pure], 1, -1) * np.maximum(balance - np.log(balance), 1)
-    solution = newton(held, tol, goal, start)
+    solution = newton(held, tol, goal, _near_balance(held, start, pure, rising))
     # Were the ridge let go, only the rows of those levels must run off.
     if not (
         solution.finite
@@ -87,6 +86,19 @@ def _hold_pure_levels(problem: Problem, tol: float, goal: float, start: Array) -
         return None
     solution.separating = (np.flatnonzero(pure) - 1).tolist()
     return solution
+
+
+def _near_balance(held: Problem, start: Array, pure: Array, rising: Array) -> Array:
+    """`start`, with each pure level's coefficient about where the ridge stops it."""
+    assert held.ridge is not None
+    start, marks = start * ~pure, pure[None] * 1.0
+    sign = np.where(rising, 1.0, -1.0)
+    rows = held.design.rows.collect(lambda block: block.where(block.scores(marks)[0] != 0))
+    # Far out, a level's slope is odds·exp(−t) at coefficient ±t, and the ridge's is ridge·t.
+    odds = rows.pull(np.exp(np.minimum((1 - 2 * rows.y) * rows.scores(start), 30)))[0]
+    balance = np.log(np.maximum(odds / held.design.weight / held.ridge, np.e)[pure])
+    start[0, pure] = sign[pure] * (balance - np.log(balance))
+    return start
 
 
 def _free_columns(solution: Solution) -> Array:
@@ -111,7 +123,7 @@ def _moving_columns(solution: Solution) -> Array:
     problem = solution.problem
     hessian = Implicit(problem, solution.theta)
     at_start = Implicit(problem, problem.start).diagonal
-    spent = (hessian.diagonal < SATURATED * at_start).any(axis=0)
+    spent: Any = (hessian.diagonal < SATURATED * at_start).any(axis=0)
     if spent.any():
         return spent
     return _involved(problem, hessian.solve(problem.at(solution.theta).gradient)[None])

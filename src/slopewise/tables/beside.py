@@ -9,7 +9,7 @@ from typing import Any
 from slopewise.errors import InputError, counted, option
 from slopewise.rows.parts import Parts
 from slopewise.tables.frames import library, side_columns
-from slopewise.tables.table import Column, Part, Text, take
+from slopewise.tables.table import Column, Part, Text, length_of, take
 
 WEIGHTS = "(weights)"
 
@@ -44,8 +44,7 @@ def attach(
         return f"({name})" if name in taken else name
 
     def require_length(columns: dict[str, Column], rows: int) -> None:
-        column = next(iter(columns.values()))
-        length = len(column.codes if isinstance(column, Text) else column)
+        length = length_of(next(iter(columns.values())))
         if length != rows:
             raise InputError(
                 f"The data has {counted(rows, 'row')} but {what} has {length:,}. Give one value "

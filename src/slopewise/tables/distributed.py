@@ -43,7 +43,7 @@ def dask_table(data: Any, by_columns: bool) -> Table:
         parts.lengths = data.chunks[0] if _has_lengths(data) else None
         return parts
 
-    table.read = read
+    table.read, table.numbers = read, None
     return table
 
 

@@ -115,14 +115,19 @@ class Encoding:
             names += [term.name] if term.coding == "gap" else map(":".join, product(*choices))
         return names
 
-    @property
-    def groups(self) -> dict[str, slice]:
+    @cached_property
+    def groups(self) -> dict[Term, slice]:
         """The features of each term that holds a text column."""
-        return {
-            term.name: span
-            for term, span in zip(self.terms, self.spans, strict=True)
-            if self.texts(term)
-        }
+        if not any(one.levels for one in self.inputs):
+            return {}
+        pairs = zip(self.terms, self.spans, strict=True)
+        return {term: span for term, span in pairs if self.texts(term)}
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the features are number columns, as they are."""
+        numbers = all(one.reading.kind == "number" for one in self.inputs)
+        return numbers and self.terms == [Term((Atom(one.column),)) for one in self.inputs]
 
     def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, dict[str, int]]:
         """The part's rows of X, and for each column how many cells training had no match for.
@@ -191,11 +196,10 @@ class Encoding:
     def widen(self, theta: Array) -> Array:
         """Parameters for `matrix(predicting=True)`: an unseen level gets the training average."""
         places, averages = [], []
-        for term, span in zip(self.terms, self.spans, strict=True):
-            if texts := self.texts(term):
-                shares: Array = np.ones(1)
-                for one in texts:
-                    shares = np.kron(shares, one.shares[term.coding != "full" :])
-                places.append(span.stop + 1)
-                averages.append(theta[:, 1:][:, span] @ shares)
+        for term, span in self.groups.items():
+            shares: Array = np.ones(1)
+            for one in self.texts(term):
+                shares = np.kron(shares, one.shares[term.coding != "full" :])
+            places.append(span.stop + 1)
+            averages.append(theta[:, 1:][:, span] @ shares)
         return np.insert(theta, places, np.transpose(averages), axis=1) if places else theta

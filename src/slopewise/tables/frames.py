@@ -12,10 +12,11 @@ import numpy as np
 from slopewise.arrays import Array, on_gpu, to_host
 from slopewise.errors import InputError
 from slopewise.rows.device import from_tensor
-from slopewise.rows.matrix import Dense, Sparse, Stored
+from slopewise.rows.matrix import Columns, Dense, Sparse, Stored
 from slopewise.rows.parts import Local, Parts
-from slopewise.tables.table import Column, Kind, Part, Table, Text, unique_names
+from slopewise.tables.table import Column, Kind, Part, Table, Text, length_of, unique_names
 
+#: A frame up to this size is copied into one array, which is quicker than taking it apart.
 MOST_COPIED_CELLS = 500_000
 
 
@@ -80,18 +81,19 @@ def _is_gap(value: Any) -> bool:
     )
 
 
+def _polars_values(series: Any) -> Array:
+    import polars as pl
+
+    native = series.dtype.base_type() not in (pl.Int128, pl.UInt128, pl.Decimal, pl.Null)
+    return (series if native else series.cast(float)).to_numpy()
+
+
 def from_polars(series: Any) -> Column:
     import polars as pl
 
     kind = series.dtype
-    if kind.is_float() or kind.is_integer():
-        return (
-            series.to_numpy()
-            if kind not in (pl.Int128, pl.UInt128)
-            else series.cast(float).to_numpy()
-        )
-    if kind.is_decimal() or kind == pl.Null:
-        return series.cast(float).to_numpy()
+    if kind.is_numeric() or kind == pl.Null:
+        return _polars_values(series)
     if kind == pl.Boolean and not series.has_nulls():
         return series.to_numpy()
     if kind == pl.Time:
@@ -164,28 +166,65 @@ def as_frame(data: Any) -> Any:
     return data if isinstance(data, Mapping) else None
 
 
-def frame_names(frame: Any) -> list[Any]:
-    return list(frame if isinstance(frame, Mapping) else frame.columns)
+def frame_names(frame: Any) -> tuple[list[str], set[str]]:
+    """As `unique_names` gives them."""
+    return unique_names(list(frame if isinstance(frame, Mapping) else frame.columns))
 
 
-def frame_part(frame: Any, wanted: Collection[str], origin: str = "row") -> Part:
-    keys = frame_names(frame)
-    if library(frame) != "pandas":
-        series = [frame[key] for key in keys]
-    elif frame.size <= MOST_COPIED_CELLS and set(frame.dtypes) == {np.dtype(float)}:
-        series = list(np.ascontiguousarray(frame.to_numpy().T))  # quicker than a Series for each
+def frame_part(frame: Any, places: Mapping[str, int]) -> Part:
+    """The frame's columns at these places, under these names."""
+    if library(frame) == "pandas":
+        series = _pandas_series(frame, places.values())
+    elif library(frame) == "polars":
+        series = {place: frame.to_series(place) for place in places.values()}
     else:
-        series = [values for _, values in frame.items()]
-    pairs = zip(unique_names(keys)[0], series, strict=True)
-    wanted = set(wanted)
-    columns = {
-        name: as_column(values, f'Column "{name}"') for name, values in pairs if name in wanted
-    }
-    lengths = {name: len(c.codes if isinstance(c, Text) else c) for name, c in columns.items()}
+        series = list(frame.values())
+    columns = {name: as_column(series[j], f'Column "{name}"') for name, j in places.items()}
+    lengths = {name: length_of(column) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
         raise InputError(f"The columns are not all of one length: {lengths}.")
-    length = next(iter(lengths.values()), np.size(series[0]) if series else 0)
-    return Part(columns, length, origin)
+    if isinstance(frame, Mapping):
+        return Part(columns, max(lengths.values(), default=np.size(series[0]) if series else 0))
+    return Part(columns, len(frame))
+
+
+def _pandas_series(frame: Any, places: Collection[int]) -> Any:
+    """By place. A series costs pandas twice as much by `iloc` as by `items`."""
+    if 2 * len(places) < frame.shape[1]:
+        return {place: frame.iloc[:, place] for place in places}
+    every = [values for _, values in frame.items()]
+    return {place: every[place] for place in places}
+
+
+def _pandas_numbers(frame: Any, places: list[int]) -> Stored | None:
+    kinds = frame.dtypes.to_numpy()[places].tolist()
+    if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds)):
+        return None
+    if places == list(range(places[0], places[-1] + 1)) and len(set(kinds)) == 1:
+        if len(places) < frame.shape[1]:
+            frame = frame.iloc[:, places[0] : places[-1] + 1]
+        if frame.size <= MOST_COPIED_CELLS or _is_one_array(frame):
+            return Dense(frame.to_numpy())
+        places = list(range(len(places)))
+    return Columns([one.to_numpy() for one in _pandas_series(frame, places).values()], len(frame))
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether pandas holds the frame so that `to_numpy` need not copy it."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
+
+
+def _polars_numbers(frame: Any, places: list[int]) -> Stored | None:
+    import polars as pl
+
+    every = frame.dtypes
+    kinds = {every[place] for place in places}
+    if not all(kind.is_float() or kind.is_integer() for kind in kinds):
+        return None
+    if kinds == {pl.Float64} and len(frame) * len(places) <= MOST_COPIED_CELLS:
+        return Dense((frame if places == list(range(len(every))) else frame[:, places]).to_numpy())
+    series = frame.get_columns()
+    return Columns([_polars_values(series[place]) for place in places], len(frame))
 
 
 def as_matrix(data: Any) -> Stored | Array:
@@ -223,19 +262,24 @@ def memory_table(data: Any, by_columns: bool) -> Table:
             return Table([], lambda *_: Local([part]), kind="matrix", width=matrix.shape[1])
         array: Any = to_host(matrix.values) if isinstance(matrix, Dense) else matrix
         frame = dict(zip(matrix_names(array.shape[1]), array.T, strict=True))
-    names, unnamed = unique_names(frame_names(frame))
+    names, unnamed = frame_names(frame)
+    place = {name: j for j, name in enumerate(names)}
+    as_numbers = {"pandas": _pandas_numbers, "polars": _polars_numbers}.get(library(frame))
 
     def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
-        return Local([frame_part(frame, wanted)])
+        return Local([frame_part(frame, {name: place[name] for name in wanted})])
 
-    return Table(names, read, kind=kind, unnamed=unnamed)
+    def numbers(wanted: list[str]) -> Stored | None:
+        return as_numbers(frame, [place[name] for name in wanted]) if as_numbers else None
+
+    return Table(names, read, kind=kind, unnamed=unnamed, numbers=numbers)
 
 
 def side_columns(values: Any, stem: str) -> dict[str, Column]:
     """The columns of a `y` or `weights` argument."""
     frame = as_frame(values)
     if frame is not None:
-        return frame_part(frame, unique_names(frame_names(frame))[0]).columns
+        return frame_part(frame, {name: j for j, name in enumerate(frame_names(frame)[0])}).columns
     if library(values) in ("pandas", "polars"):
         return {stem: as_column(values, stem)}
     array = as_array(values.toarray() if hasattr(values, "tocsr") else values, stem)

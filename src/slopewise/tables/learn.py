@@ -14,7 +14,7 @@ from slopewise.tables.cells import TEXT, Reading
 from slopewise.tables.encoding import GAP_LEVEL, Encoding, Input, Term
 from slopewise.tables.levels import MOST_LEVELS, Lookup, Tally
 from slopewise.tables.request import Request, Selection
-from slopewise.tables.table import Part, Text, fold
+from slopewise.tables.table import Part, Text
 from slopewise.tables.terms import Atom
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
@@ -130,9 +130,8 @@ def _is_usable(
         all_differ = found.count == found.cells > 4 and len(chosen.main) > 1
         identifies = all_differ or found.count > max(found.cells / 2, 10)
     else:
-        identifies = (name in chosen.unnamed or fold(name) == "id") and all(
-            parts.gather(lambda p: _counts_rows(p, name))
-        )
+        suspect = chosen.may_be_an_identifier(name)
+        identifies = suspect and all(parts.gather(lambda part: _counts_rows(part, name)))
     if identifies:
         notes.warn(
             f'Left out column "{name}", which looks like an identifier. To use it, list it in '

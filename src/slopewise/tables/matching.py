@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
 from slopewise.rows.cluster import Cluster
 from slopewise.rows.matrix import Columns
-from slopewise.rows.parts import Parts
+from slopewise.rows.parts import Local, Parts
 from slopewise.tables import cells
 from slopewise.tables.beside import WEIGHTS, attach, require_aligned
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import matrix_names
 from slopewise.tables.marks import PASSED_OVER
+from slopewise.tables.plain import Plain
 from slopewise.tables.settle import settle
-from slopewise.tables.source import open_table
+from slopewise.tables.source import Source, open_table
 from slopewise.tables.table import Part, Table, fold
 from slopewise.tables.weights import weighed
 
@@ -29,6 +31,8 @@ def unlabelled(
     """Typed parts with the model's inputs under its own names, and the raw columns in `keep`."""
     table, inputs = _open(data, encoding)
     where = _locate(table, encoding, inputs, inputs)
+    if not keep and encoding.is_plain and (plain := Plain.of(table, list(where.values()))):
+        return Local([Part({}, plain.matrix.shape[0], matrix=plain.matrix)])
     kept = {KEPT + name: table.require(name) for name in keep}
     parts = _read(table, encoding, where | kept)
     # Looking at the cells would set a cluster to work, and a prediction there stays lazy.
@@ -70,7 +74,8 @@ def labelled(
 def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:
     """The table, and the names of the inputs that must be found among its columns."""
     inputs, width = list(encoding.by_name), encoding.width
-    known = {fold(name) for name in inputs} if encoding.kind == "named" else ()
+    is_file = isinstance(data, str | os.PathLike | Source)
+    known = {fold(name) for name in inputs} if is_file and encoding.kind == "named" else ()
     table = open_table(data, width is None, encoding.format, known)
     if width is None and (table.width or table.kind == "libsvm"):
         raise InputError(

@@ -15,6 +15,7 @@ from slopewise.tables.blocks import to_rows
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import library
 from slopewise.tables.learn import learn
+from slopewise.tables.plain import Plain
 from slopewise.tables.request import Request, Selection, select
 from slopewise.tables.settle import settle
 from slopewise.tables.source import open_table
@@ -39,7 +40,10 @@ def prepare(data: Any, ask: Request, notes: Notes) -> Prepared:
     require_aligned(data, ask.y, ask.weights)
     table = open_table(data, ask.by_columns)
     chosen = select(table, ask)
-    parts, readings, targets = _read(table, chosen, ask, notes)
+    plain = Plain.of(table, chosen.main) if chosen.takes_columns_as_they_are else None
+    if plain:
+        chosen = chosen._replace(main=[])
+    parts, readings, targets = _read(table, chosen, ask, notes, plain)
     loss, classes = choose_loss(parts, targets, ask.loss, notes)
 
     first, width = 1, None if table.names else table.width
@@ -53,22 +57,28 @@ def prepare(data: Any, ask: Request, notes: Notes) -> Prepared:
     held_out = None
     if ask.test is not None:
         parts, held_out = hold_out(parts, targets[0], classes, ask.test, ask.seed)
-    if encoding.width is None:
+    if plain:
+        (part,) = parts
+        encoding = plain.encoding(encoding, part.weights)
+    elif encoding.width is None:
         encoding, parts = learn(parts, encoding, readings, chosen, ask, notes)
 
     rows = to_rows(parts, encoding, classes, loss, ask.device)
-    plain = not rows.stages and ask.weights is None and ask.class_weight is None
-    weighting = Weighting(rows.stored) if plain else Weighting.of(rows, classes, ask.class_weight)
+    alike = not rows.stages and ask.weights is None and ask.class_weight is None
+    weighting = Weighting(rows.stored) if alike else Weighting.of(rows, classes, ask.class_weight)
     return Prepared(rows, encoding, loss, classes, weighting, parts, held_out)
 
 
 def _read(
-    table: Table, chosen: Selection, ask: Request, notes: Notes
+    table: Table, chosen: Selection, ask: Request, notes: Notes, plain: Plain | None
 ) -> tuple[Parts[Part], dict[str, cells.Reading], list[Target]]:
     """The typed and weighed parts, how each column was read, and the targets."""
     wanted, weights, options = chosen.wanted, chosen.weights, table.format
     parts = table.read(wanted, chosen.categorical)
     notes.absorb(table.notes)
+    if plain:
+        parts = parts.map(lambda part: part.changed(matrix=plain.matrix))
+        wanted = [*wanted, *plain.names]
     logs = {atom.column: atom.log for atom in chosen.targets}
     if ask.y is not None:
         parts, names = attach(parts, ask.y, "y", wanted)

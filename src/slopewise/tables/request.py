@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from slopewise.errors import InputError, listing, option
 from slopewise.losses import Loss
-from slopewise.tables.table import Table
+from slopewise.tables.table import Table, fold
 from slopewise.tables.terms import Atom, parse_atom, parse_term
 
 
@@ -57,6 +57,17 @@ class Selection(NamedTuple):
     @property
     def crossed(self) -> list[str]:
         return [atom.column for term in self.terms for atom in term]
+
+    def may_be_an_identifier(self, name: str) -> bool:
+        """Of a number column, going by its name alone."""
+        called_id = len(name) <= 3 and not name.isdigit() and fold(name) == "id"
+        return (called_id or name in self.unnamed) and name not in self.named
+
+    @property
+    def takes_columns_as_they_are(self) -> bool:
+        """Whether number columns without gaps would be the features, all of them and no others."""
+        derived = self.terms or self.categorical or self.reference
+        return not (derived or any(map(self.may_be_an_identifier, self.main)))
 
     @property
     def wanted(self) -> list[str]:

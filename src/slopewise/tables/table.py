@@ -17,6 +17,8 @@ from slopewise.rows.matrix import Dense, Stored
 from slopewise.rows.parts import Parts
 
 MOST_COLUMNS = 50_000
+#: What pandas calls a column without a name.
+PANDAS_BLANK = "Unnamed: "
 
 #: "headerless" is a file without names, and "matrix" an array.
 Kind: TypeAlias = Literal["named", "headerless", "matrix", "libsvm"]
@@ -48,6 +50,10 @@ def spelt(value: Any) -> str:
     if isinstance(value, float):
         return "NaN" if value != value else "infinite" if math.isinf(value) else f"{value:g}"
     return str(value)
+
+
+def length_of(column: Column) -> int:
+    return len(column.codes if isinstance(column, Text) else column)
 
 
 def take(column: Column, rows: Any) -> Column:
@@ -149,6 +155,8 @@ class Table:
     #: The field separator, which hints at the decimal mark.
     separator: str | None = None
     notes: Notes = field(default_factory=Notes)
+    #: For a frame in memory: the named columns as a matrix, if all of them are typed as numbers.
+    numbers: Callable[[list[str]], Stored | None] | None = None
 
     def __post_init__(self) -> None:
         self._known = set(self.names)
@@ -193,9 +201,11 @@ def fold(label: str) -> str:
 def unique_names(cells: Sequence[object]) -> tuple[list[str], set[str]]:
     """Column names from a header, and those among them that had to be made up."""
     given = [tidy(str(cell)) for cell in cells]
+    if all(given) and len(set(given)) == len(given):
+        return given, {name for name in given if name.startswith(PANDAS_BLANK)}
     taken, names, unnamed = set(given), dict[str, None](), set()
     for position, name in enumerate(given, 1):
-        blank = not name or name.startswith("Unnamed: ")  # pandas's word for it
+        blank = not name or name.startswith(PANDAS_BLANK)
         stem = candidate = name or f"c{position}"
         copy = 1
         while candidate in names or (candidate != name and candidate in taken):
