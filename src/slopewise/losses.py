@@ -15,6 +15,8 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.errors import require_choice, require_number
 
+#: log(x) is taken as log(2x) − LOG_2 where x is often near 1. Libraries take logarithms there by a
+#: branch that doubles their time.
 LOG_2 = math.log(2)
 
 
@@ -196,10 +198,10 @@ class Poisson(Loss):
     @staticmethod
     def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
         slope = np.exp(score) - y
-        return slope - y * (score - np.log(y + (y == 0))), slope  # half the deviance
+        return slope - y * (score - (np.log(y + y + 1e-300) - LOG_2)), slope  # half the deviance
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
-        return np.exp(score)
+        return slope + y
 
     def link(self, mean: Array) -> Array:
         return np.log(mean)
@@ -224,7 +226,6 @@ class Logistic(Loss):
         capped = np.minimum(margin, 700.0)  # beyond this the loss is straight, and exp overflows
         odds = np.exp(capped)
         total = 1.0 + odds
-        # Doubled, because libraries take logarithms near 1 by a branch that doubles their time.
         return np.log(total + total) - LOG_2 + (margin - capped), sign * odds / total
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
@@ -266,7 +267,7 @@ class Softmax(Loss):
         cells[own] = -rivals
         total = rivals + share
         slope *= 1.0 / total
-        return (np.log(total) - margin)[None], slope
+        return (np.log(total + total) - LOG_2 - margin)[None], slope
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
         """The probabilities p. The second derivative is the matrix diag(p) − pp'."""

@@ -16,7 +16,7 @@ from slopewise.solvers.exact import Exact
 import_extra("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets, type_of_target  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
 #: slopewise finds NaN and infinity in its own first pass, which spares a read of X.
@@ -138,8 +138,10 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
         X, y = validate_data(self, X, y, **_ACCEPTED)
-        check_classification_targets(y)
-        labels, numbers = np.unique(y, return_inverse=True)
+        labels = np.unique(y)
+        if type_of_target(labels[:20]) not in ("binary", "multiclass") or len(labels) > 20:
+            check_classification_targets(y)  # which takes longer than many fits
+        numbers = np.searchsorted(labels, y)
         weights = self.class_weight
         if isinstance(weights, dict):
             known = set(labels.tolist())

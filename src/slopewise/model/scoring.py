@@ -106,7 +106,7 @@ class Scorer:
     def _lazily(self, parts: Cluster[Part], data: Any, finish: Callable[[Array], Array]) -> Any:
         import dask.array
 
-        tasks = parts.map(lambda part: self.on_part(part, finish)[0]).tasks
+        tasks = parts.map(lambda part: self.on_part(part, finish)[0]).tasks()
         lengths = data.chunks[0] if hasattr(data, "chunks") else [np.nan] * len(tasks)
         nothing = Block(Dense(np.empty((0, self.theta.shape[1] - 1))), np.empty((0, 0)))
         example = finish(self.scores(nothing))

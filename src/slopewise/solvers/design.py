@@ -15,6 +15,8 @@ from slopewise.rows.block import Block
 from slopewise.rows.rows import Rows
 
 PILOT_ROWS = 1024
+#: Drawing a sample takes longer than looking at this many cells.
+MOST_UNSAMPLED_CELLS = 60_000
 #: A column this many of its own ranges away from zero is moved there, at the price of a copy of
 #: each block. Nearer columns cost the Gram matrix at most five digits, which refinement wins back.
 FAR = 30
@@ -55,7 +57,9 @@ class Design:
 
     @cached_property
     def pilot(self) -> Block:
-        """A few rows from all over the data, in host memory."""
+        """Some rows from all over the data, in host memory."""
+        if self.rows.local and self.rows.stored * (self.width + 1) <= MOST_UNSAMPLED_CELLS:
+            return self.rows.collect()
         return self.rows.sample(self._stored(PILOT_ROWS), self.seed).collect()
 
     def _stored(self, size: int) -> int:

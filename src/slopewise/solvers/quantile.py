@@ -28,8 +28,8 @@ TETHER = 1e-13
 FIRST_BAND = 0.1
 #: The simplex method beats the interior point method up to about this many parameters, and beats
 #: taking a sample first up to about this many cells.
-MOST_PIVOTED = 30
-MOST_PIVOTED_CELLS = 150_000
+MOST_PIVOTED = 12
+MOST_PIVOTED_CELLS = 100_000
 
 
 def solve_quantile(problem: Problem, tol: float) -> Solution:

@@ -17,7 +17,7 @@ from slopewise.tables.table import Part, Table
 def _partitions(collection: Any) -> Cluster[Any]:
     if hasattr(collection, "chunks") and collection.ndim == 2:
         collection = collection.rechunk({1: -1})
-    return Cluster(list(np.ravel(np.array(collection.to_delayed(), dtype=object))))
+    return Cluster.of_tasks(list(np.ravel(np.array(collection.to_delayed(), dtype=object))))
 
 
 def _has_lengths(collection: Any) -> bool:
@@ -39,7 +39,7 @@ def dask_table(data: Any, by_columns: bool) -> Table:
             (part,) = memory_table(piece, by_columns).read(wanted, as_text)
             return part.changed(origin=f"partition {number}, row")
 
-        parts = partitions.map(convert, range(len(partitions.tasks)))
+        parts = partitions.map(convert, range(len(partitions)))
         parts.lengths = data.chunks[0] if _has_lengths(data) else None
         return parts
 
@@ -59,7 +59,7 @@ def beside_partitions(
             raise InputError(f"The data has {sum(lengths):,} rows but {stem} has {len(values):,}.")
         values = values.rechunk({0: tuple(lengths)})
     others = _partitions(values).map(lambda piece: side_columns(piece, stem))
-    if len(others.tasks) != len(parts.tasks):
+    if len(others) != len(parts):
         raise InputError(f"The data and {stem} must be partitioned alike. Repartition one of them.")
     joined = parts.paired(others).map(lambda pair: join(*pair))
     return joined, list(side_columns(_example(values), stem))

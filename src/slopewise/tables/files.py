@@ -65,11 +65,8 @@ def file_table(
 
     def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
         if on_cluster:
-            return (
-                Cluster.of(readers)
-                .map(lambda one: _joined(list(one.parts(wanted, as_text))))
-                .keep()
-            )
+            parts = Cluster.of_results(lambda one: _joined([*one.parts(wanted, as_text)]), readers)
+            return parts.keep()
         return _hold(chain.from_iterable(one.parts(wanted, as_text) for one in readers))
 
     kind: Kind = (

@@ -39,29 +39,27 @@ def _few_values(values: Array, weights: Array | None, most: int) -> dict[Any, fl
     """The weight of each value, or None if there are more than `most`."""
     if weights is not None and not weights.all():
         values, weights = values[weights > 0], weights[weights > 0]
-    if len(set(values[: 4 * most].tolist())) > most:
+    first = set(values[:50].tolist())
+    if len(first) <= 2:  # two labels are the usual case, and need no sort
+        counts = {value: _weight_of(values == value, weights) for value in first}
+        if sum(number for number, _ in counts.values()) == len(values):
+            return {value: weight for value, (_, weight) in counts.items()}
+    elif len(first) > most or len(np.unique(values[: 4 * most])) > most:
         return None
-    if not len(values):
-        return {}
-    low, high = values.min(), values.max()
-    if (
-        high - 1 <= low or -low == high if values.dtype != bool else True
-    ):  # spares two labels a sort
-        upper = values == high
-        if (upper | (values == low)).all():
-            share = float(upper.sum() if weights is None else weights[upper].sum())
-            rest = float(len(values) if weights is None else weights.sum()) - share
-            return {low.item(): rest, high.item(): share} if low != high else {high.item(): share}
     if weights is None:
-        distinct, counts = np.unique(values, return_counts=True)
+        distinct, totals = np.unique(values, return_counts=True)
     else:
         distinct, codes = np.unique(values, return_inverse=True)
-        counts = np.bincount(codes, weights)
-    return (
-        dict(zip(distinct.tolist(), counts.tolist(), strict=True))
-        if len(distinct) <= most
-        else None
-    )
+        totals = np.bincount(codes, weights)
+    if len(distinct) > most:
+        return None
+    return dict(zip(distinct.tolist(), totals.tolist(), strict=True))
+
+
+def _weight_of(chosen: Array, weights: Array | None) -> tuple[int, float]:
+    """The number of the chosen rows, and their weight."""
+    number = int(np.count_nonzero(chosen))
+    return number, float(number if weights is None else weights[chosen].sum())
 
 
 def choose_loss(
