@@ -1,6 +1,9 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
+import strict_cupy
 from numpy.testing import assert_allclose
 from problems import COMBINATIONS, draw, objective
 
@@ -9,23 +12,27 @@ from slopewise.rows import block
 from slopewise.rows.device import cupy as load_cupy
 
 try:
-    cupy = load_cupy()
+    CARD = load_cupy()
 except sw.InputError:
-    cupy = None
-
-gpu = pytest.mark.skipif(cupy is None, reason="no GPU")
+    CARD = None
 
 
-@pytest.mark.skipif(cupy is not None, reason="there is a GPU")
+@pytest.fixture
+def cupy(monkeypatch):
+    if CARD is None:
+        monkeypatch.setitem(sys.modules, "cupy", strict_cupy)
+    return CARD or strict_cupy
+
+
+@pytest.mark.skipif(CARD is not None, reason="there is a GPU")
 def test_asking_for_a_missing_gpu_is_an_error():
     with pytest.raises(sw.InputError, match=r"slopewise\[gpu\]|No CUDA GPU"):
         sw.fit([1, 2, 3], [1, 2, 4], device="cuda")
 
 
-@gpu
 @pytest.mark.parametrize("rows", [300, 120_000])
 @pytest.mark.parametrize(("loss", "penalty"), COMBINATIONS, ids=str)
-def test_the_gpu_finds_what_the_cpu_does(loss, penalty, rows, monkeypatch):
+def test_the_gpu_finds_what_the_cpu_does(loss, penalty, rows, cupy, monkeypatch):
     monkeypatch.setattr(block, "GPU_BLOCK_BYTES", 3_000_000)
     X, y = draw(loss, rows)
     here = sw.fit(X, y, loss=loss, penalty=penalty)
@@ -37,7 +44,6 @@ def test_the_gpu_finds_what_the_cpu_does(loss, penalty, rows, monkeypatch):
         assert_allclose(there.std_err, here.std_err, rtol=1e-5)
 
 
-@gpu
 @pytest.mark.parametrize("loss", ["squared", "logistic", "softmax"])
 @pytest.mark.parametrize(
     "options",
@@ -50,7 +56,7 @@ def test_the_gpu_finds_what_the_cpu_does(loss, penalty, rows, monkeypatch):
     ],
     ids=lambda options: next(iter(options)),
 )
-def test_options_work_on_the_gpu(loss, options):
+def test_options_work_on_the_gpu(loss, options, cupy):
     X, y = draw(loss, 300)
     if "solver" not in options:
         X = np.column_stack([X, X[:, 0] + 1e9])  # far off, and redundant
@@ -62,7 +68,7 @@ def test_options_work_on_the_gpu(loss, options):
         assert there.cost == pytest.approx(here.cost, rel=1e-6)
 
 
-@gpu
+@pytest.mark.skipif(CARD is None, reason="no GPU")
 def test_tensors_stay_on_the_card():
     import torch
 
@@ -80,9 +86,8 @@ def test_tensors_stay_on_the_card():
     assert_allclose(sw.fit(torch.tensor(X), torch.tensor(y)).coef, sw.fit(X, y).coef)
 
 
-@gpu
 @pytest.mark.parametrize("penalty", [None, sw.Lasso(0.01)])
-def test_a_frame_with_levels_goes_to_the_card(penalty):
+def test_a_frame_with_levels_goes_to_the_card(penalty, cupy):
     X, y = draw("logistic", 500, 2)
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": list("uvwxy") * 100, "y": y})
     frame.loc[frame.c == "y", "y"] = 1
@@ -91,8 +96,18 @@ def test_a_frame_with_levels_goes_to_the_card(penalty):
     assert_allclose(there.coef, here.coef, rtol=1e-6)
 
 
-@gpu
-def test_a_bad_cell_on_the_card_is_named():
+@pytest.mark.parametrize("levels", [0, 400])
+def test_a_large_frame_goes_to_the_card(levels, cupy):
+    X, y = draw("logistic", 40_000, 2)
+    frame = pd.DataFrame(X)
+    if levels:  # of which some are rare, and of one class
+        frame["c"] = pd.Categorical(np.random.default_rng(0).zipf(1.5, len(y)) % levels)
+    here, there = (sw.fit(frame, y, device=device) for device in ("cpu", "cuda"))
+    assert there.separating == here.separating
+    assert there.cost == pytest.approx(here.cost, rel=1e-8)
+
+
+def test_a_bad_cell_on_the_card_is_named(cupy):
     X, y = draw("squared")
     X[7, 2] = np.nan
     with pytest.raises(sw.InputError, match="row 7, column 2"):
