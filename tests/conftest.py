@@ -19,7 +19,7 @@ def small_blocks(monkeypatch):
 def streamed(monkeypatch):
     """Makes any file count as too large for memory."""
     monkeypatch.setattr("slopewise.tables.files.MEMORY_BYTES", 0)
-    monkeypatch.setattr("slopewise.tables.lines.CHUNK_BYTES", 6000)
+    monkeypatch.setattr("slopewise.tables.formats.lines.CHUNK_BYTES", 6000)
 
 
 @pytest.fixture

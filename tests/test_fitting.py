@@ -322,3 +322,21 @@ def test_an_index_in_another_order_is_refused():
     table = pd.DataFrame({"x": [1, 2, 3], "y": [2, 4, 6]})
     with pytest.raises(sw.InputError, match="different orders"):
         sw.fit(table[["x"]][::-1], table.y)
+
+
+def test_weights_may_be_computed_from_an_input():
+    X, y = draw("squared")
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    weights = frame.a**2
+    assert_allclose(sw.fit(frame, y, weights=weights).coef, sw.fit(X, y, weights=X[:, 0] ** 2).coef)
+
+
+def test_a_categorical_column_that_is_not_used_is_refused():
+    with pytest.raises(sw.InputError, match='categorical names "b"'):
+        sw.fit({"a": [1, 2, 3], "b": [1, 1, 2], "y": [1, 2, 4]}, features="a", categorical="b")
+
+
+def test_a_target_computed_from_some_columns_is_pointed_out():
+    X, _ = draw("squared")
+    assert 'combination of "x1", "x3"' in sw.fit(X, X[:, 0] + X[:, 2]).notes[0]
+    assert not sw.fit(X, X.sum(axis=1)).notes

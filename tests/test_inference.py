@@ -93,7 +93,7 @@ def test_leave_one_out_is_what_refitting_gives():
 def test_a_flattering_fit_is_called_out():
     model = sw.fit(SHARED / "wild/ames_train.csv")
     assert model.inference.statistics[0].leave_one_out_r2 < model.metrics["r2"] - 0.1
-    assert any("leverage 1" in note and "Ridge" in note for note in model.notes)
+    assert all(any(word in note for note in model.notes) for word in ("leverage 1", "Ridge"))
 
 
 @pytest.mark.parametrize("loss", ["absolute", sw.Quantile(0.8), "huber"], ids=str)

@@ -59,7 +59,7 @@ def test_classification(loss, weights, tied, small_blocks):
 
 
 def test_binned_auc_is_close(monkeypatch):
-    monkeypatch.setattr("slopewise.metrics.MOST_SORTED", 0)
+    monkeypatch.setattr("slopewise.metrics.auc.MOST_SORTED", 0)
     X, y = draw("softmax", 5000)
     model = sw.fit(X, y, loss="softmax")
     assert model.metrics["auc"] == pytest.approx(

@@ -6,13 +6,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from slopewise.cost import Cost
+from slopewise.descent.settings import Descent
 from slopewise.errors import DataWarning, DivergenceError, FitError, InputError
 from slopewise.fitting import fit
 from slopewise.losses import Huber, Quantile
 from slopewise.model.model import Model
 from slopewise.penalties import ElasticNet, Lasso, Ridge
 from slopewise.report import report
-from slopewise.solvers.descent import Descent
 from slopewise.solvers.exact import Exact
 from slopewise.tables.source import read
 

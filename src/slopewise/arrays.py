@@ -41,3 +41,11 @@ def to_host(value: Any) -> Any:
     if type(value) in (tuple, list):
         return type(value)(map(to_host, value))
     return value.get()[()] if on_gpu(value) else value
+
+
+def quantile(values: Array, weights: Array | None, q: float) -> float:
+    """The smallest value with a share `q` of the weight at or below it."""
+    if weights is None:
+        place = max(int(np.ceil(q * len(values))) - 1, 0)
+        return float(np.partition(values, place)[place])
+    return float(np.quantile(values, q, weights=weights, method="inverted_cdf"))

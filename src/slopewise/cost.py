@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
+from slopewise.descent.run import joint_loss
+from slopewise.descent.settings import parameters
 from slopewise.errors import Notes
-from slopewise.losses import Huber, Loss, Softmax, as_loss
-from slopewise.solvers.descent import joint_loss, parameters
+from slopewise.losses import Huber, Loss, as_loss
 from slopewise.solvers.design import Design
 from slopewise.solvers.exact import pose
 from slopewise.solvers.problem import Problem
@@ -27,14 +28,13 @@ class Cost:
     def __init__(self, X: Any, y: Any, loss: str | Loss = "auto") -> None:
         notes = Notes()
         with np.errstate(all="ignore"):
-            data = prepare(X, Request(y, loss=as_loss(loss)), notes)
-            classes = len(data.classes or ()) if isinstance(data.loss, Softmax) else 0
-            design = Design.of(data.rows, True, 0, classes)
-            with naming_bad_cells(data.parts):
+            prepared = prepare(X, Request(y, loss=as_loss(loss)), notes)
+            design = Design.of(prepared.rows, intercept=True, seed=0, classes=prepared.coupled)
+            with naming_bad_cells(prepared.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)
-            settled = (
-                joint_loss(pose(design, data.loss, None)) if data.loss == Huber() else data.loss
-            )
+            settled = prepared.loss
+            if isinstance(settled, Huber) and settled.delta is None:
+                settled = joint_loss(pose(design, settled, None))
         notes.emit(2)
         self._problem = Problem(design, settled)
 

@@ -8,29 +8,24 @@ from typing import Any
 import numpy as np
 
 from slopewise import progress
-from slopewise.errors import (
-    FitError,
-    InputError,
-    Notes,
-    require_choice,
-    require_count,
-    require_number,
-)
-from slopewise.losses import Huber, Loss, Quantile, Softmax, as_loss
-from slopewise.model.build import Outcome, build
-from slopewise.model.model import Model, Penalty
+from slopewise.descent.run import descend
+from slopewise.descent.settings import Descent
+from slopewise.errors import FitError, InputError, Notes, require_choice, require_count
+from slopewise.losses import Huber, Loss, Quantile, as_loss
+from slopewise.model.build import build
+from slopewise.model.model import AppliedPenalty, Model
 from slopewise.penalties import ElasticNet
-from slopewise.rows.device import cupy
 from slopewise.rows.rows import blas_for
-from slopewise.selection import cross_validate
-from slopewise.solvers import exact
-from slopewise.solvers.descent import Descent, descend
+from slopewise.selection.path import Path, cross_validate
 from slopewise.solvers.design import Design
-from slopewise.solvers.exact import Exact
+from slopewise.solvers.exact import Exact, pose, solve
+from slopewise.solvers.outcome import Outcome
+from slopewise.solvers.problem import Problem
 from slopewise.tables.blocks import naming_bad_cells
-from slopewise.tables.prepare import Prepared, prepare
+from slopewise.tables.prepare import prepare
 from slopewise.tables.request import Request
 
+FOLDS = 5
 Names = str | Sequence[str] | None
 
 
@@ -53,7 +48,7 @@ def fit(
     missing: str = "auto",
     se: str | None = "auto",
     test: float | None = None,
-    folds: int = 5,
+    folds: int = FOLDS,
     seed: int = 0,
     device: str | None = None,
 ) -> Model:
@@ -85,95 +80,74 @@ def fit(
         InputError: The data or an option cannot be used.
         FitError: The tolerance was missed. `DivergenceError` if descent diverged.
     """
-    chosen = as_loss(loss)
-    exact.check_combination(chosen, penalty)
-    if se == "classical" and isinstance(chosen, Huber | Quantile):
-        raise InputError(f"The {chosen.name} loss has only robust standard errors. Leave se out.")
-    _check_options(solver, intercept, missing, se, test, folds, seed, device)
-    if folds != 5 and not (penalty and penalty.alpha == "cv"):
-        raise InputError('folds applies only to a penalty whose alpha is "cv".')
-    penalty = penalty if penalty and penalty.alpha else None
     request = Request(
-        y, target, features, drop, categorical, terms, reference, chosen, weights, class_weight,
-        bool(intercept), missing, penalty is not None, test, int(seed), device,
+        y=y, target=target, features=features, drop=drop, categorical=categorical, terms=terms,
+        reference=reference, loss=as_loss(loss), weights=weights, class_weight=class_weight,
+        intercept=intercept, missing=missing, test=test, seed=seed, device=device,
     )  # fmt: skip
+    _check_method(request.loss, penalty, solver, se, folds)
+    penalty = penalty if penalty and penalty.alpha else None
+    request.penalised = penalty is not None
+
     notes = Notes()
     with np.errstate(all="ignore"):
         prepared = prepare(data, request, notes)
         with naming_bad_cells(prepared.parts), blas_for(prepared.rows):
-            outcome = _solve(prepared, request, penalty, solver, folds, polish=se is not None)
-            model = build(prepared, outcome, se, notes)
+            design = Design.of(prepared.fitted_rows, bool(intercept), int(seed), prepared.coupled)
+            if isinstance(solver, Descent):
+                solver.check(design)
+            progress.tell(stage="Fitting", rows=design.count)
+            problems = pose(design, prepared.loss, penalty)
+            problems, applied, path = _penalised(problems, penalty, folds)
+            if isinstance(solver, Descent):
+                outcome = descend(solver, design, problems)
+            else:
+                polish = se is not None and not penalty  # for the standard errors
+                solutions = [solve(problem, solver.tol, polish) for problem in problems]
+                outcome = Outcome.of(solutions, solver.tol)
+            model = build(prepared, outcome, applied, path, se, notes)
     notes.emit(2)
     if model.status == "stopped" and isinstance(solver, Exact):
         raise FitError(
             f"The fit ended at a gap of {model.gap:.2g}, above the tolerance of {solver.tol:g}. "
-            "Rounding "
-            "may allow no better on this data: add a penalty, drop near-copies of columns, or "
-            "raise tol.",
+            "Rounding may allow no better on this data: add a penalty, drop near-copies of "
+            "columns, or raise tol.",
             model,
         )
     return model
 
 
-def _solve(
-    data: Prepared,
-    request: Request,
-    penalty: ElasticNet | None,
-    solver: Exact | Descent,
-    folds: int,
-    polish: bool,
-) -> Outcome:
-    rows = data.rows if data.weighting.by_class is None else data.rows.map(data.weighting.apply)
-    classes = len(data.classes or ()) if isinstance(data.loss, Softmax) else 0
-    design = Design.of(rows, request.intercept, request.seed, classes)
-    if isinstance(solver, Descent):
-        solver.check(design)
-    progress.tell(stage="Fitting", rows=design.count)
-    problems = exact.pose(design, data.loss, penalty)
-
-    path = applied = None
-    if penalty:
-        path = cross_validate(problems, penalty, folds) if penalty.alpha == "cv" else None
-        applied = Penalty(
-            penalty.name,
-            path.best if path else float(penalty.alpha),
-            float(penalty.l1_ratio),
-            bool(penalty.standardize),
-        )
-        problems = [exact.penalise(problem, penalty, applied.alpha) for problem in problems]
-
-    tol = solver.tol if isinstance(solver, Exact) else Exact().tol
-    polish = isinstance(solver, Descent) or (polish and not penalty)
-    solutions = [
-        exact.solve(problem, tol, polish, infimum=isinstance(solver, Descent))
-        for problem in problems
-    ]
-    descended = descend(solver, design, solutions) if isinstance(solver, Descent) else None
-    return Outcome(solutions, tol, applied, path, descended)
+def _penalised(
+    problems: list[Problem], penalty: ElasticNet | None, folds: int
+) -> tuple[list[Problem], AppliedPenalty | None, Path | None]:
+    """The problems with the penalty, whose alpha cross-validation chooses if it is asked to."""
+    if penalty is None:
+        return problems, None, None
+    path = cross_validate(problems, penalty, folds) if penalty.alpha == "cv" else None
+    alpha = path.best if path else float(penalty.alpha)
+    applied = AppliedPenalty(
+        penalty.name, alpha, float(penalty.l1_ratio), bool(penalty.standardize)
+    )
+    return [problem.with_penalty(penalty, alpha) for problem in problems], applied, path
 
 
-def _check_options(
-    solver: Any,
-    intercept: Any,
-    missing: str,
-    se: str | None,
-    test: float | None,
-    folds: int,
-    seed: int,
-    device: str | None,
-) -> None:
+def _check_method(loss: Loss | None, penalty: Any, solver: Any, se: Any, folds: Any) -> None:
+    """The keywords that concern the data are checked by `Request`."""
     if not isinstance(solver, Exact | Descent):
         raise InputError(f"solver cannot be {solver!r}. Pass sw.Exact() or sw.Descent(...).")
-    if not isinstance(intercept, bool | np.bool):
-        raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    require_choice("missing", missing, ["auto", "drop", "fill", "error"])
-    require_count("folds", folds, 2)
-    require_count("seed", seed, 0)
+    if not isinstance(penalty, ElasticNet | None):
+        raise InputError(
+            f"penalty cannot be {penalty!r}. Pass sw.Ridge, sw.Lasso or sw.ElasticNet."
+        )
+    if isinstance(loss, Quantile) and penalty and penalty.alpha and penalty.l1_ratio:
+        raise InputError(
+            f"The {loss.name} loss cannot be combined with the {penalty.name} penalty. "
+            "Use a ridge penalty, or the Huber loss."
+        )
     if se is not None:
         require_choice("se", se, ["auto", "classical", "robust"])
-    if test is not None:
-        require_number("test", test, 0, 1)
-    if device is not None:
-        require_choice("device", device, ["cpu", "cuda"])
-    if device == "cuda":
-        cupy()
+    if se == "classical" and isinstance(loss, Huber | Quantile):
+        raise InputError(f"The {loss.name} loss has only robust standard errors. Leave se out.")
+    require_count("folds", folds, 2)
+    if folds != FOLDS and not (penalty and penalty.alpha == "cv"):
+        raise InputError('folds applies only to a penalty whose alpha is "cv".')

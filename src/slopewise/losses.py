@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.errors import require_choice, require_number
+from slopewise.errors import InputError, require_choice, require_number
 
 #: log(x) is taken as log(2x) − LOG_2 where x is often near 1. Libraries take logarithms there by a
 #: branch that doubles their time.
@@ -301,5 +301,7 @@ def as_loss(loss: str | Loss) -> Loss | None:
     """The loss that the user named, or None for "auto"."""
     if isinstance(loss, Loss):
         return loss
+    if isinstance(loss, str) and loss == "quantile":
+        raise InputError("Say which quantile, as in loss=sw.Quantile(0.9).")
     require_choice("loss", loss, ["auto", *NAMED])
     return None if loss == "auto" else NAMED[loss]()

@@ -69,13 +69,8 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     ) -> None:
         self.loss, self.quantile, self.delta = loss, quantile, delta
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
-        self.fit_intercept, self.tol, self.se, self.folds, self.seed = (
-            fit_intercept,
-            tol,
-            se,
-            folds,
-            seed,
-        )
+        self.fit_intercept, self.tol, self.se = fit_intercept, tol, se
+        self.folds, self.seed = folds, seed
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_choice("loss", self.loss, ["squared", "absolute", "quantile", "huber", "poisson"])
@@ -127,13 +122,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     ) -> None:
         self.loss, self.class_weight = loss, class_weight
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
-        self.fit_intercept, self.tol, self.se, self.folds, self.seed = (
-            fit_intercept,
-            tol,
-            se,
-            folds,
-            seed,
-        )
+        self.fit_intercept, self.tol, self.se = fit_intercept, tol, se
+        self.folds, self.seed = folds, seed
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
@@ -156,10 +146,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             X, numbers, self._loss(numbers, sample_weight), sample_weight, class_weight=weights
         )
         self.classes_ = labels[np.array(self.model_.classes)]
-        self.coef_, self.intercept_ = (
-            self.model_.parameters[:, 1:].copy(),
-            self.model_.parameters[:, 0].copy(),
-        )
+        table = self.model_.parameters.copy()
+        self.coef_, self.intercept_ = table[:, 1:], table[:, 0]
         return self
 
     def _loss(self, numbers: Array, weights: Any) -> str:

@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -315,3 +316,47 @@ def test_tables_as_they_circulate(entry, tmp_path, run):
     assert len(run("predict", tmp_path / "model.json", path).out.splitlines()) - 1 == with_gaps.get(
         path.name, entry["rows"]
     )
+
+
+@pytest.mark.parametrize("rows", range(990, 1010, 3))
+def test_a_row_of_sums_is_found_across_chunks(rows, write, streamed):
+    values = np.random.default_rng(0).integers(10, 99, (rows, 2))
+    text = "x,y\n" + "".join(f"{x},{y}\n" for x, y in values)
+    assert sw.fit(write(text)).rows == rows
+    assert sw.fit(write(text + "{},{}\n".format(*values.sum(axis=0)))).rows == rows
+
+
+def test_durations_of_more_than_a_day_in_a_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet, elapsed = book.add_worksheet(), book.add_format({"num_format": "[h]:mm:ss"})
+        sheet.write_row(0, 0, ["took", "cost"])
+        for row, hours in enumerate([1.5, 23, 25.5, 49, 3, 200], 1):
+            sheet.write(row, 0, hours / 24, elapsed)
+            sheet.write(row, 1, 2 * hours + 1)
+    model = sw.fit(tmp_path / "book.xlsx")
+    assert_allclose([*model.coef, model.intercept], [2, 1])
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_spreadsheets_subtotals_are_left_out(chunked, write, request):
+    if chunked:
+        request.getfixturevalue("streamed")
+    groups = (f"g{g},1,{g + 2}\ng{g},2,{g + 4}\ng{g} Total,3,{2 * g + 6}\n" for g in range(600))
+    with pytest.warns(sw.DataWarning, match="subtotals in line 4 and"):
+        model = sw.fit(write("region,x,y\n" + "".join(groups)), features="x", se=None)
+    assert (model.rows, model.coef[0]) == (1200, pytest.approx(2))
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_files_joined_end_to_end(start, end, write):
+    pieces = "x (m),y\n1,3\n2,5\n", "x (m),y\n3,7\n4,9\n"
+    model = sw.fit(write("".join(start + piece for piece in pieces).replace("\n", end)))
+    assert (model.rows, model.coef[0]) == (4, pytest.approx(2))
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_list_of_files(kind, write):
+    paths = write("x,y\n1,3\n2,5\n", "a.csv"), write("y,x\n7,3\n", "b.csv")
+    model = sw.fit([kind(path) for path in paths])
+    assert_allclose(model.predict([kind(path) for path in paths]), [3, 5, 7])

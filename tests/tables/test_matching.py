@@ -32,7 +32,7 @@ def test_another_spelling(training, new, expected, write):
     [
         ("x,y\n10%,1\n20%,2\n", "x\n25\n", "was in %.*plain numbers"),
         ("x,y\n€1,1\n€2,2\n", "x\n$3\n", "was in €"),
-        (POINTS, "x,z\n1,2\n,\n3,4\n", "empty or comment lines"),
+        (POINTS, "x,z\n1,2\n,\n3,4\n", "Passed over empty"),
     ],
 )
 def test_what_may_mislead_is_a_warning(training, new, message, write):
@@ -51,3 +51,24 @@ def test_a_stored_pandas_index_is_not_the_target(tmp_path):
     table.to_parquet(tmp_path / "table.parquet")
     model = sw.fit(tmp_path / "table.parquet")
     assert (model.targets, model.features) == (["y"], ["x"])
+
+
+@pytest.mark.parametrize("level", ["Zürich", "voilà", "Köln "])
+def test_utf_8_is_not_taken_for_the_training_files_encoding(level, write):
+    text = f"town,y\n{level},2\nBern,6\n"
+    model = sw.fit(sw.read(write(text.encode("cp1252")), encoding="cp1252"))
+    assert_allclose(model.predict(write(text.encode("cp1252"), "old.csv")), [2, 6])
+    assert_allclose(model.predict(sw.read(write(text, "new.csv"), encoding="utf-8")), [2, 6])
+    with pytest.raises(sw.InputError, match=r"in UTF-8 read as cp1252.*utf-8"):
+        model.predict(write(text, "new.csv"))
+
+
+def test_one_row_of_a_frame():
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "kind": list("abab"), "y": [2, 5, 6, 9]})
+    assert_allclose(sw.fit(frame).predict(frame.iloc[1]), [5])
+
+
+def test_unseen_levels_are_named():
+    model = sw.fit({"smoker": ["yes", "no"] * 2, "y": [1, 2, 3, 5]})
+    with pytest.warns(sw.DataWarning, match='in 3 rows.*: "True", "False"'):
+        model.predict({"smoker": ["True", "no", "False", "True"]})

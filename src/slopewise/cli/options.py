@@ -1,25 +1,25 @@
-"""The options that several commands share, and the values that options stand for."""
+"""The options of each command."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from slopewise.errors import InputError, import_extra
-from slopewise.losses import Huber, Loss, Quantile
-from slopewise.penalties import ElasticNet, Lasso, Ridge
-from slopewise.solvers.descent import Descent
-from slopewise.solvers.exact import Exact
-from slopewise.tables.source import Source
+from slopewise.errors import listing, printable
 
 
 class Grouped(click.Command):
     """A command whose help lists its options under headings."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = True
+        if extra := super().parse_args(ctx, args):
+            ctx.fail(
+                f"Too many arguments: {printable(listing(extra))}. For several files, put a glob "
+                "in quotes, as in 'parts/*.csv'. For several columns, repeat the option."
+            )
+        return extra
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
@@ -66,126 +66,88 @@ def taken(given: dict[str, Any], options: list[click.Parameter]) -> dict[str, An
     return {str(one.name): given.pop(str(one.name)) for one in options}
 
 
-def as_number(name: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f'{name} needs a number, not "{text}".') from None
+DATA = click.Argument(["data"])
+MODEL_FILE = click.Argument(["model_file"], metavar="MODEL.json")
 
-
-def as_pairs(name: str, texts: list[str] | None, from_right: bool = False) -> dict[str, str] | None:
-    for text in texts or ():
-        if "=" not in text:
-            raise InputError(f'{name} takes NAME=VALUE, not "{text}".')
-    return (
-        dict(t.rsplit("=", 1) if from_right else t.split("=", 1) for t in texts) if texts else None
-    )
-
-
-def choose_class_weight(texts: list[str] | None) -> str | dict[str, float] | None:
-    if list(texts or ()) == ["balanced"]:
-        return "balanced"
-    pairs = as_pairs("--class-weight", texts, from_right=True)
-    return (
-        {label: as_number("--class-weight", weight) for label, weight in pairs.items()}
-        if pairs
-        else None
-    )
-
-
-def choose_loss(loss: str, quantile: float | None, delta: float | None) -> str | Loss:
-    if quantile is not None and delta is None and loss in ("auto", "quantile"):
-        return Quantile(quantile)
-    if delta is not None and quantile is None and loss in ("auto", "huber"):
-        return Huber(delta)
-    if quantile is not None or delta is not None:
-        raise InputError(
-            "--quantile belongs to the quantile loss and --delta to the Huber loss. Choose one "
-            "loss."
-        )
-    if loss == "quantile":
-        raise InputError("Say which quantile, as in --quantile 0.9.")
-    return loss
-
-
-def choose_penalty(
-    ridge: str | None,
-    lasso: str | None,
-    elastic_net: str | None,
-    l1_ratio: float | None,
-    standardize: bool,
-) -> ElasticNet | None:
-    given = {
-        k: text
-        for k, text in ((Ridge, ridge), (Lasso, lasso), (ElasticNet, elastic_net))
-        if text is not None
-    }
-    if len(given) > 1:
-        raise InputError("Choose one of --ridge, --lasso and --elastic-net.")
-    if l1_ratio is not None and ElasticNet not in given:
-        raise InputError("--l1-ratio belongs to --elastic-net.")
-    if not given:
-        if not standardize:
-            raise InputError("--no-standardize only changes a penalty. Add one, or leave it out.")
-        return None
-    ((kind, text),) = given.items()
-    alpha: Any = text if text == "cv" else as_number("The penalty", text)
-    return kind(alpha, *([] if l1_ratio is None else [l1_ratio]), standardize=standardize)
-
-
-def choose_solver(
-    tol: float | None, descent: bool, init: str | None, **settings: Any
-) -> Exact | Descent:
-    given = {name: value for name, value in settings.items() if value is not None}
-    if init is not None:
-        *coef, intercept = (as_number("--init", text) for text in init.split(","))
-        given["init"] = coef, intercept
-    if not descent and not given:
-        return Exact() if tol is None else Exact(tol)
-    if tol is not None:
-        raise InputError("--tol belongs to the exact solver; descent runs for its --epochs.")
-    return Descent(**given)
-
-
-def check_outputs(outputs: list[str | None], source: Source, *inputs: str) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    used = [*map(str, source.paths.values()), *inputs]
-    for output in filter(None, outputs):
-        path = os.path.realpath(os.path.expanduser(output))
-        for other in map(os.path.expanduser, used):
-            if path == os.path.realpath(other) or (
-                os.path.isfile(path) and os.path.isfile(other) and os.path.samefile(path, other)
-            ):
-                raise InputError(
-                    f"{output} is also an input or output of this command. Choose another name."
-                )
-        if os.path.isdir(path):
-            raise InputError(f"Cannot write {output}: it is a folder.")
-        if not os.path.exists(output) and not os.path.isdir(os.path.dirname(path)):
-            raise InputError(f"Cannot write {output}: its folder does not exist.")
-        used.append(output)
-
-
-@contextmanager
-def on_cluster(source: Source, scheduler: str | None, workers: int | None) -> Iterator[Source]:
-    """The source, to be read by the workers of a Dask cluster if one is asked for."""
-    if scheduler is None and workers is None:
-        yield source
-        return
-    if scheduler is not None and workers is not None:
-        raise InputError("Choose one of --scheduler and --workers.")
-    distributed = import_extra("distributed", "dask")
-    local = {
-        "n_workers": workers,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "silence_logs": 50,
-    }
-    try:
-        client = (
-            distributed.Client(scheduler, timeout=10) if scheduler else distributed.Client(**local)
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    with client:
-        yield replace(source, on_cluster=True)
+COLUMNS = group(
+    "Columns",
+    option("--features", "Use only this column; repeat for more.", "COLUMN", multiple=True),
+    option("--drop", "Leave this column out.", "COLUMN", multiple=True),
+    option("--categorical", "Treat this column as levels.", "COLUMN", multiple=True),
+    option("--terms", "Add a:b, a^2 or log(a).", "TERM", multiple=True),
+    option(
+        "--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True
+    ),
+    option("--weights", "The column of row weights.", "COLUMN"),
+    option("--missing", "auto, drop, fill or error.", "HOW", default="auto"),
+)
+LOSS = group(
+    "Model",
+    option(
+        "--loss",
+        "auto, squared, absolute, quantile, huber, poisson, logistic or softmax.",
+        "NAME",
+        default="auto",
+    ),
+    option("--quantile", "Fit this quantile.", "Q", type=float),
+    option("--delta", "Huber's threshold; by default from the residuals.", "D", type=float),
+)
+MODEL = group(
+    "Model",
+    option("--class-weight", "balanced, or the weight of a class.", "CLASS=W", multiple=True),
+    option("--intercept/--no-intercept", "Whether the model has one.", default=True),
+    option("--se", "Standard errors: auto, classical, robust or none.", "KIND", default="auto"),
+    option("--test", "Hold out this share of the rows for scoring.", "SHARE", type=float),
+    option("--tol", "The largest gap to the optimum.  [default: 1e-8]", "GAP", type=float),
+    option("--folds", "The folds of a penalty chosen by cv.", "N", default=5),
+    option("--seed", "Fixes splits, samples and shuffles.", "N", default=0),
+)
+PENALTY = group(
+    "Penalty",
+    option("--ridge", "Alpha, or cv to choose it.", "A"),
+    option("--lasso", "Alpha, or cv to choose it.", "A"),
+    option("--elastic-net", "Alpha, or cv to choose it.", "A"),
+    option("--l1-ratio", "The lasso's share of the elastic net.  [default: 0.5]", "R", type=float),
+    option("--standardize/--no-standardize", "Penalise in standard deviations.", default=True),
+)
+DESCENT = group(
+    "Gradient descent",
+    option("--descent", "Use descent, as any option below does."),
+    option("--lr", "The learning rate; by default a safe one.", "RATE", type=float),
+    option("--epochs", "Passes over the rows.  [default: 1000]", "N", type=int),
+    option("--batch-size", "Rows in each step; by default all.", "N", type=int),
+    option(
+        "--shuffle/--no-shuffle", "Reorder the rows each epoch.  [default: shuffle]", default=None
+    ),
+    option("--optimizer", "sgd or adam.  [default: sgd]", "NAME"),
+    option("--momentum", "For sgd, from 0 to below 1.  [default: 0]", "M", type=float),
+    option("--init", "The coefficients, then the intercept.  [default: 0,0]", "W,B"),
+    option("--log-every", "Print every Nth epoch.", "N", type=int),
+)
+SCALE = group(
+    "Scale",
+    option("--device", "cpu or cuda.", "NAME"),
+    option("--scheduler", "Run on this Dask cluster.", "ADDRESS"),
+    option("--workers", "Run on a new local Dask cluster.", "N", type=click.IntRange(1)),
+)
+FIT = [
+    option(
+        "-t --target",
+        'The column to predict, or "log(COLUMN)"; by default the last.',
+        "COLUMN",
+        multiple=True,
+    ),
+    option("-o --output", "Save the model.", "MODEL.json"),
+    option("--report", "Write a page with pictures.", "FILE.html"),
+]
+PREDICT = [
+    option("-o --output", "Write a .csv or .parquet file instead of printing.", "FILE"),
+    option("--proba", "Add each class's probability."),
+    THRESHOLD,
+    option("--interval", "Add a prediction interval, such as 0.95.", "LEVEL", type=float),
+    option("--keep", "Carry this column into the output.", "COLUMN", multiple=True),
+]
+EVALUATE = [
+    THRESHOLD,
+    option("--weights", "The column of row weights; by default as in training.", "COLUMN"),
+]

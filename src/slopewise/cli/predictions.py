@@ -13,10 +13,11 @@ import polars as pl
 
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
-from slopewise.metrics import decide
+from slopewise.metrics.classification import decide
 from slopewise.model.model import Model
 from slopewise.model.scoring import note_strangers
 from slopewise.rows.parts import add
+from slopewise.tables.encoding import Strangers
 from slopewise.tables.matching import KEPT, unlabelled
 from slopewise.tables.source import Source
 from slopewise.tables.table import Column, Text, unique_names
@@ -35,8 +36,8 @@ class Extras(NamedTuple):
 
 def write_predictions(model: Model, source: Source, output: str | None, extras: Extras) -> Notes:
     model.scorer.check_threshold(extras.threshold)
-    if extras.proba:
-        model.require_classes()
+    if extras.proba and not model.classes:
+        raise InputError(f"--proba needs a model of classes, not of the {model.loss} loss.")
     if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".json", ".gz", ".tsv"):
         raise InputError(f"Cannot write {output}: predictions are written as .csv or .parquet.")
     notes = Notes()
@@ -54,7 +55,7 @@ def write_predictions(model: Model, source: Source, output: str | None, extras: 
 def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Iterator[pl.DataFrame]:
     scorer, goals = model.scorer, [target.column for target in model.encoding.targets]
     ends = None if extras.interval is None else model.interval_scorer(extras.interval)
-    strangers: dict[str, int] = {}
+    strangers: Strangers = {}
     for part in unlabelled(source, model.encoding, notes, keep=extras.keep):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
         scores, strangers = scores.T, add(strangers, unmatched)
@@ -75,9 +76,8 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
             values = ends.on_part(part, ends.interval)[0].reshape(-1, len(names))
             columns += zip(names, map(pl.Series, values.T), strict=True)
         names = [name for name, _ in columns]
-        for place in range(
-            len(extras.keep), len(names)
-        ):  # beside the actual target, say which is which
+        # Beside the actual target, say which is which.
+        for place in range(len(extras.keep), len(names)):
             names[place] += "_predicted" * (names[place] in extras.keep)
         yield pl.DataFrame(
             dict(zip(unique_names(names)[0], (values for _, values in columns), strict=True))

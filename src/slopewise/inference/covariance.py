@@ -6,13 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, quantile
 from slopewise.losses import Huber, Quantile, Squared
 from slopewise.rows.block import Block
-from slopewise.solvers.curvature import Factored, row_matrix
-from slopewise.solvers.design import quantile
 from slopewise.solvers.problem import Solution
-from slopewise.tables.weights import Weighting
+from slopewise.solvers.smooth.curvature import Factored, row_matrix
+from slopewise.tables.weighting import Weighting
 
 
 def inverse_hessian(solution: Solution, weighting: Weighting) -> Factored | None:

@@ -12,7 +12,7 @@ from slopewise.inference.covariance import covariance_root, inverse_hessian
 from slopewise.inference.statistics import Statistics, Test, inflation, statistics_of
 from slopewise.losses import Huber, Poisson, Quantile, Squared
 from slopewise.solvers.problem import MOST_FACTORED, Solution
-from slopewise.tables.weights import Weighting
+from slopewise.tables.weighting import Weighting
 
 #: Prediction intervals need the whole covariance, which is kept for models up to this wide.
 MOST_KEPT = 1000
@@ -87,7 +87,7 @@ def infer(
 
     std_err = np.vstack([np.sqrt(np.einsum("kjr,kjr->kj", root, root)) for root in roots])
     for rows, solution in zip(np.split(std_err, len(solutions)), solutions, strict=True):
-        unknown = (*solution.problem.redundant, *solution.separating)
+        unknown = (*solution.redundant, *solution.separating)
         rows[:, [column + 1 for column in unknown]] = np.nan
         separating = np.isin(np.arange(design.width), solution.separating)
         # The intercept runs off with anything but some of a column's levels.

@@ -14,7 +14,7 @@ from slopewise.losses import Poisson, Squared
 from slopewise.rows.block import Block
 from slopewise.solvers.basis import Basis
 from slopewise.solvers.problem import Solution
-from slopewise.tables.weights import Weighting
+from slopewise.tables.weighting import Weighting
 
 #: With fewer rows per coefficient than this, training R² flatters and is checked by leave-one-out.
 FEW_ROWS = 10
@@ -74,7 +74,7 @@ def statistics_of(
 
     theta = solution.theta if design.classes else solution.theta[target : target + 1]
     usable = np.ones(design.width, bool)
-    usable[list(solution.problem.redundant)] = False
+    usable[list(solution.redundant)] = False
 
     def wald(span: slice) -> Test | None:
         columns = np.arange(design.width)[span][usable[span]]
@@ -135,12 +135,16 @@ def _leave_one_out(
         return None
     null = problem.null[target]
     r2, trained = float(1 - press / weight / null), 1 - float(solution.costs()[target]) / null
-    if alone or trained - r2 > 0.02:
-        unique = f" That leaves out {counted(int(alone), 'row')} of leverage 1, fitted exactly."
+    if trained - r2 > 0.02:
         notes.append(
             f"There are few rows per coefficient, so the training R² of {trained:.3f} flatters the "
-            f"fit: its leave-one-out R² is {r2:.3f}.{unique if alone else ''} A penalty should "
-            f"predict better: try {option('ridge', 'cv')}."
+            f"fit: its leave-one-out R² is {r2:.3f}. A penalty should predict better: try "
+            f"{option('ridge', 'cv')}."
+        )
+    if alone:
+        notes.append(
+            f"The leave-one-out R² omits {counted(int(alone), 'row')} of leverage 1, which the "
+            "model fits exactly."
         )
     return r2
 

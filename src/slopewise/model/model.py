@@ -13,9 +13,11 @@ from slopewise.errors import InputError, require_number
 from slopewise.files import PathLike
 from slopewise.inference.results import MOST_KEPT, Inference
 from slopewise.losses import NAMED, Huber, Loss, Quantile
-from slopewise.metrics import Metrics, decide
+from slopewise.metrics.classification import decide
+from slopewise.metrics.results import Metrics
 from slopewise.model import scoring
-from slopewise.selection import Path
+from slopewise.selection.path import Path
+from slopewise.solvers.outcome import Status
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.target import Label
 
@@ -50,7 +52,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class Penalty:
+class AppliedPenalty:
     """The penalty as it was applied, with the alpha that cross-validation chose if it was asked."""
 
     name: str
@@ -74,14 +76,14 @@ class Model:
     loss: Literal["squared", "absolute", "quantile", "huber", "poisson", "logistic", "softmax"]
     #: The quantile, or Huber's threshold for each target.
     loss_parameters: list[float]
-    penalty: Penalty | None
+    penalty: AppliedPenalty | None
     has_intercept: bool
     classes: list[Label] | None
     #: (outputs, 1 + features), intercept first.
     parameters: Array
     rows: int
     cost: float
-    status: Literal["converged", "separated", "stopped"]
+    status: Status
     gap: float
     notes: list[str]
     metrics: Metrics

@@ -8,10 +8,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from slopewise import metrics
 from slopewise.arrays import Array, beside, on_gpu, to_host
-from slopewise.errors import InputError, Notes, NotFinite, counted, require_number
+from slopewise.errors import InputError, Notes, NotFinite, counted, listing, require_number
 from slopewise.losses import Loss
+from slopewise.metrics.classification import classification
+from slopewise.metrics.regression import regression
+from slopewise.metrics.results import Metrics
 from slopewise.rows.block import Block
 from slopewise.rows.cluster import Cluster
 from slopewise.rows.matrix import Dense, Matrix
@@ -19,7 +21,7 @@ from slopewise.rows.parts import Local, Parts, add
 from slopewise.rows.rows import Rows
 from slopewise.rows.threads import serial_blas
 from slopewise.tables.blocks import naming_bad_cells, to_rows
-from slopewise.tables.encoding import Encoding
+from slopewise.tables.encoding import Encoding, Strangers
 from slopewise.tables.matching import labelled, unlabelled
 from slopewise.tables.table import Part
 from slopewise.tables.target import Label
@@ -64,7 +66,7 @@ class Scorer:
     def scores(self, block: Block) -> Array:
         return block.scores(self.theta)
 
-    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, dict[str, int]]:
+    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, Strangers]:
         """`finish` of the part's scores, and the cells that training had no match for."""
         X, strangers = self.encoding.matrix(part, predicting=True)
         whole = Block(cast(Matrix, X), part.near(np.empty((0, part.length))))
@@ -95,7 +97,8 @@ class Scorer:
         parts = unlabelled(data, self.encoding, notes)
         if isinstance(parts, Cluster):
             return self._lazily(parts, data, finish)
-        results, strangers = [], dict[str, int]()
+        results: list[Array] = []
+        strangers: Strangers = {}
         for result, more in parts.map(lambda part: self.on_part(part, finish)):
             results.append(result)
             strangers = add(strangers, more)
@@ -121,16 +124,16 @@ class Scorer:
         """Labelled parts as rows that `theta` applies to."""
         return to_rows(parts, self.encoding, self.classes, self.loss, predicting=True)
 
-    def measure(self, rows: Rows, theta: Array, threshold: float | None = None) -> metrics.Metrics:
+    def measure(self, rows: Rows, theta: Array, threshold: float | None = None) -> Metrics:
         if self.classes:
-            return metrics.classification(rows, theta, self.loss, self.classes, threshold)
+            return classification(rows, theta, self.loss, self.classes, threshold)
         names = [target.name for target in self.encoding.targets]
-        return metrics.regression(rows, theta, self.loss, names, self.logged)
+        return regression(rows, theta, self.loss, names, self.logged)
 
     def measure_parts(
         self, parts: Parts[Part], notes: Notes, threshold: float | None = None
-    ) -> metrics.Metrics:
-        def unmatched(part: Part) -> dict[str, int]:
+    ) -> Metrics:
+        def unmatched(part: Part) -> Strangers:
             return self.encoding.matrix(part, predicting=True)[1]
 
         with naming_bad_cells(parts):
@@ -139,7 +142,7 @@ class Scorer:
             note_strangers(parts.reduce(unmatched), notes)
         return result
 
-    def evaluate(self, data: Any, y: Any, weights: Any, threshold: float | None) -> metrics.Metrics:
+    def evaluate(self, data: Any, y: Any, weights: Any, threshold: float | None) -> Metrics:
         notes = Notes()
         with serial_blas, np.errstate(all="ignore"):
             parts = labelled(data, self.encoding, notes, y, weights)
@@ -166,9 +169,12 @@ class IntervalScorer(Scorer):
         return np.stack([self.values(ends) for ends in np.split(scores, 2)], axis=-1)
 
 
-def note_strangers(strangers: dict[str, int], notes: Notes) -> None:
-    for name, count in filter(lambda pair: pair[1], strangers.items()):
-        notes.warn(
-            f'Column "{name}" has a gap or level that training never saw in '
-            f"{counted(count, 'row')}, which got the training average."
-        )
+def note_strangers(strangers: Strangers, notes: Notes) -> None:
+    for name, (count, cells) in strangers.items():
+        if count:
+            seen = list(dict.fromkeys(cell[:40] for cell in cells))
+            notes.warn(
+                f'Column "{name}" has a gap or level that training never saw in '
+                f"{counted(count, 'row')}, which got the training average: "
+                f"{listing(seen[:3])}{' and more' * (len(seen) > 3)}."
+            )

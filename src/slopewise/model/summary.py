@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.errors import counted
 from slopewise.inference.results import ratio
 from slopewise.inference.statistics import Statistics, Test
-from slopewise.metrics import Metrics
+from slopewise.metrics.results import Metrics
 from slopewise.model.model import Model
 from slopewise.model.sections import Section, Summary
 

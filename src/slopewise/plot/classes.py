@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError
-from slopewise.metrics import decide
+from slopewise.metrics.classification import decide
 from slopewise.model.model import Model
 from slopewise.model.summary import figure
 from slopewise.plot.points import Points, axes, scores_at, spanning
@@ -78,10 +78,8 @@ def confusion(
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     if len(classes) <= MOST_LABELLED:
-        names, tilted = (
-            [short(label, 18) for label in classes],
-            sum(len(str(c)) + 2 for c in classes) > 55,
-        )
+        names = [short(label, 18) for label in classes]
+        tilted = sum(len(str(label)) + 2 for label in classes) > 55
         tilt: dict[str, Any] = {"rotation": 45, "ha": "right"} if tilted else {}
         ax.set_xticks(range(len(names)), names, **tilt, **plain())
         ax.set_yticks(range(len(names)), names, **plain())
@@ -132,10 +130,8 @@ def calibration(model: Model, data: Any, y: Any = None, *, ax: Axes | None = Non
     ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1, linestyle="--")
     entries, count = [], 10 if len(points.block) >= 500 else 5
     for k, chance, own, others in against_the_rest(points):
-        bins, ink = (
-            np.minimum(chance * count, count - 1).astype(int),
-            colour(k * (len(classes) > 2)),
-        )
+        bins = np.minimum(chance * count, count - 1).astype(int)
+        ink = colour(k * (len(classes) > 2))
         weight, hits, expected = (
             np.bincount(bins, w, count) for w in (own + others, own, chance * (own + others))
         )

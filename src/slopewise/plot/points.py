@@ -35,7 +35,7 @@ class Points:
             raise InputError("This picture needs rows, which a model does not keep. Pass the data.")
         parts = labelled(data, model.encoding, Notes(), y)
         rows = model.scorer.rows(parts)
-        size = min(MOST_ROWS, int(1e8 / (rows.layout.row_bytes + 1)))
+        size = min(MOST_ROWS, int(1e8 / (rows.storage.row_bytes + 1)))
         points = cls(model, rows.sample(size, 0).collect())
         with naming_bad_cells(parts):
             if not np.isfinite(points.scores).all():

@@ -18,18 +18,21 @@ from matplotlib.figure import Figure
 from slopewise import plot
 from slopewise.errors import printable
 from slopewise.files import PathLike, replacing
+from slopewise.metrics.results import Metrics
 from slopewise.model import summary
 from slopewise.model.model import Model
 from slopewise.model.sections import Section
 from slopewise.plot.classes import against_the_rest
 from slopewise.plot.points import MOST_ROWS, Points, axes
+from slopewise.rows.rows import Rows
 
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
     points = None if data is None else Points.of(model, data, y)
-    metrics = summary.metrics(model, {"training": model.metrics, "held out": model.test_metrics})
+    scored = {"training": model.metrics, "pictured": _score(points), "held out": model.test_metrics}
+    metrics = summary.metrics(model, scored)
     if points and model.loss == "logistic":
         metrics.append(_thresholds(points))
     template = jinja2.Template(
@@ -50,6 +53,18 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="replace"))
+
+
+def _score(points: Points | None) -> Metrics | None:
+    """The metrics of the rows in the pictures, unless those are the training rows."""
+    if points is None:
+        return None
+    model, scorer = points.model, points.model.scorer
+    with np.errstate(all="ignore"):
+        found: Any = scorer.measure(Rows.of(points.block), scorer.theta)
+    trained: Any = model.metrics
+    key = "log_loss" if model.classes else "mse"
+    return None if np.isclose(found[key], trained[key], rtol=1e-9, atol=0) else found
 
 
 def _pictures(model: Model, points: Points | None) -> Iterator[tuple[Callable[..., Any], str]]:

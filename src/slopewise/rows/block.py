@@ -122,6 +122,10 @@ class Block:
         """The weighted sum along the rows."""
         return row_sums(self.weigh(values))
 
+    def class_totals(self, classes: int) -> Array | None:
+        """The weight of each class, where `y` holds class numbers. None if there are no rows."""
+        return np.bincount(self.y[0].astype(np.intp), self.weights, classes) if len(self) else None
+
     @property
     def weight(self) -> Any:
         return float(len(self)) if self.weights is None else self.weights.sum()

@@ -14,6 +14,10 @@ import numpy as np
 
 from slopewise.arrays import Array, beside, on_gpu
 
+#: A sparse block with more of its cells filled than this has a far quicker Gram matrix when dense,
+#: and takes under three times the room.
+CROWDED = 0.25
+
 
 class Stored(ABC):
     """Rows of X at rest."""
@@ -195,6 +199,8 @@ class Sparse(Matrix):
         return (self.values.T @ values.T).T
 
     def gram(self, weights: Array | None) -> Array:
+        if self.values.nnz > CROWDED * self.shape[0] * self.shape[1]:
+            return Dense(self.dense()).gram(weights)
         scaled = self.values if weights is None else self.values * weights[:, None]
         return (self.values.T @ scaled).toarray()
 

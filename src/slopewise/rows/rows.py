@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -23,10 +23,12 @@ Stage: TypeAlias = Callable[[Block], Block]
 #: Data up to this size is prepared once and kept. Larger data is prepared anew, a block at a time.
 SMALL_BYTES = 48_000_000
 GLANCE_ROWS = 4096
+#: More targets than this are shared out among the threads.
+MOST_WHOLE_TARGETS = 50_000
 
 
-class Layout(NamedTuple):
-    """What the stored blocks look like."""
+class Storage(NamedTuple):
+    """What the blocks at rest look like."""
 
     lengths: list[int]
     width: int
@@ -39,18 +41,18 @@ class Layout(NamedTuple):
     absent: bool
     weighted: bool
 
+    @classmethod
+    def of(cls, block: Block) -> Storage:
+        X, weights, sparse = block.X, block.weights, isinstance(block.X, Sparse)
+        dense = X.row_bytes == 8 * X.shape[1] and not sparse
+        absent = weights is not None and bool((weights == 0).any())
+        weighted = weights is not None and bool((weights**2 != weights).any())
+        shape = [len(block)], X.shape[1], X.row_bytes, X.epsilon
+        return cls(*shape, dense, sparse, on_gpu(block.y), absent, weighted)
 
-def _layout(block: Block) -> Layout:
-    X = block.X
-    dense = X.row_bytes == 8 * X.shape[1] and not isinstance(X, Sparse)
-    shape = [len(block)], X.shape[1], X.row_bytes, X.epsilon
-    absent = weighted = False
-    if block.weights is not None:
-        absent, weighted = (
-            bool((block.weights == 0).any()),
-            bool((block.weights**2 != block.weights).any()),
-        )
-    return Layout(*shape, dense, isinstance(X, Sparse), on_gpu(block.y), absent, weighted)
+    def __add__(self, other: Any) -> Storage:
+        largest: Any = map(max, self[1:], other[1:])
+        return Storage(self.lengths + other.lengths, *largest)
 
 
 class Rows:
@@ -62,22 +64,18 @@ class Rows:
     def __init__(
         self,
         parts: Parts[Block],
-        layout: Layout | None = None,
+        storage: Storage | None = None,
         stages: tuple[Stage, ...] = (),
         shift: Array | None = None,
         finish: tuple[Stage, ...] = (),
     ) -> None:
-        if layout is None:
-            each = parts.gather(_layout)
-            lengths, *_, absent, weighted = zip(*each, strict=True)
-            layout = Layout([n for (n,) in lengths], *max(each)[1:-2], any(absent), any(weighted))
-        self.parts, self.layout = parts, layout
+        self.parts, self.storage = parts, storage or parts.reduce(Storage.of)
         self.stages, self.shift, self.finish = stages, shift, finish
         #: Rows at rest, which counts those that a stage leaves out.
-        self.stored = sum(layout.lengths)
+        self.stored = sum(self.storage.lengths)
         self._sampled: Rows | None = None
         self.local = isinstance(parts, Local)
-        self.small = self.local and self.stored * layout.row_bytes <= SMALL_BYTES
+        self.small = self.local and self.stored * self.storage.row_bytes <= SMALL_BYTES
 
     @classmethod
     def of(cls, *blocks: Block) -> Rows:
@@ -89,19 +87,19 @@ class Rows:
 
     def map(self, stage: Stage) -> Rows:
         """The rows as changed by a function that does not look at X."""
-        return Rows(self.parts, self.layout, (*self.stages, stage), self.shift, self.finish)
+        return Rows(self.parts, self.storage, (*self.stages, stage), self.shift, self.finish)
 
     def shifted(self, shift: Array) -> Rows:
-        return Rows(self.parts, self.layout, self.stages, shift, self.finish)
+        return Rows(self.parts, self.storage, self.stages, shift, self.finish)
 
     def columns(self, chosen: Array) -> Rows:
         narrow = (*self.finish, lambda block: block.changed(X=block.X.columns(chosen)))
-        return Rows(self.parts, self.layout, self.stages, self.shift, narrow)
+        return Rows(self.parts, self.storage, self.stages, self.shift, narrow)
 
     def relabelled(self, function: Callable[..., Block], *extras: list[Any]) -> Rows:
         """The rows with `function` applied to each whole part, before any stage."""
         parts = self.parts.map(function, *extras)
-        return Rows(parts, self.layout, self.stages, self.shift, self.finish)
+        return Rows(parts, self.storage, self.stages, self.shift, self.finish)
 
     @cached_property
     def _prepare(self) -> Stage:
@@ -120,13 +118,13 @@ class Rows:
     @cached_property
     def _pieces(self) -> tuple[Local[Block], bool]:
         """Blocks in memory cut to the size of the cache, and whether they are prepared already."""
-        pieces = Local([p for part in self.parts for p in part.split()], not self.layout.gpu)
+        pieces = Local([p for part in self.parts for p in part.split()], not self.storage.gpu)
         # Cutting up a sparse matrix copies it anyway, and choosing its rows or columns is slow.
-        prepared = self.small or self.layout.sparse
+        prepared = self.small or self.storage.sparse
         if prepared:
             pieces = pieces.map(self._prepare)
         for piece in pieces:
-            piece.remembers = SMALL_BYTES // (16 * self.stored) + self.layout.width // 32
+            piece.remembers = SMALL_BYTES // (16 * self.stored) + self.storage.width // 32
         return pieces, prepared
 
     def reduce(self, function: Callable[[Block], R]) -> R:
@@ -151,18 +149,17 @@ class Rows:
                 block = stage(block)
             return function(block)
 
-        return (self._targets if self.stored > 50_000 and self.local else self.parts).reduce(
-            on_part
-        )
+        cut_up = self.local and self.stored > MOST_WHOLE_TARGETS
+        return (self._targets if cut_up else self.parts).reduce(on_part)
 
     @cached_property
     def _targets(self) -> Parts[Block]:
         bare = [part.changed(X=Dense(part.y[:0].T)) for part in self.parts]
-        return Local([piece for part in bare for piece in part.split()], not self.layout.gpu)
+        return Local([piece for part in bare for piece in part.split()], not self.storage.gpu)
 
     def collect(self, choose: Stage | None = None) -> Block:
         """The few rows that `choose` keeps of each block, as one block in host memory."""
-        if self.small and not choose and not self.layout.gpu:
+        if self.small and not choose and not self.storage.gpu:
             return Block.stack(self._pieces[0].items)
         return Block.stack(self.reduce(lambda b: [(choose(b) if choose else b).moved()]))
 
@@ -173,16 +170,16 @@ class Rows:
         run = self.stored / size
         chosen = ((np.arange(size) + np.random.default_rng(seed).random(size)) * run).astype(int)
         chosen = chosen[np.diff(chosen, prepend=-1) > 0]
-        starts = np.cumsum([0, *self.layout.lengths])
+        starts = np.cumsum([0, *self.storage.lengths])
         cuts = np.searchsorted(chosen, starts)
         picks = [chosen[a:b] - start for a, b, start in zip(cuts, cuts[1:], starts, strict=False)]
-        prepare = self._prepare
-        if isinstance(self.parts, Local) and len(picks) == 1:
+        if self.local and len(picks) == 1:
             (part,) = self.parts
             groups = np.array_split(picks[0], -(-size // part.best_length))
-            taken = Local(groups, not self.layout.gpu).map(lambda rows: prepare(part.take(rows)))
+            taken = Local(groups, not self.storage.gpu).map(partial(self._fetch, part))
             return Rows.of(*taken)
-        self._sampled = Rows.of(Block.stack(self.parts.map(Block.take, picks).gather(prepare)))
+        blocks = self.parts.map(Block.take, picks).gather(self._prepare)
+        self._sampled = Rows.of(Block.stack(blocks))
         return self._sampled
 
     def glance(self) -> Rows:
@@ -208,15 +205,14 @@ class Rows:
             order = rng.permutation(len(part)) if rng else None
             step = max(part.best_length // batch, 1) * batch
 
-            def fetch(
-                start: int, part: Block = part, order: Any = order, step: int = step
-            ) -> Block:
-                run = slice(start, start + step)
-                return self._prepare(part.take(run if order is None else order[run]))
-
+            runs = [slice(start, start + step) for start in range(0, len(part), step)]
+            picks = runs if order is None else [order[run] for run in runs]
             # Gathering shuffled rows is as slow as stepping through them, so it runs ahead.
-            run = threads.imap if rng and len(part) > step and not self.layout.gpu else map
-            yield from run(fetch, range(0, len(part), step))
+            each = threads.imap if rng and len(runs) > 1 and not self.storage.gpu else map
+            yield from each(partial(self._fetch, part), picks)
+
+    def _fetch(self, part: Block, rows: slice | Array) -> Block:
+        return self._prepare(part.take(rows))
 
     @cached_property
     def _whole(self) -> Block:
@@ -226,5 +222,5 @@ class Rows:
 
 def blas_for(rows: Rows) -> AbstractContextManager[None]:
     """Holds BLAS at one thread, unless the rows are too few for it to start another."""
-    tiny = rows.stored * (rows.layout.width + 1) ** 2 < 100_000
+    tiny = rows.stored * (rows.storage.width + 1) ** 2 < 100_000
     return nullcontext() if tiny else threads.serial_blas

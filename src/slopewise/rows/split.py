@@ -11,10 +11,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, to_host
 
 #: Each row's class (−1 for rows that take no part), and the number of classes.
 Strata: TypeAlias = tuple[Array, int]
+
+
+def strata_of(classes: Array | None, count: int, weights: Array | None, length: int) -> Strata:
+    """From each row's class number, or None where all `length` rows are alike."""
+    codes = np.zeros(length, int) if classes is None else to_host(classes).astype(int)
+    if weights is not None:
+        codes[to_host(weights) == 0] = -1
+    return codes, count
 
 
 def sizes(strata: Strata) -> Array:

@@ -175,7 +175,7 @@ class Basis:
         self.matrix = self._with_ridge(self.axes.restrict(design.gram))
         whitened = whiten(self.matrix, limit)
         if design.known.rough and not whitened.growth < TAME_GROWTH:
-            design.known.gram, design.known.rough = None, False
+            design.forget_rough_gram()
             self.matrix = self._with_ridge(self.axes.restrict(design.gram))
             whitened = whiten(self.matrix, limit)
         for _ in range(ROUNDS):
@@ -216,7 +216,7 @@ class Basis:
         overlap = (whitened.root.T @ self.matrix[:, weak]) * earlier
         left = self.matrix.diagonal()[weak] - (overlap**2).sum(axis=0)
         recipes = recipes - old.lift(whitened.root @ overlap).T
-        step = max(NOISE_STEPS * EPSILON, design.rows.layout.epsilon)
+        step = max(NOISE_STEPS * EPSILON, design.rows.storage.epsilon)
         noise = self.curvature * (step * np.abs(recipes) @ self._sizes()) ** 2
         gone = left <= noise
         self._drop(np.array(weak)[gone].tolist(), recipes[gone])
@@ -239,7 +239,7 @@ class Basis:
             )
         columns = self.axes.columns[places]
         shares = np.abs(recipes) * np.sqrt(design.gram.diagonal())
-        least = max(1e-6, 1e3 * design.rows.layout.epsilon) * shares.max(axis=1, keepdims=True)
+        least = max(1e-6, 1e3 * design.rows.storage.epsilon) * shares.max(axis=1, keepdims=True)
         shares[range(len(columns)), columns] = 0.0
         for column, repeats in zip(columns.tolist(), shares > least, strict=True):
             self.redundant[column - 1] = (np.flatnonzero(repeats) - 1).tolist()

@@ -12,7 +12,7 @@ import numpy as np
 from slopewise.arrays import Array, beside
 from slopewise.errors import NotFinite
 from slopewise.rows.block import Block
-from slopewise.rows.rows import Rows
+from slopewise.rows.rows import GLANCE_ROWS, Rows
 
 PILOT_ROWS = 1024
 #: Drawing a sample takes longer than looking at this many cells.
@@ -53,7 +53,7 @@ class Design:
 
     @classmethod
     def of(cls, rows: Rows, intercept: bool, seed: int, classes: int) -> Design:
-        return cls(rows, intercept, seed, classes, rows.layout.width, *_survey(rows, classes))
+        return cls(rows, intercept, seed, classes, rows.storage.width, *_survey(rows, classes))
 
     @cached_property
     def pilot(self) -> Block:
@@ -118,9 +118,27 @@ class Design:
     @property
     def single_precision_pays(self) -> bool:
         """It halves the time of a Gram matrix, but the rows must first be converted."""
-        layout = self.rows.layout
+        storage = self.rows.storage
         large = self.width >= 30 and self.count * self.width**2 >= 5_000_000
-        return large and layout.dense and not layout.gpu
+        return large and storage.dense and not storage.gpu
+
+    @property
+    def gram_is_cheap(self) -> bool:
+        return self.width <= min(1000, 1.5 * self.count)
+
+    @property
+    def has_gram(self) -> bool:
+        return self.known.gram is not None
+
+    def allow_rough_gram(self) -> None:
+        self.known.rough = True
+
+    def forget_rough_gram(self) -> None:
+        self.known.gram, self.known.rough = None, False
+
+    def adopt_normal_equations(self, sums: Array) -> None:
+        """From the sums of [1, x, y]·[1, x]', which cross-validation has made anyway."""
+        self.known.gram, self.cross = np.split(self.averaged(sums), [self.width + 1])
 
     @property
     def gram(self) -> Array:
@@ -129,9 +147,12 @@ class Design:
 
     def normal_equations(self) -> tuple[Array, Array]:
         """`gram`, and the mean of y·[1, x], in one pass."""
-        return self._gram(with_cross=True) if self.known.gram is None else self.gram, self.cross
+        if not self.has_gram:
+            self._gram(with_cross=True)
+        return self.gram, self.cross
 
     def _gram(self, with_cross: bool) -> Array:
+        """Make the pass, and keep its sums."""
         rough = self.known.rough
 
         def sums(block: Block) -> tuple[Array, ...]:
@@ -140,7 +161,7 @@ class Design:
 
         gram, *cross = self.rows.reduce(sums)
         if rough and not _within_single_range(gram.diagonal() / self.weight, *cross):
-            self.known.rough = False
+            self.forget_rough_gram()
             return self._gram(with_cross)
         self.known.gram = self.averaged(gram)
         if with_cross:
@@ -170,6 +191,14 @@ class Design:
         return spread_of(mean * self.intercept, square)
 
     @property
+    def rough_spread(self) -> Array:
+        """`spread`, but from a sample if it would take a pass."""
+        if self.has_gram or self.known.moments is not None:
+            return self.spread
+        whole = self.count == self.rows.stored
+        return (self.over(self.rows.glance()) if whole else self.sample(GLANCE_ROWS)).spread
+
+    @property
     def indicators(self) -> Array:
         """Which columns hold only 0 and 1, as far as their first two moments tell."""
         mean, square = self.moments
@@ -185,10 +214,7 @@ def _survey(rows: Rows, classes: int) -> tuple[int, float, Array]:
     """The number of rows, their weight, and the mean of each target or the share of each class."""
 
     def sums(block: Block) -> tuple[int, float, Any]:
-        if not classes:
-            return len(block), block.weight, block.total(block.y)
-        labels = block.y[0].astype(np.intp)
-        totals = np.bincount(labels, block.weights, classes) if len(block) else None
+        totals = block.class_totals(classes) if classes else block.total(block.y)
         return len(block), block.weight, totals
 
     count, weight, totals = rows.reduce_targets(sums)
@@ -213,11 +239,3 @@ def _far_off(values: Array) -> Array | None:
     least, low, middle, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]
     far = np.abs(middle) > FAR * np.where(high > low, 4 * (high - low), most - least)
     return np.where(far, middle, 0.0) if far.any() else None
-
-
-def quantile(values: Array, weights: Array | None, q: float) -> float:
-    """The smallest value with a share `q` of the weight at or below it."""
-    if weights is None:
-        place = max(int(np.ceil(q * len(values))) - 1, 0)
-        return float(np.partition(values, place)[place])
-    return float(np.quantile(values, q, weights=weights, method="inverted_cdf"))

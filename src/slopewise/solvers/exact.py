@@ -13,13 +13,13 @@ from slopewise.penalties import ElasticNet
 from slopewise.solvers import row_space
 from slopewise.solvers.basis import TAME_GROWTH, whiten
 from slopewise.solvers.design import Design
-from slopewise.solvers.least_squares import least_squares
-from slopewise.solvers.newton import MOST_STEPS, newton
+from slopewise.solvers.lasso.proximal import proximal_newton
+from slopewise.solvers.pinball.quantile import robust_scale, solve_quantile
 from slopewise.solvers.problem import MOST_FACTORED, ROUNDING, Problem, Solution, Trace
-from slopewise.solvers.proximal import proximal_newton
-from slopewise.solvers.quantile import robust_scale, solve_quantile
-from slopewise.solvers.sampling import from_sample
-from slopewise.solvers.separation import solve_separable
+from slopewise.solvers.smooth.newton import MOST_STEPS, newton
+from slopewise.solvers.smooth.sampling import from_sample
+from slopewise.solvers.smooth.separation import solve_separable
+from slopewise.solvers.squared.least_squares import least_squares
 
 #: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
 POLISHED = 1e-17
@@ -38,48 +38,26 @@ class Exact:
         require_number("tol", self.tol, ROUNDING, 1, ends="[)")
 
 
-def check_combination(loss: Loss | None, penalty: ElasticNet | None) -> None:
-    if penalty is not None and not isinstance(penalty, ElasticNet):
-        raise InputError(
-            f"penalty cannot be {penalty!r}. Pass sw.Ridge, sw.Lasso or sw.ElasticNet."
-        )
-    if isinstance(loss, Quantile) and penalty is not None and penalty.alpha and penalty.l1_ratio:
-        raise InputError(
-            f"The {loss.name} loss cannot be combined with the {penalty.name} penalty. "
-            "Use a ridge penalty, or the Huber loss."
-        )
-
-
 def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem]:
     """The unpenalised problems that make up a fit: one, or one per target."""
     if isinstance(loss, Poisson) and not design.mean.all():
         raise InputError("The target is 0 in every row, so there is no rate to fit.")
     design = design.centred(targets=loss.residual)
     whole = Problem(design, loss)
-    together = isinstance(loss, Squared) and not (
-        penalty and (penalty.l1_ratio or not _gram_is_cheap(design))
-    )
+    together = isinstance(loss, Squared)
+    if penalty:
+        together = together and not penalty.l1_ratio and design.gram_is_cheap
     if design.classes or whole.outputs == 1 or (together and not whole.wide):
         designs = [design]
     else:
         designs = [design.target(which) for which in range(whole.outputs)]
-    if loss == Huber():
-        scales = [robust_scale(Problem(one, Absolute())) for one in designs]
-        return [
-            Problem(d, Huber(HUBER_THRESHOLD * s)) for d, s in zip(designs, scales, strict=True)
-        ]
+    if isinstance(loss, Huber) and loss.delta is None:
+        return [Problem(one, _huber_for(one)) for one in designs]
     return [Problem(one, loss) for one in designs]
 
 
-def _gram_is_cheap(design: Design) -> bool:
-    return design.width <= min(1000, 1.5 * design.count)
-
-
-def penalise(problem: Problem, penalty: ElasticNet, alpha: float) -> Problem:
-    design = problem.design
-    if isinstance(problem.loss, Squared) and _gram_is_cheap(design):
-        design.normal_equations()  # the one pass that it needs gives the scales too
-    return problem.penalised(penalty, alpha)
+def _huber_for(design: Design) -> Huber:
+    return Huber(HUBER_THRESHOLD * robust_scale(Problem(design, Absolute())))
 
 
 def _rough_gram_will_do(design: Design) -> bool:
@@ -109,7 +87,8 @@ def solve(
     start: Array | None = None,
     infimum: bool = False,
 ) -> Solution:
-    """`polish` goes on to rounding level. `infimum` asks for that of a cost without an optimum."""
+    """`polish` works in full precision and goes on to rounding level. `infimum` asks for that of a
+    cost without an optimum."""
     design, loss = problem.design, problem.loss
     if _is_constant(problem):
         (trace := Trace()).add(problem.start, 0.0, 0.0)
@@ -119,8 +98,9 @@ def solve(
     small = design.count * design.width <= SMALL_CELLS and start is None
     factored = problem.factorable or (small and problem.l1 is not None)
     goal = POLISHED if (polish or small) and factored else tol
-    if design.known.gram is None and not (polish or isinstance(loss, Quantile)):
-        design.known.rough = problem.l1 is None and _rough_gram_will_do(design)
+    needs_digits = polish or problem.l1 is not None or isinstance(loss, Quantile)
+    if not (needs_digits or design.has_gram) and _rough_gram_will_do(design):
+        design.allow_rough_gram()
 
     if problem.l1 is not None:
         solution = proximal_newton(problem, tol, goal, start)
@@ -134,7 +114,7 @@ def solve(
             )
         solution = solve_quantile(problem, tol)
     elif loss.separable and problem.ridge is None:
-        solution = solve_separable(problem, tol, goal, quick=not infimum)
+        solution = solve_separable(problem, tol, goal, infimum)
     else:
         rescue = isinstance(loss, Huber) and not problem.wide
         begin = from_sample(problem) if start is None else start
@@ -142,6 +122,8 @@ def solve(
         if rescue and solution.gap > tol:  # few rows lie within delta: it is nearly a median fit
             solution = solve_quantile(problem, tol)
 
+    if problem.known_basis:  # a solver that needed none has stored no column as 0
+        solution.redundant = problem.known_basis.redundant
     if solution.gap < ROUNDING:
         solution.gap = 0.0
     return solution

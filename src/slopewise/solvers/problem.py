@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from slopewise import progress
-from slopewise.arrays import EPSILON, Array, beside
+from slopewise.arrays import EPSILON, Array, beside, quantile
 from slopewise.errors import NotFinite
 from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded, Squared
 from slopewise.penalties import ElasticNet
 from slopewise.rows.block import Block
 from slopewise.solvers.basis import MOST_GROWTH, TAME_GROWTH, Basis
-from slopewise.solvers.design import Design, quantile
+from slopewise.solvers.design import Design
 
 if TYPE_CHECKING:
-    from slopewise.solvers.curvature import Factored
+    from slopewise.solvers.smooth.curvature import Factored
 
 #: The gap is relative to the objective, but to no less than this share of the intercept-only one,
 #: so that a perfect fit has a gap at all.
@@ -50,11 +50,13 @@ class Problem:
     loss: Loss
     l1: Array | None = None
     ridge: Array | None = None
+    #: `basis` takes a pass, which a solver can spare by handing on that of a like problem.
+    known_basis: Basis | None = field(default=None, init=False)
 
-    def penalised(self, penalty: ElasticNet | None, alpha: float) -> Problem:
-        if penalty is None or not alpha:
-            return self
+    def with_penalty(self, penalty: ElasticNet, alpha: float) -> Problem:
         design = self.design
+        if isinstance(self.loss, Squared) and design.gram_is_cheap:
+            design.normal_equations()  # the one pass that it needs gives the scales too
         scale = np.zeros(design.width + 1)
         scale[1:] = design.spread if penalty.standardize else 1.0
         l1, ridge = penalty.strengths(alpha * self.loss.penalty_factor, scale)
@@ -71,14 +73,14 @@ class Problem:
         return len(self.design.mean)
 
     @property
-    def penalises(self) -> bool:
+    def has_penalty(self) -> bool:
         return self.l1 is not None or self.ridge is not None
 
     @property
     def wide(self) -> bool:
         """Whether to do without a Gram matrix."""
         design = self.design
-        cheaper = self.penalises and design.width > max(300, 2 * design.count)
+        cheaper = self.has_penalty and design.width > max(300, 2 * design.count)
         return design.width >= MOST_FACTORED or cheaper
 
     @cached_property
@@ -123,20 +125,13 @@ class Problem:
             return loss.height**2 / (4 * float(self.null[0]) or 1.0)
         return loss.steepest or 1.0
 
-    @cached_property
-    def basis(self) -> Basis:
-        # An interior point method needs nearly all the digits for its own weights.
-        limit = TAME_GROWTH if isinstance(self.loss, Quantile) else MOST_GROWTH
-        return Basis(self.design, self.typical_curvature, self.ridge, limit)
-
-    def adopt_basis(self, sample: Problem) -> None:
-        """Spare a pass for the Gram matrix, unless it has been made."""
-        vars(self).setdefault("basis", sample.basis)
-
     @property
-    def redundant(self) -> dict[int, list[int]]:
-        """As in `Basis`. A solver that needed no basis has stored no column as 0."""
-        return self.basis.redundant if "basis" in vars(self) else {}
+    def basis(self) -> Basis:
+        if self.known_basis is None:
+            # An interior point method needs nearly all the digits for its own weights.
+            limit = TAME_GROWTH if isinstance(self.loss, Quantile) else MOST_GROWTH
+            self.known_basis = Basis(self.design, self.typical_curvature, self.ridge, limit)
+        return self.known_basis
 
     @cached_property
     def unpenalised(self) -> Array:
@@ -181,7 +176,7 @@ class Problem:
     def at(self, theta: Array) -> Point:
         costs, gradient = self.sums(theta)
         objective = cost = costs.item()
-        if self.penalises:
+        if self.has_penalty:
             objective += sum(self.penalty(theta).tolist())
         finite = math.isfinite(np.add.reduce(gradient, None))
         return Point(theta, cost, objective if finite else math.inf, gradient)
@@ -239,6 +234,8 @@ class Solution:
     infimum: float | None = None
     #: The point whose scores the blocks remember, if it is `theta` but for the last few digits.
     scored: Array | None = None
+    #: As in `Basis`.
+    redundant: dict[int, list[int]] = field(default_factory=dict)
 
     def costs(self) -> Array:
         """The cost of each target."""

@@ -28,14 +28,10 @@ MOST_GROWTH = 1e4
 
 def applies(problem: Problem) -> bool:
     design = problem.design
-    small = design.count <= MOST_ROWS and design.count * design.width <= MOST_CELLS
+    most_cells = MOST_CELLS // 10 if design.rows.storage.sparse else MOST_CELLS
+    small = design.count <= MOST_ROWS and design.count * design.width <= most_cells
     ridge_alone = problem.ridge is not None and problem.l1 is None
-    return (
-        ridge_alone
-        and small
-        and design.width > 1.5 * design.count
-        and not design.rows.layout.sparse
-    )
+    return ridge_alone and small and design.width > 1.5 * design.count
 
 
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
@@ -64,9 +60,10 @@ def _span(design: Design, unit: Array) -> tuple[Array, Array, Array]:
     of some directions."""
     rows = design.rows.collect().X.dense() - design.moments[0] * design.intercept
     rows *= unit
-    overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
-    mix, _, growth = whiten(overlaps[first:, first:], MOST_GROWTH)
-    if growth < MOST_GROWTH and design.rows.collect().weights is None:
-        return overlaps[:, first:] @ mix, mix, rows[first:] * unit
+    if design.rows.collect().weights is None:
+        overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
+        mix, _, growth = whiten(overlaps[first:, first:], MOST_GROWTH)
+        if growth < MOST_GROWTH:
+            return overlaps[:, first:] @ mix, mix, rows[first:] * unit
     axes, triangle = np.linalg.qr(rows.T)
     return triangle.T, np.eye(len(triangle)), axes.T * unit

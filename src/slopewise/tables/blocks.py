@@ -35,31 +35,40 @@ def to_rows(
     """The parts as blocks on the device `where`, without the rows of weight 0."""
     local = isinstance(parts, Local)
     # Plain columns on disk are as quick to read as blocks would be, so they are not written again.
-    again = isinstance(parts, Spilled) and encoding.width is None and not encoding.groups
-    again = again and all(len(term.atoms) == 1 for term in encoding.terms)
+    reread = isinstance(parts, Spilled) and _has_single_columns(encoding)
 
     def encode(part: Part) -> Block:
         X: Any = encoding.matrix(part, predicting)[0]
         y = part.near(target_values(part, encoding.targets, classes, loss))
         block = Block(X, y, None if part.weights is None else part.near(part.weights))
-        if where == "cuda" and not on_gpu(y):
-            if isinstance(X, Sparse) or not local:
-                raise InputError(
-                    'device="cuda" takes dense data that fits in memory, not sparse, streamed or '
-                    "Dask data."
-                )
-            return (block if isinstance(X, Dense) else block.ready()).moved(device.cupy().asarray)
-        if where == "cpu" and on_gpu(y):
-            return block.moved()
-        if isinstance(X, Dense) and not local:  # BLAS copies what came misaligned over a network
-            return block.changed(X=Dense(np.require(X.values, requirements="A")))
-        return block if local or again else block.ready()
+        if where and (where == "cuda") != on_gpu(y):
+            return _to_card(block, local) if where == "cuda" else block.moved()
+        return block if local or reread else _for_keeping(block)
 
-    rows = Rows(parts.map(encode) if again else parts.map(encode).keep())
-    absent, weighted = rows.layout.absent, rows.layout.weighted
+    rows = Rows(parts.map(encode) if reread else parts.map(encode).keep())
+    absent, weighted = rows.storage.absent, rows.storage.weighted
     if absent:
         rows = rows.where(lambda block: block.weights != 0)
     return rows.map(lambda block: block.changed(weights=None)) if absent and not weighted else rows
+
+
+def _has_single_columns(encoding: Encoding) -> bool:
+    products = any(len(term.atoms) > 1 for term in encoding.terms)
+    return not (encoding.is_matrix or encoding.groups or products)
+
+
+def _to_card(block: Block, local: bool) -> Block:
+    if isinstance(block.X, Sparse) or not local:
+        raise InputError(
+            'device="cuda" takes dense data that fits in memory, not sparse, streamed or Dask data.'
+        )
+    return (block if isinstance(block.X, Dense) else block.ready()).moved(device.cupy().asarray)
+
+
+def _for_keeping(block: Block) -> Block:
+    if isinstance(block.X, Dense):  # on each pass, BLAS would copy what came misaligned
+        return block.changed(X=Dense(np.require(block.X.values, requirements="A")))
+    return block.ready()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.arrays import Array, to_host
 from slopewise.errors import InputError, option
-from slopewise.tables.frames import label_of
+from slopewise.tables.columns import label_of
 from slopewise.tables.marks import GAPS, TEXT_GAPS
 from slopewise.tables.table import Column, Format, Part, Text
 

@@ -43,7 +43,7 @@ def dask_table(data: Any, by_columns: bool) -> Table:
         parts.lengths = data.chunks[0] if _has_lengths(data) else None
         return parts
 
-    table.read, table.numbers = read, None
+    table.read, table.frame = read, None
     return table
 
 

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, product
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from slopewise.tables.target import Target
 from slopewise.tables.terms import Atom
 
 GAP_LEVEL = "(missing)"
+
+#: For each column, how many cells training had no match for, and the first few of them.
+Strangers: TypeAlias = dict[str, tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,10 @@ class Encoding:
     width: int | None = None
     first: int = 1
 
+    @property
+    def is_matrix(self) -> bool:
+        return self.width is not None
+
     @cached_property
     def by_name(self) -> dict[str, Input]:
         return {one.column: one for one in self.inputs}
@@ -129,8 +136,8 @@ class Encoding:
         numbers = all(one.reading.kind == "number" for one in self.inputs)
         return numbers and self.terms == [Term((Atom(one.column),)) for one in self.inputs]
 
-    def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, dict[str, int]]:
-        """The part's rows of X, and for each column how many cells training had no match for.
+    def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, Strangers]:
+        """The part's rows of X, and the cells that training had no match for.
 
         When `predicting`, each term with levels has one more feature, for those cells; see `widen`.
         """
@@ -142,7 +149,8 @@ class Encoding:
             values[name], unknown = one.values(part)
             if predicting and unknown is not None and name not in marked:
                 counted = unknown if part.weights is None else unknown & (part.weights > 0)
-                strangers[name] = int(counted.sum())
+                first = np.flatnonzero(counted)[:20]
+                strangers[name] = int(counted.sum()), [part.cell(name, row) for row in first]
 
         plain, positions, factors, start = [], [], [], 0
         for term in self.terms:

@@ -15,10 +15,11 @@ from slopewise.rows.cluster import Cluster
 from slopewise.rows.parts import Local, Parts
 from slopewise.rows.spill import Spilled
 from slopewise.tables.cells import as_text
-from slopewise.tables.delimited import Delimited
-from slopewise.tables.formats import Parquet, Workbook
-from slopewise.tables.libsvm import Libsvm, is_libsvm
-from slopewise.tables.lines import HEAD_BYTES, chunks, decode
+from slopewise.tables.formats.delimited import Delimited
+from slopewise.tables.formats.libsvm import Libsvm, is_libsvm
+from slopewise.tables.formats.lines import HEAD_BYTES, chunks, decode
+from slopewise.tables.formats.parquet import Parquet
+from slopewise.tables.formats.workbook import Workbook
 from slopewise.tables.table import Column, Format, Kind, Part, Table, Text
 
 Reader: TypeAlias = Delimited | Parquet | Workbook | Libsvm

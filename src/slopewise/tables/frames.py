@@ -2,147 +2,17 @@
 
 from __future__ import annotations
 
-import datetime
-from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from slopewise.arrays import Array, on_gpu, to_host
 from slopewise.errors import InputError
-from slopewise.rows.device import from_tensor
-from slopewise.rows.matrix import Columns, Dense, Sparse, Stored
+from slopewise.rows.matrix import Dense, Sparse, Stored
 from slopewise.rows.parts import Local, Parts
+from slopewise.tables.columns import as_array, as_column, library
 from slopewise.tables.table import Column, Kind, Part, Table, Text, length_of, unique_names
-
-#: A frame up to this size is copied into one array, which is quicker than taking it apart.
-MOST_COPIED_CELLS = 500_000
-
-
-def library(value: object) -> str:
-    """The package that defines the value's type, or a type it extends, found without an import."""
-    return _package(type(value))  # type: ignore[arg-type]
-
-
-@lru_cache
-def _package(kind: type) -> str:
-    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    known = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
-    return next((package for package in packages if package in known), "")
-
-
-def as_array(values: Any, what: str) -> Array:
-    if type(values) is not np.ndarray and not on_gpu(values):
-        if library(values) == "torch":
-            return from_tensor(values)
-        if np.ma.isMaskedArray(values):
-            values = np.ma.filled(values.astype(float), np.nan)
-        try:
-            array = np.asarray(values)
-            # NumPy would spell the numbers of a mixed list as text.
-            values = np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
-        except ValueError:
-            raise InputError(f"The rows of {what} are not all of one length.") from None
-    if values.dtype.kind == "c":
-        raise InputError(f"{what} holds complex numbers. Pass real and imaginary parts apart.")
-    return values
-
-
-def label_of(number: Any) -> str:
-    """A number as a level's name: 3.0 is "3"."""
-    return str(number).removesuffix(".0")
-
-
-def _from_objects(values: Iterable[Any]) -> Column:
-    """A column from Python values of any mix of types."""
-    values = [None if _is_gap(value) else value for value in values]
-    kinds = {type(value) for value in values} - {type(None)}
-    if (
-        kinds
-        and None not in values
-        and all(issubclass(k, int | np.integer | np.bool) for k in kinds)
-    ):
-        whole = np.array(values)
-        return whole if whole.dtype != object else whole.astype(float)
-    if all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds):
-        return np.array(values, dtype=float)
-    numbers: dict[str, int] = {}
-    spelt = (v.isoformat() if isinstance(v, datetime.date | datetime.time) else v for v in values)
-    codes = [-1 if v is None else numbers.setdefault(str(v), len(numbers)) for v in spelt]
-    return Text(np.array(codes, dtype=np.intp), list(numbers))
-
-
-def _is_gap(value: Any) -> bool:
-    return (
-        value is None
-        or type(value).__name__ in ("NAType", "NaTType")
-        or (isinstance(value, float) and value != value)
-    )
-
-
-def _polars_values(series: Any) -> Array:
-    import polars as pl
-
-    native = series.dtype.base_type() not in (pl.Int128, pl.UInt128, pl.Decimal, pl.Null)
-    return (series if native else series.cast(float)).to_numpy()
-
-
-def from_polars(series: Any) -> Column:
-    import polars as pl
-
-    kind = series.dtype
-    if kind.is_numeric() or kind == pl.Null:
-        return _polars_values(series)
-    if kind == pl.Boolean and not series.has_nulls():
-        return series.to_numpy()
-    if kind == pl.Time:
-        return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
-    if kind.is_temporal():
-        return series.to_numpy()
-    if kind not in (pl.String, pl.Boolean, pl.Categorical, pl.Enum):
-        raise InputError(
-            f'Column "{series.name}" holds {kind} values, which cannot be fitted. Drop it.'
-        )
-    text = series.cast(pl.String)
-    labels = text.drop_nulls().unique(maintain_order=True)
-    codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return Text(codes, labels.to_list(), kind in (pl.Categorical, pl.Enum))
-
-
-def _from_pandas(series: Any) -> Column:
-    kind = series.dtype
-    if isinstance(kind, np.dtype) and kind.kind in "biufmM":
-        return series.to_numpy()
-    if kind.name == "category":
-        labels = [label_of(c) if isinstance(c, float) else str(c) for c in kind.categories]
-        return Text(series.cat.codes.to_numpy().astype(np.intp), labels, True)
-    if kind.kind in "iuf":
-        return series.to_numpy(float, na_value=np.nan)
-    if kind.kind == "M":
-        return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
-    try:
-        codes, distinct = series.factorize()
-    except TypeError:
-        raise InputError(f'Column "{series.name}" holds lists or the like. Drop it.') from None
-    column = _from_objects(distinct.tolist())
-    if isinstance(column, Text):
-        return Text(np.append(column.codes, -1)[codes], column.labels)
-    return np.append(column, np.nan)[codes]
-
-
-def as_column(values: Any, what: str) -> Column:
-    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
-        return values
-    source = library(values)
-    if source == "pandas" and hasattr(values, "iloc"):
-        return _from_pandas(values)
-    if source == "polars":
-        return from_polars(values)
-    array = np.atleast_1d(as_array(values, what))
-    if array.ndim != 1:
-        raise InputError(f"{what} must be one column, but has shape {array.shape}.")
-    return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
 
 
 def as_frame(data: Any) -> Any:
@@ -174,7 +44,7 @@ def frame_names(frame: Any) -> tuple[list[str], set[str]]:
 def frame_part(frame: Any, places: Mapping[str, int]) -> Part:
     """The frame's columns at these places, under these names."""
     if library(frame) == "pandas":
-        series = _pandas_series(frame, places.values())
+        series = pandas_series(frame, places.values())
     elif library(frame) == "polars":
         series = {place: frame.to_series(place) for place in places.values()}
     else:
@@ -188,43 +58,12 @@ def frame_part(frame: Any, places: Mapping[str, int]) -> Part:
     return Part(columns, len(frame))
 
 
-def _pandas_series(frame: Any, places: Collection[int]) -> Any:
+def pandas_series(frame: Any, places: Collection[int]) -> Any:
     """By place. A series costs pandas twice as much by `iloc` as by `items`."""
     if 2 * len(places) < frame.shape[1]:
         return {place: frame.iloc[:, place] for place in places}
     every = [values for _, values in frame.items()]
     return {place: every[place] for place in places}
-
-
-def _pandas_numbers(frame: Any, places: list[int]) -> Stored | None:
-    kinds = frame.dtypes.to_numpy()[places].tolist()
-    if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds)):
-        return None
-    if places == list(range(places[0], places[-1] + 1)) and len(set(kinds)) == 1:
-        if len(places) < frame.shape[1]:
-            frame = frame.iloc[:, places[0] : places[-1] + 1]
-        if frame.size <= MOST_COPIED_CELLS or _is_one_array(frame):
-            return Dense(frame.to_numpy())
-        places = list(range(len(places)))
-    return Columns([one.to_numpy() for one in _pandas_series(frame, places).values()], len(frame))
-
-
-def _is_one_array(frame: Any) -> bool:
-    """Whether pandas holds the frame so that `to_numpy` need not copy it."""
-    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
-
-
-def _polars_numbers(frame: Any, places: list[int]) -> Stored | None:
-    import polars as pl
-
-    every = frame.dtypes
-    kinds = {every[place] for place in places}
-    if not all(kind.is_float() or kind.is_integer() for kind in kinds):
-        return None
-    if kinds == {pl.Float64} and len(frame) * len(places) <= MOST_COPIED_CELLS:
-        return Dense((frame if places == list(range(len(every))) else frame[:, places]).to_numpy())
-    series = frame.get_columns()
-    return Columns([_polars_values(series[place]) for place in places], len(frame))
 
 
 def as_matrix(data: Any) -> Stored | Array:
@@ -264,15 +103,11 @@ def memory_table(data: Any, by_columns: bool) -> Table:
         frame = dict(zip(matrix_names(array.shape[1]), array.T, strict=True))
     names, unnamed = frame_names(frame)
     place = {name: j for j, name in enumerate(names)}
-    as_numbers = {"pandas": _pandas_numbers, "polars": _polars_numbers}.get(library(frame))
 
     def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
         return Local([frame_part(frame, {name: place[name] for name in wanted})])
 
-    def numbers(wanted: list[str]) -> Stored | None:
-        return as_numbers(frame, [place[name] for name in wanted]) if as_numbers else None
-
-    return Table(names, read, kind=kind, unnamed=unnamed, numbers=numbers)
+    return Table(names, read, kind=kind, unnamed=unnamed, frame=frame)
 
 
 def side_columns(values: Any, stem: str) -> dict[str, Column]:

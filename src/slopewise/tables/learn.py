@@ -41,7 +41,7 @@ class Sums:
         part.require_finite(name)
         gap = np.isnan(values)
         lost = float(gap.sum() if weights is None else weights[gap].sum())
-        rest = np.where(gap, 0.0, values)
+        rest = np.where(np.isfinite(values), values, 0.0)  # a row of weight 0 may be infinite
         kept = float((~gap).sum() if weights is None else weights[~gap].sum())
         return cls(float(rest.sum(dtype=float) if weights is None else rest @ weights), kept, lost)
 
@@ -64,22 +64,24 @@ def learn(
     parts: Parts[Part],
     base: Encoding,
     readings: dict[str, Reading],
-    chosen: Selection,
-    ask: Request,
+    selection: Selection,
+    request: Request,
     notes: Notes,
 ) -> tuple[Encoding, Parts[Part]]:
     """The encoding, and the parts with weight 0 on the rows that it leaves out."""
-    crossed = chosen.crossed
-    survey = _survey(parts, list(dict.fromkeys(chosen.main + crossed)))
-    main = [name for name in chosen.main if _is_usable(parts, name, survey[name], chosen, notes)]
+    crossed = selection.crossed
+    survey = _survey(parts, list(dict.fromkeys(selection.main + crossed)))
+    main = [
+        name for name in selection.main if _is_usable(parts, name, survey[name], selection, notes)
+    ]
     names = list(dict.fromkeys(main + crossed))
     holed = [name for name in names if survey[name].gaps]
-    if dropped := _columns_that_drop_rows(parts, holed, readings, ask.missing, notes):
+    if dropped := _columns_that_drop_rows(parts, holed, readings, request.missing, notes):
         parts = parts.map(lambda part: part.keeping(~part.incomplete(dropped)))
         survey = _survey(parts, names)
 
     inputs = [
-        _input(name, readings[name], survey[name], chosen.reference.get(name), notes)
+        _input(name, readings[name], survey[name], selection.reference.get(name), notes)
         for name in names
     ]
     filled = [name for name in names if survey[name].gaps and readings[name] != TEXT]
@@ -95,14 +97,16 @@ def learn(
             notes.append(f"Read the {kind}s in {listing(these)} as {unit}.")
     if short := [name for name in names if "%y" in readings[name].style]:
         notes.append(f"Took the two-digit years in {listing(short)} to lie from 1940 to 2039.")
-    for name in chosen.reference:
+    for name in selection.reference:
         if name not in names or readings[name] != TEXT:
             raise InputError(
                 f'reference names "{name}", which is not a text column of the model. Add '
                 f"{option('categorical', name)}."
             )
 
-    encoding = replace(base, inputs=inputs, terms=_terms(main, filled, readings, chosen, ask))
+    encoding = replace(
+        base, inputs=inputs, terms=_terms(main, filled, readings, selection, request)
+    )
     for term in encoding.terms:
         for atom in term.atoms:
             if readings[atom.column] == TEXT and atom != Atom(atom.column):
@@ -118,19 +122,19 @@ def learn(
 
 
 def _is_usable(
-    parts: Parts[Part], name: str, found: Sums | Tally, chosen: Selection, notes: Notes
+    parts: Parts[Part], name: str, found: Sums | Tally, selection: Selection, notes: Notes
 ) -> bool:
     if not (found.cells if isinstance(found, Tally) else found.weight):
-        if name not in chosen.unnamed:
+        if name not in selection.unnamed:
             notes.warn(f'Left out column "{name}", which is empty.')
         return False
-    if name in chosen.named:
+    if name in selection.named:
         return True
     if isinstance(found, Tally):
-        all_differ = found.count == found.cells > 4 and len(chosen.main) > 1
+        all_differ = found.count == found.cells > 4 and len(selection.main) > 1
         identifies = all_differ or found.count > max(found.cells / 2, 10)
     else:
-        suspect = chosen.may_be_an_identifier(name)
+        suspect = selection.may_be_an_identifier(name)
         identifies = suspect and all(parts.gather(lambda part: _counts_rows(part, name)))
     if identifies:
         notes.warn(
@@ -202,13 +206,15 @@ def _terms(
     main: list[str],
     filled: list[str],
     readings: dict[str, Reading],
-    chosen: Selection,
-    ask: Request,
+    selection: Selection,
+    request: Request,
 ) -> list[Term]:
     products = list(
-        {tuple(sorted(p)): p for p in [*((Atom(name),) for name in main), *chosen.terms]}.values()
+        {
+            tuple(sorted(p)): p for p in [*((Atom(name),) for name in main), *selection.terms]
+        }.values()
     )
-    present = {tuple(sorted(atoms)) for atoms in products} | ({()} if ask.intercept else set())
+    present = {tuple(sorted(atoms)) for atoms in products} | ({()} if request.intercept else set())
     terms = []
     for atoms in products:
         # A reference level can be left out only if the rest of the term stands in the model for it.
@@ -217,7 +223,7 @@ def _terms(
             for atom in atoms
             if readings[atom.column] == TEXT
         ]
-        full = bool(rests) and (ask.penalised or not present.issuperset(rests))
+        full = bool(rests) and (request.penalised or not present.issuperset(rests))
         terms.append(Term(atoms, "full" if full else "contrast"))
         present.update(rests)
     return terms + [Term((Atom(name),), "gap") for name in filled]

@@ -14,7 +14,7 @@ GAPS = TEXT_GAPS | {
     *["-", "--", "–", "—", ".", "..", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"],
 }
 
-PASSED_OVER = "Passed over empty or comment lines within the table."
+PASSED_OVER = "Passed over empty, comment or header lines within the table."
 
 CURRENCY = r"R\$|US\$|[$€£¥₩₹₽₺₪฿]|USD|EUR|GBP|CHF|JPY|KRW|INR|kr\.?|zł|Kč|원|円"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,14 +10,15 @@ from slopewise.rows.cluster import Cluster
 from slopewise.rows.matrix import Columns
 from slopewise.rows.parts import Local, Parts
 from slopewise.tables import cells
-from slopewise.tables.beside import WEIGHTS, attach, require_aligned
+from slopewise.tables.attach import WEIGHTS, attach, require_aligned
+from slopewise.tables.columns import library
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import matrix_names
 from slopewise.tables.marks import PASSED_OVER
 from slopewise.tables.plain import Plain
 from slopewise.tables.settle import settle
-from slopewise.tables.source import Source, open_table
-from slopewise.tables.table import Part, Table, fold
+from slopewise.tables.source import Source, names_files, open_table
+from slopewise.tables.table import Part, Table, Text, fold, tidy
 from slopewise.tables.weights import weighed
 
 #: Columns carried into the output stand under this prefix, since a model may use them as well.
@@ -74,7 +74,10 @@ def labelled(
 def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:
     """The table, and the names of the inputs that must be found among its columns."""
     inputs, width = list(encoding.by_name), encoding.width
-    is_file = isinstance(data, str | os.PathLike | Source)
+    is_series = library(data) == "pandas" and getattr(data, "ndim", 0) == 1
+    if is_series and inputs and all(name in data.index for name in inputs):
+        data = [data.to_dict()]  # one row of a frame
+    is_file = isinstance(data, Source) or names_files(data)
     known = {fold(name) for name in inputs} if is_file and encoding.kind == "named" else ()
     table = open_table(data, width is None, encoding.format, known)
     if width is None and (table.width or table.kind == "libsvm"):
@@ -162,16 +165,19 @@ def _typed(
         found = settle(parts, table, kept, notes, trained)
         readings = {name: reading for name, reading in found.items() if name not in kept}
     options, kind, width = table.format, table.kind, encoding.width
+    delimited = table.separator is not None
     for note in table.notes:
         if note in table.notes.warnings or note == PASSED_OVER:  # the output has fewer lines
             notes.warn(note)
 
     def convert(raw: Part) -> Part:
         part = cells.typed(raw, readings, options)
+        if options.encoding and delimited:
+            _refuse_garbled(part, encoding, options.encoding)
         for name in inputs if kind == "matrix" or width is not None else ():
             part.require_finite(name, gaps_too=readings[name] != cells.TEXT)
         if kind == "libsvm":
-            from slopewise.tables.libsvm import resized
+            from slopewise.tables.formats.libsvm import resized
 
             return resized(part, encoding.first, width or 0)
         if width and inputs:
@@ -179,3 +185,18 @@ def _typed(
         return part
 
     return parts.map(convert)
+
+
+def _refuse_garbled(part: Part, encoding: Encoding, read_as: str) -> None:
+    """The training file's encoding carries over, and in it UTF-8 makes known levels look new."""
+    for one in encoding.inputs:
+        column = part.columns[one.column]
+        if not isinstance(column, Text):
+            continue
+        foreign = (level for level in one.levels if not level.isascii())
+        garbled = {tidy(level.encode().decode(read_as, "replace")): level for level in foreign}
+        for label in (garbled.keys() & map(tidy, column.labels)) - set(one.levels):
+            raise InputError(
+                f'Column "{one.column}" holds "{label}", which is "{garbled[label]}" in UTF-8 '
+                f"read as {read_as}. Pass {option('encoding', 'utf-8')}."
+            )

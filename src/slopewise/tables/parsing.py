@@ -90,14 +90,11 @@ def days(labels: list[str], order: str) -> Array:
     pieces = _series(labels).str.extract_groups(rf"^(.*?)(?:(?:T|,?\s+)({_CLOCK})({_ZONE})?)?$")
     date, clock, zone = pieces.struct.unnest()
     date = date.str.replace_all(r"[-./,\s년월일]+", "-").str.strip_chars_end("-")
-    day = date.str.to_date(order, strict=False).cast(pl.Int32).cast(float).to_numpy()
-    if (
-        "%y" in order
-    ):  # strptime starts its century in 1969, which would put most births in the future
-        century_back = (
-            date.str.to_date(order, strict=False).dt.offset_by("-100y").cast(pl.Int32).cast(float)
-        )
-        day = np.where(day >= _YEAR_2040, century_back.to_numpy(), day)
+    dates = date.str.to_date(order, strict=False)
+    day = dates.cast(pl.Int32).cast(float).to_numpy()
+    if "%y" in order:  # strptime's century starts in 1969, which puts most births in the future
+        century_back = dates.dt.offset_by("-100y").cast(pl.Int32).cast(float).to_numpy()
+        day = np.where(day >= _YEAR_2040, century_back, day)
     sign, hour, minute = zone.str.extract_groups(r"([-+])(\d\d):?(\d\d)?").struct.unnest()
     offset = (
         (sign + "1").cast(float) * (hour.cast(float) + minute.cast(float).fill_null(0) / 60)

@@ -7,19 +7,24 @@ column. On a wide frame those would take longer than the fit.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.rows.block import Block
-from slopewise.rows.matrix import Matrix, Stored
-from slopewise.rows.parts import Local
+from slopewise.rows.matrix import Columns, Dense, Matrix, Stored
+from slopewise.rows.parts import Local, Parts
 from slopewise.rows.threads import serial_blas
 from slopewise.tables.cells import NUMBER
+from slopewise.tables.columns import library, polars_numbers
 from slopewise.tables.encoding import Encoding, Input, Term
-from slopewise.tables.table import Table
+from slopewise.tables.frames import pandas_series
+from slopewise.tables.table import Part, Table
 from slopewise.tables.terms import Atom
+
+#: A frame up to this size is copied into one array, which is quicker than taking it apart.
+MOST_COPIED_CELLS = 500_000
 
 
 class Plain(NamedTuple):
@@ -30,17 +35,20 @@ class Plain(NamedTuple):
     @classmethod
     def of(cls, table: Table, names: list[str]) -> Plain | None:
         """None unless the table is a frame in memory, with finite numbers in all these columns."""
-        if not (table.numbers and names) or table.format.na:
+        convert = {"pandas": _from_pandas, "polars": _from_polars}.get(library(table.frame))
+        if not (convert and names) or table.format.na:
             return None
-        matrix = table.numbers(names)
+        place = {name: j for j, name in enumerate(table.names)}
+        matrix = convert(table.frame, [place[name] for name in names])
         if matrix is None or not matrix.shape[0]:
             return None
         means = _means(matrix, None)
         return cls(names, matrix, means) if np.isfinite(means).all() else None
 
-    def encoding(self, base: Encoding, weights: Array | None) -> Encoding:
-        """What `learn` would find on the rows that have these weights."""
-        means = self.means if weights is None else _means(self.matrix, weights)
+    def encoding(self, base: Encoding, parts: Parts[Part]) -> Encoding:
+        """What `learn` would find on the training rows."""
+        (part,) = parts
+        means = self.means if part.weights is None else _means(self.matrix, part.weights)
         pairs = zip(self.names, means.tolist(), strict=True)
         inputs = [Input(name, NUMBER, mean) for name, mean in pairs]
         return replace(base, inputs=inputs, terms=[Term((Atom(name),)) for name in self.names])
@@ -51,3 +59,34 @@ def _means(matrix: Stored, weights: Array | None) -> Array:
     with serial_blas, np.errstate(all="ignore"):
         sums = Local(whole.split()).reduce(lambda b: b.ready().pull(np.ones((1, len(b)))))
     return sums[0, 1:] / sums[0, 0]
+
+
+def _from_pandas(frame: Any, places: list[int]) -> Stored | None:
+    kinds = frame.dtypes.to_numpy()[places].tolist()
+    if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds)):
+        return None
+    if places == list(range(places[0], places[-1] + 1)) and len(set(kinds)) == 1:
+        if len(places) < frame.shape[1]:
+            frame = frame.iloc[:, places[0] : places[-1] + 1]
+        if frame.size <= MOST_COPIED_CELLS or _is_one_array(frame):
+            return Dense(frame.to_numpy())
+        places = list(range(len(places)))
+    return Columns([one.to_numpy() for one in pandas_series(frame, places).values()], len(frame))
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether pandas holds the frame so that `to_numpy` need not copy it."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
+
+
+def _from_polars(frame: Any, places: list[int]) -> Stored | None:
+    import polars as pl
+
+    every = frame.dtypes
+    kinds = {every[place] for place in places}
+    if not all(kind.is_float() or kind.is_integer() for kind in kinds):
+        return None
+    if kinds == {pl.Float64} and len(frame) * len(places) <= MOST_COPIED_CELLS:
+        return Dense((frame if places == list(range(len(every))) else frame[:, places]).to_numpy())
+    series = frame.get_columns()
+    return Columns([polars_numbers(series[place]) for place in places], len(frame))

@@ -6,8 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from slopewise.errors import InputError, listing, option
+import numpy as np
+
+from slopewise.errors import (
+    InputError,
+    listing,
+    option,
+    require_choice,
+    require_count,
+    require_number,
+)
 from slopewise.losses import Loss
+from slopewise.rows.device import cupy
 from slopewise.tables.table import Table, fold
 from slopewise.tables.terms import Atom, parse_atom, parse_term
 
@@ -30,6 +40,18 @@ class Request:
     test: float | None = None
     seed: int = 0
     device: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.intercept, bool | np.bool):
+            raise InputError(f"intercept must be True or False, not {self.intercept!r}.")
+        require_choice("missing", self.missing, ["auto", "drop", "fill", "error"])
+        require_count("seed", self.seed, 0)
+        if self.test is not None:
+            require_number("test", self.test, 0, 1)
+        if self.device is not None:
+            require_choice("device", self.device, ["cpu", "cuda"])
+        if self.device == "cuda":
+            cupy()
 
     @property
     def by_columns(self) -> bool:
@@ -66,13 +88,18 @@ class Selection(NamedTuple):
     @property
     def takes_columns_as_they_are(self) -> bool:
         """Whether number columns without gaps would be the features, all of them and no others."""
-        derived = self.terms or self.categorical or self.reference
+        derived = self.terms or self.reference or not self.categorical.isdisjoint(self.main)
         return not (derived or any(map(self.may_be_an_identifier, self.main)))
 
     @property
+    def not_inputs(self) -> list[str]:
+        return list(
+            dict.fromkeys([*(atom.column for atom in self.targets), *_listed(self.weights)])
+        )
+
+    @property
     def wanted(self) -> list[str]:
-        targets = [atom.column for atom in self.targets]
-        return list(dict.fromkeys([*self.main, *self.crossed, *targets, *_listed(self.weights)]))
+        return list(dict.fromkeys([*self.main, *self.crossed, *self.not_inputs]))
 
 
 def _listed(names: Any) -> list[Any]:
@@ -81,55 +108,60 @@ def _listed(names: Any) -> list[Any]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
-def select(table: Table, ask: Request) -> Selection:
+def select(table: Table, request: Request) -> Selection:
     def columns(names: Any) -> list[str]:
         return [table.require(name) for name in _listed(names)]
 
     if not table.names or table.kind == "libsvm":
-        if any(map(_listed, (ask.features, ask.drop, ask.terms, ask.reference))):
+        if any(map(_listed, (request.features, request.drop, request.terms, request.reference))):
             raise InputError(
                 "Sparse data is fitted as it is: features, drop, terms and reference do not apply."
             )
-        if not table.names and ask.y is None:
+        if not table.names and request.y is None:
             raise InputError("The data has no columns to take a target from. Pass its values in y.")
-    weights = table.require(ask.weights) if isinstance(ask.weights, str) else None
-    dropped = set(columns(ask.drop))
-    targets = _targets(table, ask, {*dropped, *table.unnamed, weights})
+    weights = table.require(request.weights) if isinstance(request.weights, str) else None
+    dropped = set(columns(request.drop))
+    targets = _targets(table, request, {*dropped, *table.unnamed, weights})
     taken = {atom.column for atom in targets}
 
-    features, categorical = columns(ask.features), set(columns(ask.categorical))
-    terms = [parse_term(str(term), table) for term in _listed(ask.terms)]
+    features, categorical = columns(request.features), set(columns(request.categorical))
+    terms = [parse_term(str(term), table) for term in _listed(request.terms)]
     named = {*features, *(atom.column for term in terms for atom in term)}
     if named & taken:
         raise InputError(
             f"The target {listing(named & taken)} cannot also be an input. Take it out of "
             "features and terms, or name another target."
         )
-    if ask.features is None:
+    if request.features is None:
         features = [name for name in table.names if name not in taken and name != weights]
     main = [name for name in dict.fromkeys(features) if name not in dropped]
 
-    if not isinstance(ask.reference or {}, Mapping):
+    if not isinstance(request.reference or {}, Mapping):
         raise InputError("reference must map columns to levels, such as {'region': 'north'}.")
-    reference = {table.require(name): level for name, level in (ask.reference or {}).items()}
+    reference = {table.require(name): level for name, level in (request.reference or {}).items()}
     if taken & set(reference):
         raise InputError("reference applies to inputs. The target's classes are in sorted order.")
-    if reference and ask.penalised:
+    if reference and request.penalised:
         raise InputError(
             "A penalised fit keeps every level, so it has no reference. Leave one of the two out."
+        )
+    if unused := categorical - {*main, *named, *taken, *dropped}:
+        raise InputError(
+            f"categorical names {listing(sorted(unused))}, which the model does not use. Add it to "
+            "features, or take it out of categorical."
         )
     named |= categorical
     return Selection(targets, weights, main, terms, categorical, reference, named, table.unnamed)
 
 
-def _targets(table: Table, ask: Request, passed_over: set[str | None]) -> list[Atom]:
-    if isinstance(ask.y, str):
-        raise InputError(f'y takes values. To name a column, pass target="{ask.y}".')
-    if ask.y is not None:
-        if ask.target is not None:
+def _targets(table: Table, request: Request, passed_over: set[str | None]) -> list[Atom]:
+    if isinstance(request.y, str):
+        raise InputError(f'y takes values. To name a column, pass target="{request.y}".')
+    if request.y is not None:
+        if request.target is not None:
             raise InputError("Pass the target's values in y, or its name in target, but not both.")
         return []
-    names = _listed(ask.target)
+    names = _listed(request.target)
     if len(table.names) == 1 and table.separator and not names:
         raise InputError(
             f"{table.title} has only one column. If it should have more, name the separator, as "

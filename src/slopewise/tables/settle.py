@@ -182,8 +182,7 @@ def _break_tie(
         return POINT
     raise InputError(
         f'{table.title}: the numbers in column "{name}" are ambiguous: a mark before three digits '
-        "may be "
-        f"decimal or thousands. Name the decimal mark with {option('decimal', '.')} or "
+        f"may be decimal or thousands. Name the decimal mark with {option('decimal', '.')} or "
         f"{option('decimal', ',')}."
     )
 

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from slopewise.errors import InputError, nearest, require_choice, require_count
-from slopewise.tables.frames import library, memory_table
+from slopewise.files import PathLike
+from slopewise.tables.columns import library
+from slopewise.tables.frames import memory_table
 from slopewise.tables.table import Format, Table
 
 
@@ -42,7 +44,7 @@ def read(
     date_format: str | None = None,
     sheet: str | int | None = None,
 ) -> Source:
-    """A file, a glob or "-" for standard input, with options that override what is inferred.
+    """A file, a glob, a list of files or "-" for standard input, with options for reading it.
 
     `sep=" "` is any run of spaces and tabs. `skip` counts the lines above the table. `na` adds
     marks for missing values. `date_format` uses strftime codes. `sheet` is a name, or a number
@@ -66,24 +68,38 @@ def read(
         for m in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
     )
     options = Format(sep, decimal, encoding, header, skip, marks, date_format, sheet)
-    if not isinstance(path, str | os.PathLike):
+    if not names_files(path):
         return Source(options, frame=path)
+    if not isinstance(path, str | os.PathLike):
+        return Source(options, {name: found for one in path for name, found in _find(one).items()})
+    name = os.fspath(path)
+    found = os.path.expanduser(name)
+    is_pipe = os.path.exists(found) and not (os.path.isfile(found) or os.path.isdir(found))
+    return _spooled(name, options) if name == "-" or is_pipe else Source(options, _find(name))
 
+
+def names_files(data: Any) -> bool:
+    """Whether it is a path or a list of them. A list of strings may also be a column of labels."""
+    if isinstance(data, list | tuple) and data:
+        return all(isinstance(one, os.PathLike) or _is_file_name(one) for one in data)
+    return isinstance(data, str | os.PathLike)
+
+
+def _is_file_name(value: Any) -> bool:
+    return isinstance(value, str) and "." in value and os.path.isfile(value)
+
+
+def _find(path: PathLike) -> dict[str, Path]:
+    """The file, or those of a glob, under the names that messages give them."""
     name = os.fspath(path)
     found = os.path.expanduser(name)
     if os.path.isfile(found):
-        return Source(options, {name: Path(found).absolute()})
+        return {name: Path(found).absolute()}
     if os.path.isdir(found):
-        raise InputError(
-            f"{name} is a folder. Name its files with a glob, such as "
-            f"{os.path.join(name, '*.csv')}."
-        )
-    if name == "-" or os.path.exists(found):
-        return _spooled(name, options)
-    if matches := sorted(
-        match for match in glob.glob(found, recursive=True) if os.path.isfile(match)
-    ):
-        return Source(options, {match: Path(match).absolute() for match in matches})
+        example = os.path.join(name, "*.csv")
+        raise InputError(f"{name} is a folder. Name its files with a glob, such as {example}.")
+    if matches := sorted(filter(os.path.isfile, glob.glob(found, recursive=True))):
+        return {match: Path(match).absolute() for match in matches}
     folder = os.path.dirname(found) or "."
     listable = os.path.isdir(folder) and os.access(folder, os.R_OK)
     close = nearest(os.path.basename(found), os.listdir(folder) if listable else [])
@@ -109,7 +125,7 @@ def open_table(
     data: Any, by_columns: bool = False, trained: Format | None = None, known: Collection[str] = ()
 ) -> Table:
     """`trained` is how a model's training file was read, and `known` its folded column names."""
-    if isinstance(data, str | os.PathLike):
+    if names_files(data):
         data = read(data)
     options = data.format if isinstance(data, Source) else Format()
     if trained is not None and trained != options:

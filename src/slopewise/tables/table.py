@@ -110,10 +110,8 @@ class Part:
             )
 
     def require_finite(self, name: str, gaps_too: bool = False) -> None:
-        column, fact = (
-            self.columns[name],
-            f'"{name}" is {{}}. Correct the value, or remove the row.',
-        )
+        column = self.columns[name]
+        fact = f'"{name}" is {{}}. Correct the value, or remove the row.'
         if gaps_too:
             self.refuse(self.incomplete([name]), fact, name)
         if not isinstance(column, Text):
@@ -155,8 +153,8 @@ class Table:
     #: The field separator, which hints at the decimal mark.
     separator: str | None = None
     notes: Notes = field(default_factory=Notes)
-    #: For a frame in memory: the named columns as a matrix, if all of them are typed as numbers.
-    numbers: Callable[[list[str]], Stored | None] | None = None
+    #: The frame itself, if it is one in memory.
+    frame: Any = None
 
     def __post_init__(self) -> None:
         self._known = set(self.names)

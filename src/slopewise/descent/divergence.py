@@ -1,0 +1,46 @@
+"""Telling that a descent has climbed, and which rate would not have."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.descent import rates
+from slopewise.descent.settings import Descent
+from slopewise.descent.walk import Walk
+from slopewise.errors import DivergenceError
+from slopewise.losses import Squared
+
+
+def check_divergence(settings: Descent, walk: Walk, costs: Array) -> None:
+    """Raise if the cost has run away, or with a rate that cannot be stable has begun to."""
+    problem, width = walk.problem, walk.problem.design.width
+    late = costs[-max(len(costs) // 10, 2) :]
+    blown = len(costs) <= settings.epochs or not np.isfinite(late).all()
+    climbed = late.max() > 2 * max(costs[0], problem.null.mean())
+    plain = isinstance(problem.loss, Squared) and not walk.batch and not walk.adam
+    if not (blown or climbed or (plain and costs[-1] > costs.min() * (1 + 1e-6))):
+        return
+    epoch = int(np.argmin(np.nan_to_num(costs, nan=np.inf))) + 1
+    if settings.lr is None:
+        if not blown:
+            return
+        raise DivergenceError(f"Descent diverged from epoch {epoch}. Start nearer zero.", epoch)
+    sharpness = rates.sharpness(problem, walk.batch, np.zeros(width), np.ones(width))
+    limit = 2 * (1 + walk.momentum) / sharpness
+    safe = (1 - walk.momentum * bool(walk.batch)) / sharpness
+    if walk.adam:
+        safe = rates.safe_rate(problem, None, True, np.zeros(width), np.ones(width))
+        limit = safe = safe / np.sqrt(problem.design.moments[1].max(initial=1.0))
+    if settings.lr <= (limit if plain else safe) and not blown:
+        return
+    safe = float(f"{min(safe, settings.lr / 2):.2g}")
+    reached = costs[np.isfinite(costs)][-1]
+    raise DivergenceError(
+        f"Descent diverged: from epoch {epoch} the cost rose, from {costs[epoch - 1]:.6g} to "
+        f"{reached:.3g}. lr {settings.lr:g} is too large"
+        + (f"; the largest stable rate is {limit:.4g}. " if plain else ". ")
+        + f"Use lr {safe:g}, or leave lr out to have one chosen.",
+        epoch,
+        safe,
+    )

@@ -1,0 +1,149 @@
+"""The epochs of a descent, taken by NumPy on any rows or by a compiled loop on dense ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.arrays import Array, to_host
+from slopewise.descent.optimizers import Rule, corrections, update
+from slopewise.rows.block import Block
+from slopewise.solvers.problem import Problem
+
+#: Loading a compiled loop takes most of a second, which runs shorter than these do not repay.
+COMPILE_FROM_STEPS = 30_000
+COMPILE_FROM_ROW_VISITS = 4_000_000
+#: On batches of more cells than this, the cost of a NumPy call no longer matters.
+MOST_COMPILED_CELLS = 100_000
+#: Control comes back from a compiled loop after about this many multiplications, for Ctrl-C.
+BURST = 50_000_000
+
+
+@dataclass
+class Walk:
+    """A descent on the columns (x − centre) / scale, where those are given, or else on x itself."""
+
+    problem: Problem
+    theta: Array
+    #: (epochs + 1, outputs, 2): the rates of the intercept and of the coefficients.
+    rates: Array
+    batch: int | None
+    rng: np.random.Generator | None
+    adam: bool
+    momentum: float
+    #: The cost of each target at given parameters.
+    measure: Callable[[Array], Array]
+    centre: Array | None = None
+    scale: Array | None = None
+
+    def __post_init__(self) -> None:
+        problem = self.problem
+        #: The cost is a mean over the targets, as well as over the rows.
+        self.share = 1.0 if problem.design.classes else 1 / problem.outputs
+        self.penalty = np.zeros((2, self.theta.shape[1]))
+        self.penalty[0] = 0.0 if problem.ridge is None else problem.ridge * self.share
+        self.penalty[1] = 0.0 if problem.l1 is None else problem.l1 * self.share
+        self.rule = Rule(self.adam, bool(self.momentum), *(bool(row.any()) for row in self.penalty))
+        self.state = np.zeros((3, *self.theta.shape))
+        self.state[0] = self.theta
+        if self.scale is not None:
+            self.state[0, :, 0] += self.theta[:, 1:] @ self.centre
+            self.state[0, :, 1:] *= self.scale
+            self.penalty[:, 1:] /= [self.scale**2, self.scale]
+        self.steps = 0
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        """Runs of parameters and their costs: first the start, then the end of each epoch."""
+        design, epochs = self.problem.design, len(self.rates) - 1
+        batch, storage = self.batch or design.count, design.rows.storage
+        long = epochs * design.count / batch >= COMPILE_FROM_STEPS
+        long |= epochs * design.count >= COMPILE_FROM_ROW_VISITS
+        compiled = long and 0 < batch * design.width <= MOST_COMPILED_CELLS
+        compiled &= not storage.gpu and (storage.dense or design.width <= 1000)
+        if self.batch:
+            return self._mini_batches(self.batch, compiled)
+        return self._compiled_epochs() if compiled else self._epochs()
+
+    def _natural(self, theta: Array) -> Array:
+        """A copy of parameters, for the columns as they are."""
+        theta = theta.copy()
+        if self.scale is not None:
+            theta[..., 1:] /= self.scale
+            theta[..., 0] -= theta[..., 1:] @ self.centre
+        return theta
+
+    def _step(self, gradient: Array, rates: Array) -> None:
+        if self.scale is not None:
+            gradient[:, 1:] = (gradient[:, 1:] - gradient[:, :1] * self.centre) / self.scale
+        self.steps += 1
+        rate = np.repeat(rates, [1, gradient.shape[1] - 1], axis=1)
+        theta, first, second = self.state
+        ridge, l1 = self.penalty
+        self.state[0], self.state[1], self.state[2] = update(
+            self.rule, theta, gradient, first, second, rate, self.momentum, ridge, l1,
+            corrections(self.steps),
+        )  # fmt: skip
+
+    def _epochs(self) -> Iterator[tuple[Array, Array]]:
+        plain = Problem(self.problem.design, self.problem.loss)
+        for rates in self.rates:
+            theta = self._natural(self.state[0])
+            costs, gradient = plain.sums(theta)
+            yield theta[None], costs.mean(keepdims=True)
+            self._step(gradient * self.share, rates)
+
+    def _mini_batches(self, batch: int, compiled: bool) -> Iterator[tuple[Array, Array]]:
+        design, loss = self.problem.design, self.problem.loss
+        for epoch, rates in enumerate(self.rates, 1):
+            theta = self._natural(self.state[0])
+            yield theta[None], self.measure(theta).mean(keepdims=True)
+            if epoch == len(self.rates):
+                return
+            for block in design.rows.scan(batch, self.rng):
+                if compiled:
+                    self._compiled_batches(block, batch, rates)
+                    continue
+                for start in range(0, len(block), batch):
+                    rows = block.take(slice(start, start + batch))
+                    slope = loss.terms(rows.scores(self._natural(self.state[0])), rows.y)[1]
+                    share = self.share * design.count / design.weight / len(rows)
+                    self._step(to_host(rows.pull(slope)) * share, rates)
+
+    def _arguments(self, block: Block) -> tuple[Array, ...]:
+        """X, y, the weights, the loss's knobs and the state, as the compiled loops take them."""
+        design, X = self.problem.design, block.X.dense()
+        if self.scale is not None:
+            X = (X - self.centre) / self.scale
+        weights = block.weigh(np.full(len(block), self.share * design.count / design.weight))
+        knobs = np.zeros(self.problem.outputs) + np.ravel(self.problem.loss.knob)
+        return X, np.ascontiguousarray(block.y), weights, knobs, self.state
+
+    def _compiled_batches(self, block: Block, batch: int, rates: Array) -> None:
+        from slopewise.descent.compiled import mini_batches, plain_rows
+
+        coupled, formula = bool(self.problem.design.classes), self.problem.loss.formula
+        X, *rest = self._arguments(block)
+        arguments = np.ascontiguousarray(X), *rest, rates
+        if batch == 1 and not coupled and not any(self.rule):
+            plain_rows(formula)(*arguments)
+        else:
+            mini_batches(formula, coupled, self.rule)(
+                *arguments, self.momentum, self.penalty, self.steps, batch
+            )
+        self.steps += -(-len(block) // batch)
+
+    def _compiled_epochs(self) -> Iterator[tuple[Array, Array]]:
+        from slopewise.descent.compiled import full_batches
+
+        design = self.problem.design
+        loop = full_batches(self.problem.loss.formula, bool(design.classes), self.rule)
+        X, *rest = self._arguments(design.rows.collect())
+        columns = np.ascontiguousarray(X.T)
+        burst = max(BURST // (self.theta.size * (len(X) + 100)), 1)
+        for start in range(0, len(self.rates), burst):
+            rates = self.rates[start : start + burst]
+            path, costs = np.empty((len(rates), *self.theta.shape)), np.empty(len(rates))
+            loop(columns, *rest, rates, self.momentum, self.penalty, start, path, costs)
+            yield self._natural(path), costs

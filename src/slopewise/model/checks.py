@@ -1,0 +1,110 @@
+"""What the types of a model file do not show: that its parts fit each other."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.inference.results import Inference
+from slopewise.metrics.results import Metrics
+from slopewise.model.model import History, Model
+from slopewise.selection.path import Path
+from slopewise.tables.cells import TEXT
+from slopewise.tables.encoding import Encoding
+from slopewise.tables.learn import MOST_FEATURES
+
+
+def check(model: Model) -> None:
+    """Raises a ValueError that names the part at fault."""
+    width, classes = _check_encoding(model.encoding), model.classes
+    outputs = len(classes) if classes and model.loss == "softmax" else len(model.targets)
+    shape = outputs, width + 1
+    _require("parameters", _shaped(model.parameters, *shape), _shaped(model.spread, width))
+    _require("optimum", not model.optimum or _shaped(model.optimum.parameters, *shape))
+    _require("separating", *(0 <= column < width for column in model.separating))
+    for column, repeats in model.redundant.items():
+        _require("redundant", 0 <= column < width, *(-1 <= j < width for j in repeats))
+    _check_loss(model)
+    _check_history(model.history, shape)
+    for metrics in (model.metrics, model.test_metrics):
+        if metrics is not None:
+            _check_metrics(metrics, model)
+    if model.path:
+        _check_path(model.path, outputs, width)
+    if model.inference:
+        _check_inference(model.inference, len(model.targets), shape)
+
+
+def _require(part: str, *facts: object) -> None:
+    if not all(facts):
+        raise ValueError(f"{part} is not consistent")
+
+
+def _shaped(array: Array, *shape: int) -> bool:
+    return array.shape == shape and bool(np.isfinite(array).all())
+
+
+def _check_loss(model: Model) -> None:
+    knobs, targets, classes = model.loss_parameters, len(model.targets), model.classes or []
+    wanted, most = {"quantile": (1, 1.0), "huber": (targets, np.inf)}.get(model.loss, (0, 0.0))
+    _require("loss_parameters", len(knobs) == wanted, *(0 < knob < most for knob in knobs))
+    text = any(target.reading == TEXT for target in model.encoding.targets)
+    if model.loss not in ("logistic", "softmax"):
+        _require("classes", model.classes is None, not text)
+        return
+    _require("classes", targets == 1, len(set(classes)) == len(classes) >= 2)
+    _require("classes", len(classes) == 2 or model.loss == "softmax")
+    _require("classes", *(isinstance(label, str) == text for label in classes))
+
+
+def _check_metrics(metrics: Metrics, model: Model) -> None:
+    if not model.classes:
+        _require("metrics", {"rows", "mse", "rmse", "mae", "r2"} <= set(metrics))
+        _require("metrics", list(metrics.get("targets", model.targets[:1])) == model.targets)
+        return
+    keys = {"rows", "accuracy", "log_loss", "auc", "precision", "recall", "confusion"}
+    _require("metrics", keys <= set(metrics))
+    names, count = {str(label) for label in model.classes}, len(model.classes)
+    _require("metrics", set(metrics["precision"]) == set(metrics["recall"]) == names)
+    _require("metrics", [len(row) for row in metrics["confusion"]] == [count] * count)
+
+
+def _check_history(history: History, shape: tuple[int, int]) -> None:
+    cost, steps = history.cost, history.steps
+    _require("history", cost.ndim == steps.ndim == 1, cost.shape == history.seconds.shape)
+    _require("history", len(cost), history.parameters.shape == (len(steps), *shape))
+    _require("history", steps.dtype.kind == "i" and ((steps >= 0) & (steps < len(cost))).all())
+
+
+def _check_path(path: Path, outputs: int, width: int) -> None:
+    _require("path", path.alphas.ndim == 1)
+    _require("path", path.alphas.shape == path.cost.shape == path.cost_std_err.shape)
+    _require("path", path.coef.shape == (len(path.alphas), outputs, len(path.features)))
+    _require("path", *(0 <= column < width for column in path.features))
+
+
+def _check_inference(inference: Inference, targets: int, shape: tuple[int, int]) -> None:
+    _require("inference", inference.std_err.shape == shape, inference.vif.shape == (shape[1] - 1,))
+    _require("inference", len(inference.statistics) == targets)
+    _require("inference", inference.dof is None or inference.dof > 0)
+    if (root := inference.covariance_root) is not None:
+        _require("covariance_root", root.ndim == 3 and _shaped(root, *shape, root.shape[2]))
+        _require("inference", *(one.residual_sd is not None for one in inference.statistics))
+
+
+def _check_encoding(encoding: Encoding) -> int:
+    """Returns the number of features."""
+    _require("encoding", encoding.targets, len(encoding.by_name) == len(encoding.inputs))
+    if encoding.width is not None:
+        _require("encoding", not encoding.inputs, not encoding.terms, encoding.first in (0, 1))
+        return encoding.width
+    for one in encoding.inputs:
+        text = one.reading == TEXT
+        _require("inputs", len(one.levels) == len(one.shares), bool(one.levels) == text)
+    for term in encoding.terms:
+        _require("terms", term.atoms, *(atom.column in encoding.by_name for atom in term.atoms))
+        _require("terms", *(1 <= atom.power <= 99 for atom in term.atoms))
+        _require("terms", term.coding != "gap" or not encoding.texts(term))
+    width = sum(map(encoding.size, encoding.terms))
+    _require("terms", width <= MOST_FEATURES)
+    return width

@@ -1,0 +1,90 @@
+"""The notes on what a solver found and decided."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.errors import Notes, listing
+from slopewise.losses import Huber, Squared
+from slopewise.selection.path import Path
+from slopewise.solvers.exact import HUBER_THRESHOLD
+from slopewise.solvers.outcome import Outcome
+from slopewise.solvers.smooth.separation import WEAK_RIDGE
+from slopewise.tables.encoding import Encoding
+from slopewise.tables.prepare import Prepared
+
+MOST_LISTED = 10
+#: A squared error below this share of the target's variance is rounding.
+EXACT = 1e-24
+
+
+def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Notes) -> None:
+    problem = outcome.solutions[0].problem
+    if outcome.comparison:
+        notes.append(outcome.comparison)
+    if not prepared.weighting.repeats:
+        notes.append(
+            "Some weights are fractions, so all count as sampling weights, not as repeats."
+        )
+    if isinstance(prepared.loss, Huber) and prepared.loss.delta is None:
+        chosen = ", ".join(f"{one.problem.loss.knob:.4g}" for one in outcome.solutions)
+        notes.append(
+            f"Huber's threshold is {chosen}: {HUBER_THRESHOLD} robust standard deviations of the "
+            "residuals."
+        )
+    if path is not None:
+        tried = len(path.alphas)
+        notes.append(f"Cross-validation chose alpha {path.best:.4g}, out of {tried} values.")
+    if problem.wide and not problem.has_penalty:
+        notes.append(
+            "With so many features, redundant ones are not looked for: the predictions are the "
+            "optimum's, but other coefficients may give them too."
+        )
+    if outcome.redundant:
+        _redundant(prepared.encoding, outcome.redundant, notes)
+    if outcome.separating:
+        _separated(prepared, outcome, notes)
+    if isinstance(problem.loss, Squared) and outcome.cost < EXACT * problem.null.item(0):
+        _exact(prepared.encoding, outcome, notes)
+
+
+def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes) -> None:
+    names = [*encoding.features, "intercept"]
+    for column, repeats in list(redundant.items())[:MOST_LISTED]:
+        why = f"it is a combination of {listing(names[j] for j in repeats)}"
+        why = "it is constant" if repeats in ([], [-1]) else why
+        notes.warn(f'"{names[column]}" is redundant and stored as 0: {why}.')
+    if more := list(redundant)[MOST_LISTED:]:
+        notes.warn(f"Also redundant and stored as 0: {listing(names[j] for j in more)}.")
+
+
+def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
+    names, first = prepared.encoding.features, outcome.solutions[0]
+    what = "The classes are separable" if prepared.classes else "Some zero counts are singled out"
+    notes.append(
+        f"{what} by {listing(names[j] for j in outcome.separating)}, so there is no finite "
+        f"optimum. A weak ridge (alpha {WEAK_RIDGE / first.problem.design.weight:.2g}, "
+        "standardised) holds those coefficients alone, and they get no p-value. The model is fit "
+        "to predict with."
+    )
+    partial = (first.infimum or 0) > 1e-6  # complete separation names everything
+    for term, span in prepared.encoding.groups.items():
+        levels = range(span.start, span.stop)
+        if len(levels) > 1 and set(levels) <= set(outcome.separating) and partial:
+            notes.append(
+                f'Every level of "{term.name}" is named, so it may be the reference level that '
+                "separates. Try another as the reference."
+            )
+
+
+def _exact(encoding: Encoding, outcome: Outcome, notes: Notes) -> None:
+    """A target that only some of the features add up to was most likely computed from them."""
+    design = outcome.solutions[0].problem.design
+    effects = np.abs(outcome.theta[:, 1:]).max(axis=0) * design.rough_spread
+    used = np.flatnonzero(effects > 1e-8 * effects.max(initial=0))
+    if 0 < len(used) < design.width - len(outcome.redundant) < design.count / 2:
+        names = encoding.features
+        notes.append(
+            f"The fit is exact: the target is a combination of {listing(names[j] for j in used)}. "
+            "Drop any of these that will not be known when predicting."
+        )

@@ -1,0 +1,1 @@
+"""The smooth losses with an L1 penalty."""

@@ -1,0 +1,1 @@
+"""The absolute and quantile losses."""

@@ -1,0 +1,1 @@
+"""The smooth losses, by Newton's method, with or without a ridge."""
