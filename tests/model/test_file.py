@@ -97,3 +97,9 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(sw.InputError, match="No space left"):
         model.save(path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("model.json", "old")]
+
+
+def test_infinity_in_a_row_of_no_weight_leaves_no_trace(tmp_path):
+    data = {"x": [1, 2, 3, 4, np.inf], "w": [1, 1, 1, 1, 0], "y": [1, 2, 4, 4, 5]}
+    sw.fit(data, weights="w").save(tmp_path / "model.json")
+    assert sw.load(tmp_path / "model.json").predict({"x": [None]}) == pytest.approx([2.75])

@@ -84,6 +84,11 @@ class Problem:
         return design.width >= MOST_FACTORED or cheaper
 
     @cached_property
+    def may_separate(self) -> bool:
+        """Whether, but for an L1 penalty, the cost may fall for ever along some direction."""
+        return self.loss.separable and (self.ridge is None or not self.ridge[1:].all())
+
+    @cached_property
     def factorable(self) -> bool:
         """Whether a Hessian can be formed and factored."""
         return not self.wide and self.outputs * (self.design.width + 1) <= MOST_FACTORED

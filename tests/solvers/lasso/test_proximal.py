@@ -54,3 +54,11 @@ def test_a_samples_hessians_reach_the_optimum(loss, rare):
         X[:, 4], y[:rare] = np.arange(len(X)) < rare, y.max()
     model = sw.fit(X, y, loss=loss, penalty=sw.Lasso(1e-4), solver=sw.Exact(1e-13))
     assert optimality(model, X, y) < 1e-6
+
+
+def test_many_columns_without_an_intercept():
+    X, y = draw("squared", 500, 30)
+    model = sw.fit(X, y + 3, penalty=sw.Lasso(0.01, standardize=False), intercept=False)
+    peer = linear_model.Lasso(0.01, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(X, y + 3)
+    assert model.intercept == 0
+    assert model.coef == pytest.approx(peer.coef_, abs=1e-9)

@@ -87,3 +87,13 @@ def test_zero_counts_singled_out_by_a_far_off_column():
         sw.fit(np.column_stack([x, [0, 0, 1, 0, 1]]), [0, 2, 1, 0, 0], loss="poisson").status
         == "separated"
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_pure_reference_level_is_not_lost_in_rounding(loss, seed):
+    X, y = draw(loss, 100_000, 1, seed)
+    level = np.random.default_rng(seed).integers(1, 5, len(y))
+    level[: 1 + seed % 3] = y[: 1 + seed % 3] = 0
+    table = pd.DataFrame({"x": X[:, 0], "level": pd.Categorical(level)})
+    assert sw.fit(table, y, loss=loss).separating == [1, 2, 3, 4]

@@ -17,7 +17,7 @@ from slopewise.solvers.problem import Problem
 #: share of the curvature that it has at the start, so that a slope along it is still followed.
 MOST_GROWTH = 1e13
 FLAT = 1e-10
-#: Past this, rounding in the gradient may pass for a short step, and hide a direction without end.
+#: A step magnifies the rounding of a gradient by the variance inflation, harmless up to this.
 MOST_TRUSTED = 1e10
 MOST_CG_STEPS = 2000
 RARE_STEP = 6.0
@@ -81,6 +81,14 @@ def lift(axes: Axes, vectors: Array, outputs: int) -> Array:
     return np.vstack([axes.lift(part) for part in np.split(vectors, outputs)])
 
 
+def _is_faint(problem: Problem, root: Array) -> bool:
+    """Whether rounding in the gradient may pass for a short step along a direction without end."""
+    if not problem.may_separate:
+        return False
+    squares = np.tile(problem.basis.design.gram.diagonal(), problem.outputs)
+    return problem.typical_curvature * np.dot(squares, root * root).max() > MOST_TRUSTED
+
+
 class Factored(NamedTuple):
     """An inverse Hessian, as R with RR' the inverse; one R serves every output if it is short."""
 
@@ -122,8 +130,7 @@ class Factored(NamedTuple):
         transform, weak, growth = whiten(matrix, MOST_GROWTH)
         if rough and not growth < 10 * TAME_GROWTH:
             return cls.of(problem, factors, False, floor)
-        faint = not growth < (MOST_TRUSTED if problem.loss.separable else MOST_GROWTH)
-        if faint and basis.growth > TAME_GROWTH and basis.limit > TAME_GROWTH:
+        if weak and basis.growth > TAME_GROWTH and basis.limit > TAME_GROWTH:
             # The columns have used up the digits that the curvature needs, so take better axes.
             problem.known_basis = Basis(basis.design, basis.curvature, basis.ridge, TAME_GROWTH)
             return cls.of(problem, factors, False, floor)
@@ -135,7 +142,8 @@ class Factored(NamedTuple):
             transform[:, weak] /= np.sqrt(
                 left + share * (flat * (basis.matrix @ flat)).sum(axis=(0, 1))
             )
-        return cls(lift(basis.axes, transform, outputs), raised or faint, transform, rough)
+        root = lift(basis.axes, transform, outputs)
+        return cls(root, raised or bool(weak) or _is_faint(problem, root), transform, rough)
 
     def solve(self, gradient: Array) -> Array:
         rows = gradient.reshape(-1, len(self.root))
