@@ -125,7 +125,10 @@ def lopsided_levels(model, X, y):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STRESS", 60))))
 def test_converged_means_at_the_optimum(seed):
     X, y, options = awkward(seed)
-    model = sw.fit(X, y, **options)
+    repeats = np.random.default_rng(seed).integers(1, 4, len(y)) if seed % 4 == 0 else None
+    model = sw.fit(X, y, weights=repeats, **options)
+    if repeats is not None:
+        X, y = np.repeat(X, repeats, axis=0), np.repeat(y, repeats)
     if model.loss == "quantile":
         ours, best = objective(model, X, y), pinball_optimum(X, y, *model.loss_parameters)
     else:

@@ -104,3 +104,12 @@ def test_the_report_is_self_contained_and_names_stay_text(loss, width, options, 
     assert len(texts(page)) >= 3
     assert all(any(name in text for text in texts(page)) for name in names)
     assert ("by threshold" in page) == (loss == "logistic")
+
+
+def test_a_report_scores_rows_that_the_model_did_not_train_on(tmp_path):
+    X, y = draw("squared")
+    model, path = sw.fit(X[:100], y[:100]), tmp_path / "report.html"
+    sw.report(model, X[:100], path, y=y[:100])
+    assert ">pictured<" not in path.read_text("utf-8")
+    sw.report(model, X[100:], path, y=y[100:])
+    assert f">{np.mean((model.predict(X[100:]) - y[100:]) ** 2):.5g}<" in path.read_text("utf-8")

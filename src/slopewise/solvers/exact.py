@@ -24,6 +24,8 @@ from slopewise.solvers.squared.least_squares import least_squares
 #: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
 POLISHED = 1e-17
 SMALL_CELLS = 200_000
+#: Other fits aim this far inside their tolerance, since Newton's estimate of the gap may be low.
+MARGIN = 0.8
 #: Huber's threshold in standard deviations. It gives 95% efficiency when the errors are normal.
 HUBER_THRESHOLD = 1.345
 
@@ -97,7 +99,7 @@ def solve(
         return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
     small = design.count * design.width <= SMALL_CELLS and start is None
     factored = problem.factorable or (small and problem.l1 is not None)
-    goal = POLISHED if (polish or small) and factored else tol
+    goal = POLISHED if (polish or small) and factored else MARGIN * tol
     needs_digits = polish or problem.l1 is not None or isinstance(loss, Quantile)
     if not (needs_digits or design.has_gram) and _rough_gram_will_do(design):
         design.allow_rough_gram()

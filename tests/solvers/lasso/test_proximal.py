@@ -62,3 +62,12 @@ def test_many_columns_without_an_intercept():
     peer = linear_model.Lasso(0.01, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(X, y + 3)
     assert model.intercept == 0
     assert model.coef == pytest.approx(peer.coef_, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_huber_with_hardly_any_row_inside_delta(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 29)) * rng.lognormal(0, 1.5, (300, 29))
+    y = X @ rng.normal(size=29) + rng.standard_t(2, 300) / 100
+    model = sw.fit(X, y, loss=sw.Huber(1e-3), penalty=sw.Lasso(1e-4))
+    assert optimality(model, X, y) < 1e-9

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from problems import draw, objective, optimality, pinball_optimum
+from scipy.optimize import minimize
 
 import slopewise as sw
 
@@ -87,3 +88,20 @@ def test_a_tiny_huber_threshold_is_still_solved(rows):
     model = sw.fit(X, 1e6 * y, loss=sw.Huber(1.0))
     assert model.cost == pytest.approx(2e6 * pinball_optimum(X, y, 0.5), rel=1e-6)
     assert optimality(model, X, 1e6 * y) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_ridge_on_more_columns_than_rows_meets_its_dual(seed):
+    X, y = draw("absolute", 20, 60, seed)
+    X, alpha = (X - X.mean(axis=0)) / X.std(axis=0), 10.0**-seed
+    model = sw.fit(X, y, loss=sw.Quantile(0.3), penalty=sw.Ridge(alpha))
+    kernel = X @ X.T / 400 / alpha
+    dual = minimize(
+        lambda u: (u @ kernel @ u / 2 - u @ y / 20, kernel @ u - y / 20),
+        np.zeros(20),
+        jac=True,
+        bounds=[(-0.7, 0.3)] * 20,
+        constraints={"type": "eq", "fun": np.sum, "jac": np.ones_like},
+        options={"ftol": 1e-18, "maxiter": 1000},
+    )
+    assert model.cost + alpha / 2 * model.coef @ model.coef == pytest.approx(-dual.fun, rel=1e-7)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.losses import Huber, Squared
+from slopewise.rows.block import Block
 from slopewise.solvers.basis import Axes
 from slopewise.solvers.lasso.active_set import Explicit, Quadratic, minimise, violations
 from slopewise.solvers.problem import Point, Problem, Solution, Trace
@@ -47,9 +49,9 @@ def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | No
             curved, gap = problem, math.inf
         # A model that promises too much lacks curvature, as Huber's does with few rows near.
         if halvings > 1 and isinstance(problem.loss, Huber):
-            damping = max(10 * damping, 1e-4)
+            damping = min(max(10 * damping, 1e-2), 1.0)
         elif not halvings:
-            damping = damping / 10 if damping > 1e-8 else 0.0
+            damping = damping / 3 if damping > 1e-6 else 0.0
         point, before = following or point, gap
     else:
         gap = max(gap, 2 * tol)
@@ -73,7 +75,10 @@ def _backtrack(
     problem: Problem, point: Point, target: Array, gain: float
 ) -> tuple[Point | None, int]:
     """A point on the way to `target` that gains enough, and how often the way was halved."""
-    for halvings in range(60):
+    # No cost is negative, so a step that promises many times the objective is far too long.
+    too_long = gain / (10 * problem.gap_unit(point.objective))
+    first = int(math.log2(too_long)) if 1 < too_long < math.inf else 0
+    for halvings in range(first, first + 60):
         length = 0.5**halvings
         trial = problem.at(point.theta + length * (target - point.theta) if halvings else target)
         if trial.objective <= point.objective * (1 + 1e-13) - 1e-4 * length * gain:
@@ -116,9 +121,16 @@ def _model(problem: Problem, theta: Array, damping: float) -> Quadratic:
     if isinstance(problem.loss, Squared):
         matrix = 2 * problem.design.gram
     elif isinstance(problem.loss, Huber):
-        matrix = row_matrix(problem, every, lambda block: curvature(block) + damping + 1e-12)
+        matrix = row_matrix(problem, every, partial(_damped, problem.loss, theta, damping))
     else:
         matrix = row_matrix(problem, every, curvature)
     if problem.ridge is not None:
         matrix.flat[:: len(matrix) + 1] += np.tile(problem.ridge, len(theta))
     return Explicit(matrix, len(theta))
+
+
+def _damped(loss: Huber, theta: Array, damping: float, block: Block) -> Array:
+    """Huber's curvature, with some in the straight rows. At a damping of 1 the model lies above the
+    loss everywhere."""
+    distance = np.abs(block.scores(theta) - block.y) / loss.knob
+    return np.where(distance < 1, 1.0, damping / distance + 1e-12)

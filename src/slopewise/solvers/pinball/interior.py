@@ -17,18 +17,19 @@ from slopewise.rows.block import Block
 from slopewise.rows.matrix import Dense
 from slopewise.solvers.basis import Axes, whiten
 
-MOST_STEPS = 150
+#: Twenty is usual, but an extreme quantile of heavy-tailed rows can take hundreds.
+MOST_STEPS = 600
 #: Steps stop this far along the way to a bound.
 CAUTION = 0.9995
 
 
 def interior_point(
-    block: Block, loss: Rounded, axes: Axes, start: Array, tilt: Array, bowl: Array
+    block: Block, loss: Rounded, axes: Axes, start: Array, tilt: Array, bowl: Array, ridged: bool
 ) -> Iterator[tuple[Array, Array, float]]:
     """Minimise the block's summed loss + tilt·d + d'·bowl·d/2, for d = theta − start.
 
-    `tilt` and `bowl` are in the coordinates of `axes`. Yields, for each step, theta, the rows'
-    slopes, and the summed duality gap.
+    `tilt` and `bowl` are in the coordinates of `axes`, and unless `ridged` the bowl is next to
+    nothing. Yields, for each step, theta, the rows' slopes, and the summed duality gap.
     """
     q, width = loss.q, loss.width
     tilt, bowl = tilt / loss.height, bowl / loss.height
@@ -61,8 +62,8 @@ def interior_point(
             d_under, d_over = under_aim - under_rate * d_below, over_aim + over_rate * d_below
             dual = CAUTION / max(CAUTION, -(d_below / below).min(), (d_below / above).max())
             primal = CAUTION / max(CAUTION, -(d_under / under).min(), -(d_over / over).min())
-            if width:
-                primal = dual = min(primal, dual)  # the rounding ties each slope to its error
+            if width or ridged:  # either ties the slopes to the parameters
+                primal = dual = min(primal, dual)
             if not correcting:
                 reached = (below + dual * d_below) * (under + primal * d_under)
                 reached += (above - dual * d_below) * (over + primal * d_over)

@@ -37,7 +37,8 @@ def solve_quantile(problem: Problem, tol: float) -> Solution:
     loss, parameters = Rounded.of(problem.loss), design.width + 1
     rarity = 0.5 / min(loss.q, 1 - loss.q)
     band = int(max(1500, 30 * parameters, np.sqrt(design.count * parameters)))
-    if design.count <= 4 * band or _pivots_are_quicker(problem, design.count):
+    few_cells = design.count * parameters <= MOST_PIVOTED_CELLS
+    if design.count <= 4 * band or (few_cells and _pivots_are_quicker(problem)):
         return _on_all(problem, trace, FINE)
 
     sample = design.sample(int(min(band * np.sqrt(rarity), design.count / 2)))
@@ -116,10 +117,9 @@ def _on_band(problem: Problem, start: Array, rounded: Rounded, band: int, trace:
     return _judged(problem, theta, value, unexplained, folded + block.pull(slopes[None]), trace)
 
 
-def _pivots_are_quicker(problem: Problem, count: int) -> bool:
-    parameters = problem.design.width + 1
+def _pivots_are_quicker(problem: Problem) -> bool:
     cornered = isinstance(problem.loss, Quantile) and problem.ridge is None
-    return cornered and parameters <= MOST_PIVOTED and count * parameters <= MOST_PIVOTED_CELLS
+    return cornered and problem.design.width < MOST_PIVOTED
 
 
 def _minimise(
@@ -128,7 +128,7 @@ def _minimise(
     """The best parameters for the block's rows and the `folded` gradient, and the rows' slopes."""
     axes, loss = problem.basis.root.T, Rounded.of(problem.loss)
     vertex = None
-    if len(axes) and _pivots_are_quicker(problem, len(block)):
+    if len(axes) and _pivots_are_quicker(problem):
         error, weights = (block.scores(start) - block.y)[0], block.weigh(np.ones(len(block)))
         tilt = axes @ folded[0] / loss.height
         vertex = best_vertex(block.scores(axes), error, weights, loss.q, tilt)
@@ -152,7 +152,8 @@ def _interior(
         tilt = tilt + weight * problem.ridge * start[0]
     tilt = tilt @ basis.axes.lift(np.eye(len(bowl)))
     best, cost = (np.inf, start, np.zeros(len(block))), float(problem.null[0])
-    for theta, slopes, slack in interior_point(block, loss, basis.axes, start, tilt, bowl):
+    steps = interior_point(block, loss, basis.axes, start, tilt, bowl, problem.ridge is not None)
+    for theta, slopes, slack in steps:
         if trace is not None:
             cost = float(block.fitted(loss, theta)[1][0] / weight)
         gap = slack / weight / problem.gap_unit(cost)
@@ -178,13 +179,18 @@ def _duality(loss: Rounded, block: Block, theta: Array, slopes: Array) -> tuple[
 
 def _imbalance(problem: Problem, theta: Array, pulled: Array) -> float:
     """The relative gap that slopes which do not quite balance may hide."""
-    gradient = pulled / problem.design.weight
-    if problem.ridge is not None:
-        gradient += problem.ridge * theta
-    size = max(float(problem.null[0]), 1e-300)
-    root, sizes = problem.basis.root, np.sqrt(problem.design.gram.diagonal())
-    beyond_rounding = np.abs(gradient @ root) - 4 * EPSILON * sizes @ np.abs(root)
-    return float(np.linalg.norm(np.maximum(beyond_rounding, 0)) / np.sqrt(size))
+    design, ridge = problem.design, problem.ridge
+    gradient = pulled[0] / design.weight + (0.0 if ridge is None else ridge * theta[0])
+    root, sizes = problem.basis.root, np.sqrt(design.gram.diagonal())
+    beyond_rounding = np.maximum(np.abs(gradient @ root) - 4 * EPSILON * sizes @ np.abs(root), 0)
+    shares = beyond_rounding / np.sqrt(max(float(problem.null[0]), 1e-300))
+    if ridge is None:
+        return float(np.linalg.norm(shares))
+    # A ridge takes up any imbalance but the intercept's, at a price of the second order.
+    centred, held = gradient - design.intercept * gradient[0] * design.gram[0], ridge > 0
+    price = 0.5 * (centred[held] ** 2 / ridge[held]).sum()
+    taken_up = price / problem.gap_unit(problem.penalty(theta)[0]) + design.intercept * shares[0]
+    return float(min(np.linalg.norm(shares), taken_up))
 
 
 def _judged(
