@@ -9,10 +9,13 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 CLOSE = 1e-6
+#: A peer that takes more seconds than this is not tried again with one BLAS thread.
+SLOW = 5
 
 
 @dataclass
@@ -44,6 +47,14 @@ def timed(call, calls=1, threads=None):
     return (result.seconds, result.result) if isinstance(result, Timed) else (seconds, result)
 
 
+class Entrant(NamedTuple):
+    seconds: float
+    name: str
+    call: Callable
+    threads: int | None
+    objective: float
+
+
 def _entrants(contest, best):
     fastest = float("inf")
     for name, ladder in contest.peers.items():
@@ -51,32 +62,39 @@ def _entrants(contest, best):
             seconds, result = timed(call)
             value = contest.objective(result) if contest.objective else 0.0
             if value <= best + CLOSE * abs(best):
-                for threads in (1, 2):
-                    again = timed(call, contest.calls, threads)[0] if seconds < 5 else seconds
+                for threads in (1, 2) if seconds < SLOW else (None,):
+                    again = timed(call, contest.calls, threads)[0] if threads else seconds
                     fastest = min(fastest, again)
-                    yield again, name, call, threads if seconds < 5 else None, value
+                    yield Entrant(again, name, call, threads, value)
                 break
             if seconds > 2 * fastest:  # a tighter tolerance would only be slower
                 break
 
 
-def run(contest, repeats=5):
-    """Our median time, the fastest peer's name and median time, and the extras."""
+def fastest_peer(contest):
+    """None if no peer comes close to slopewise's objective."""
     result = timed(contest.ours)[1]
     best = contest.objective(result) if contest.objective else 0.0
-    entrants = sorted(_entrants(contest, best), key=lambda entry: entry[0])
-    if any(best > value + 1e-8 * abs(value) for *_, value in entrants):
+    entrants = list(_entrants(contest, best))
+    if any(best > one.objective + 1e-8 * abs(one.objective) for one in entrants):
         raise AssertionError("A peer found a lower objective than slopewise.")
-    if not entrants:
-        return timed(contest.ours, contest.calls)[0], "no peer", float("nan"), {}
-    seconds, name, call, threads, _ = entrants[0]
-    ours, theirs = [], []
-    for _ in range(repeats if seconds < 3 else 3):
+    return min(entrants, key=lambda one: one.seconds, default=None)
+
+
+def in_turn(calls, repeats, each=1):
+    """The median time of each (call, BLAS threads), in turn so that all meet the same noise."""
+    times = [[] for _ in calls]
+    for _ in range(repeats):
         time.sleep(0.15)  # BLAS threads spin for a while after a call, on the cores of the next
-        ours.append(timed(contest.ours, contest.calls)[0])
-        theirs.append(timed(call, contest.calls, threads)[0])
-    extras = {
-        label: statistics.median(timed(extra, contest.calls)[0] for _ in range(3))
-        for label, extra in contest.extras.items()
-    }
-    return statistics.median(ours), name, statistics.median(theirs), extras
+        for taken, (call, threads) in zip(times, calls, strict=True):
+            taken.append(timed(call, each, threads)[0])
+    return [statistics.median(taken) for taken in times]
+
+
+def run(contest, repeats=7):
+    """Our median time, the fastest peer's name and median time, and the extras."""
+    peer = fastest_peer(contest)
+    calls = [(contest.ours, None), (peer.call, peer.threads)]
+    ours, theirs = in_turn(calls, repeats if peer.seconds < 3 else 3, contest.calls)
+    extras = in_turn([(extra, None) for extra in contest.extras.values()], 3, contest.calls)
+    return ours, peer.name, theirs, dict(zip(contest.extras, extras, strict=True))

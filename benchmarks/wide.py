@@ -4,6 +4,8 @@ Prints each cell as it is timed, and then the ten worst. The data has a seed of 
 heavy-tailed rows, which no headline benchmark has. Arguments narrow it down: `wide.py huber 100x2`.
 """
 
+import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -21,17 +23,11 @@ from sklearn import linear_model
 import slopewise as sw
 from slopewise.sklearn import Classifier, Regressor
 
-SHAPES = [
-    (100, 2),
-    (100, 50),
-    (100, 1000),
-    (10_000, 2),
-    (10_000, 50),
-    (10_000, 1000),
-    (1_000_000, 2),
-    (1_000_000, 50),
-]
+SHAPES = list(itertools.product([100, 10_000, 1_000_000], [2, 50, 1000]))
 LOSSES = ["squared", "absolute", "huber", "poisson", "logistic", "softmax"]
+PENALTIES = {"none": None, "ridge": 0, "lasso": 1, "elastic-net": 0.5}
+#: With more cells than this, there is no room for frames and files beside a peer's own copies.
+MOST_COPIED = 1e8
 ALPHA, DELTA, CLASSES = 0.01, 1.5, 3
 
 
@@ -48,6 +44,8 @@ def rivals(loss, l1_ratio, X, y):
             return theta[1:], theta[0]
 
         return {"statsmodels RLM": [partial(robust, tol) for tol in peers.TOLERANCES]}
+    if loss == "logistic" and X.size > MOST_COPIED:  # the others need more than one copy of X
+        return peers.logistic(X, y, ["lbfgs"])
     if l1_ratio is None:
         return peers.for_loss(loss, X, y)
     scaled = partial(peers.ladder, X=X, y=y, scaled=True)
@@ -88,13 +86,14 @@ def objective(loss, l1_ratio, X, y, fit):
         cost = np.where(error < DELTA, error**2 / 2, DELTA * (error - DELTA / 2)).mean()
     else:
         cost = synthetic.cost(loss, X, y, *fit) / (1 + (loss == "squared"))
+    if l1_ratio is None:
+        return cost
     size = np.abs(fit[0] * X.std(axis=0))
-    return cost + (
-        0 if l1_ratio is None else ALPHA * np.sum(l1_ratio * size + (1 - l1_ratio) / 2 * size**2)
-    )
+    return cost + ALPHA * np.sum(l1_ratio * size + (1 - l1_ratio) / 2 * size**2)
 
 
 def interfaces(loss, l1_ratio, X, y):
+    """Each way to fit, with what a peer must first do to get an array of the same input."""
     penalty = None if l1_ratio is None else sw.ElasticNet(ALPHA, l1_ratio)
     fit = partial(
         sw.fit, loss=sw.Huber(DELTA) if loss == "huber" else loss, penalty=penalty, se=None
@@ -102,12 +101,14 @@ def interfaces(loss, l1_ratio, X, y):
     settings = {"alpha": ALPHA, "l1_ratio": l1_ratio} if penalty else {}
     settings |= {"delta": DELTA} if loss == "huber" else {}
     estimator = (Classifier if loss in ("logistic", "softmax") else Regressor)(loss, **settings)
-    return {
-        "arrays": partial(fit, X, y),
-        "pandas": partial(fit, pd.DataFrame(X), y),
-        "polars": partial(fit, pl.DataFrame(X, orient="row"), y),
-        "estimator": partial(estimator.fit, X, y),
-    }
+    ways = {"arrays": (partial(fit, X, y), None), "estimator": (partial(estimator.fit, X, y), None)}
+    if X.size <= MOST_COPIED:
+        for name, frame in {
+            "pandas": pd.DataFrame(X),
+            "polars": pl.DataFrame(X, orient="row"),
+        }.items():
+            ways[name] = partial(fit, frame, y), frame.to_numpy
+    return ways
 
 
 def whole_processes(loss, l1_ratio, X, y):
@@ -119,49 +120,59 @@ def whole_processes(loss, l1_ratio, X, y):
         pl.DataFrame(X, orient="row").with_columns(y=y).write_csv(path, float_precision=5)
         script = f"import polars, sklearn.linear_model; polars.read_csv({path!r}).to_numpy()"
         run = partial(subprocess.run, check=True, capture_output=True)
-        commands = (
-            [sys.executable, "-m", "slopewise", "fit", path, *options],
-            [sys.executable, "-c", script],
-        )
-        return [harness.timed(partial(run, command))[0] for command in commands]
+        commands = ["-m", "slopewise", "fit", path, *options], ["-c", script]
+        return [harness.timed(partial(run, [sys.executable, *words]))[0] for words in commands]
 
 
-def cells(rows, width, loss, l1_ratio):
-    X, y = synthetic.problem(loss, rows, width, seed=77, classes=CLASSES, tails=5)
+def cells(loss, l1_ratio, X, y):
+    """For each interface: our time, the fastest peer, and its time."""
     ways = interfaces(loss, l1_ratio, X, y)
 
     def ours():
-        model = ways["arrays"]()
+        model = ways["arrays"][0]()
         return model.coef, model.intercept
 
-    calls = 10 if X.size < 1e5 and width < 100 else 1
-    contest = harness.Contest(
-        ours, rivals(loss, l1_ratio, X, y), partial(objective, loss, l1_ratio, X, y), calls=calls
+    each = 10 if X.size <= 1e5 else 1
+    judge = partial(objective, loss, l1_ratio, X, y)
+    peer = harness.fastest_peer(
+        harness.Contest(ours, rivals(loss, l1_ratio, X, y), judge, calls=each)
     )
-    _, peer, theirs, _ = harness.run(contest, repeats=1)
-    for way, call in ways.items():
-        yield way, min(harness.timed(call, calls)[0] for _ in range(2)), peer, theirs
-    if l1_ratio in (None, 1):
-        ours, before = whole_processes(loss, l1_ratio, X, y)
-        yield "command line", ours, f"a script with {peer}", before + theirs
+    calls = [(call, None) for call, _ in ways.values()]
+    if peer and peer.seconds < 1:
+        *times, theirs = harness.in_turn([*calls, (peer.call, peer.threads)], 3, each)
+    else:
+        times, theirs = harness.in_turn(calls, 1, each), peer.seconds if peer else np.nan
+    name = peer.name if peer else "no peer"
+    for (way, (_, convert)), seconds in zip(ways.items(), times, strict=True):
+        yield way, seconds, name, theirs + (harness.timed(convert, each)[0] if convert else 0)
+    if X.size <= MOST_COPIED:
+        seconds, before = whole_processes(loss, l1_ratio, X, y)
+        yield "command line", seconds, f"a script with {name}", before + theirs
+
+
+def is_moot(loss, l1_ratio, rows, width):
+    if rows * width > MOST_COPIED:  # each peer takes minutes
+        return l1_ratio is not None or loss not in ("squared", "logistic")
+    # Without a penalty, so few rows have no single optimum to compare.
+    return rows < 5 * width if l1_ratio is None else loss == "absolute" and l1_ratio > 0
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     results = []
-    for (rows, width), loss in ((shape, loss) for shape in SHAPES for loss in LOSSES):
-        for name, l1_ratio in {"none": None, "ridge": 0, "lasso": 1, "elastic-net": 0.5}.items():
+    for (rows, width), loss in itertools.product(SHAPES, LOSSES):
+        data = None
+        for name, l1_ratio in PENALTIES.items():
             label = f"{loss} {name} {rows}x{width}"
-            # Without a penalty, so few rows have no single optimum to compare.
-            moot = (l1_ratio is None and rows < 5 * width) or (loss == "absolute" and l1_ratio)
-            if moot or not set(sys.argv[1:]) <= set(label.split()):
+            if is_moot(loss, l1_ratio, rows, width) or not set(sys.argv[1:]) <= set(label.split()):
                 continue
-            for way, ours, peer, theirs in cells(rows, width, loss, l1_ratio):
+            data = data or synthetic.problem(loss, rows, width, seed=77, classes=CLASSES, tails=5)
+            for way, ours, peer, theirs in cells(loss, l1_ratio, *data):
                 line = f"{theirs / ours:6.2f}x  {label}, {way}: {ours * 1e3:.1f} ms; "
                 line += f"{peer} {theirs * 1e3:.1f} ms"
-                results.append((theirs / ours, line))
+                results += [(theirs / ours, line)] * bool(np.isfinite(theirs))
                 print(line, flush=True)
-    compared = sorted(result for result in results if result[0] == result[0])
-    ratios = np.array([ratio for ratio, _ in compared])
+    ratios = np.array([ratio for ratio, _ in results])
     print(f"\n{len(ratios)} cells have a peer, and it is faster in {(ratios < 1).sum()}.")
     print(f"The median is {np.median(ratios):.1f}x. The worst:")
-    print(*(line for _, line in compared[:10]), sep="\n")
+    print(*(line for _, line in sorted(results)[:10]), sep="\n")

@@ -12,7 +12,8 @@ from slopewise.losses import Huber, Squared
 from slopewise.rows.block import Block
 from slopewise.solvers.basis import Axes
 from slopewise.solvers.lasso.active_set import Explicit, Quadratic, minimise, violations
-from slopewise.solvers.problem import Point, Problem, Solution, Trace
+from slopewise.solvers.problem import ROUNDING, Point, Problem, Solution, Trace
+from slopewise.solvers.smooth.anchor import is_short
 from slopewise.solvers.smooth.curvature import Implicit, curvatures, row_matrix
 from slopewise.solvers.smooth.sampling import sample_of, sampling_gap
 
@@ -37,7 +38,7 @@ def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | No
         doubt = problem.design.weight / curved.design.weight
         settled = gap * doubt <= goal and ((target == 0) == (point.theta == 0)).all()
         stalled = curved is problem and before / 2 < gap <= tol
-        if whole and (settled or stalled):
+        if whole and (settled or stalled) and _model_holds(problem, curved, point, target, gap):
             if not damping:
                 break
             damping = 0.0  # only the undamped model can be believed
@@ -56,6 +57,13 @@ def proximal_newton(problem: Problem, tol: float, goal: float, start: Array | No
     else:
         gap = max(gap, 2 * tol)
     return Solution(problem, point.theta, point.cost, gap, trace)
+
+
+def _model_holds(
+    problem: Problem, curved: Problem, point: Point, target: Array, gap: float
+) -> bool:
+    """A small gain means little while the step would change the curvature behind it."""
+    return curved is not problem or gap < 10 * ROUNDING or is_short(problem, target - point.theta)
 
 
 def _begin(problem: Problem, start: Array | None) -> tuple[Problem, Point]:
