@@ -103,10 +103,8 @@ def interfaces(loss, l1_ratio, X, y):
     estimator = (Classifier if loss in ("logistic", "softmax") else Regressor)(loss, **settings)
     ways = {"arrays": (partial(fit, X, y), None), "estimator": (partial(estimator.fit, X, y), None)}
     if X.size <= MOST_COPIED:
-        for name, frame in {
-            "pandas": pd.DataFrame(X),
-            "polars": pl.DataFrame(X, orient="row"),
-        }.items():
+        frames = {"pandas": pd.DataFrame(X), "polars": pl.DataFrame(X, orient="row")}
+        for name, frame in frames.items():
             ways[name] = partial(fit, frame, y), frame.to_numpy
     return ways
 

@@ -54,7 +54,7 @@ def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outco
 
     walk = _plan(settings, problem, exact)
     steps = _run(settings, walk)
-    objective = _objective(problem, steps.thetas[-1], walk.measure(steps.thetas[-1]))
+    objective = problem.objectives(steps.thetas[-1], walk.measure(steps.thetas[-1]))
     optimum = np.concatenate([_optimum(one) for one in exact])
     gap = problem.gap(objective - optimum, objective)
     excess = float(np.mean(objective - optimum))
@@ -72,15 +72,10 @@ def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outco
     return Outcome(exact, theta, cost, gap, tol, steps, theta, optimum=best, comparison=note)
 
 
-def _objective(problem: Problem, theta: Array, costs: Array) -> Array:
-    penalty = problem.penalty(theta)
-    return costs + (penalty.sum() if problem.design.classes else penalty)
-
-
 def _optimum(exact: Solution) -> Array:
     if exact.infimum is not None:  # there is no optimum, only a cost that is approached
         return np.array([exact.infimum])
-    return _objective(exact.problem, exact.theta, exact.costs())
+    return exact.problem.objectives(exact.theta, exact.costs())
 
 
 def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array]:

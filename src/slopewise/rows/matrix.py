@@ -120,13 +120,13 @@ class Dense(Matrix):
         values = self.values
         if on_gpu(values):
             return np.dot(values.T, values if weights is None else values * weights[:, None])
-        least = 1 if weights is None else weights.min(initial=1)
-        if weights is not None and least < 0:
-            return np.dot(values.T, values * weights[:, None])
-        if weights is not None and least == 0 and np.count_nonzero(weights) < len(weights) // 2:
-            used = np.flatnonzero(weights)
-            values, weights = values[used], weights[used]
         if weights is not None:
+            least = np.minimum.reduce(weights, initial=1)
+            if least < 0:
+                return np.dot(values.T, values * weights[:, None])
+            if least == 0 and np.count_nonzero(weights) < len(weights) // 2:
+                used = np.flatnonzero(weights)
+                values, weights = values[used], weights[used]
             values = values * np.sqrt(weights, dtype=values.dtype)[:, None]
         return np.dot(values.T, values)  # symmetric, so half the work
 

@@ -26,7 +26,7 @@ TAME_GROWTH = 1e3
 #: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
 NOISE_STEPS = 50
 ROUNDS = 5
-PANEL = 128
+PANEL = 64
 
 
 class Whitened(NamedTuple):

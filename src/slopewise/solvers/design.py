@@ -188,7 +188,7 @@ class Design:
     def spread(self) -> Array:
         """Each column's standard deviation, or without an intercept its root mean square."""
         mean, square = self.moments
-        return spread_of(mean * self.intercept, square)
+        return spread_of(mean if self.intercept else 0 * mean, square)
 
     @property
     def rough_spread(self) -> Array:
@@ -226,14 +226,14 @@ def _within_single_range(squares: Array, cross: Any = 0.0) -> bool:
 
 
 def spread_of(mean: Array, square: Array) -> Array:
-    variance = square - mean**2
-    return np.sqrt(np.where(variance > 1e-13 * square, variance, 0.0))  # the rest is rounding
+    variance = square - mean * mean
+    return np.sqrt(variance * (variance > 1e-13 * square) + 0.0)  # the rest is rounding
 
 
 def _far_off(values: Array) -> Array | None:
     """A shift for each column, or None if none needs one. Subtracting a near value is exact."""
     first, spaced = values[0], values[len(values) // 7 :: len(values) // 4 + 1]
-    if not (np.abs(first) > FAR * np.maximum.reduce(np.abs(spaced - first))).any():
+    if not np.count_nonzero(np.abs(first) > FAR * np.maximum.reduce(np.abs(spaced - first))):
         return None  # a glance at a few rows is enough for most data
     ranked = np.sort(values, axis=0)
     least, low, middle, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]

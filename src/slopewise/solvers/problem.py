@@ -175,16 +175,23 @@ class Problem:
 
     def penalty(self, theta: Array) -> Array:
         """The penalty on each output."""
-        value = np.zeros(len(theta)) if self.l1 is None else np.dot(np.abs(theta), self.l1)
-        return value if self.ridge is None else value + 0.5 * np.dot(theta * theta, self.ridge)
+        if self.ridge is None:
+            return np.zeros(len(theta)) if self.l1 is None else np.dot(np.abs(theta), self.l1)
+        value = 0.5 * np.dot(theta * theta, self.ridge)
+        return value if self.l1 is None else value + np.dot(np.abs(theta), self.l1)
+
+    def objectives(self, theta: Array, costs: Array) -> Array:
+        """From the cost of each target."""
+        if not self.has_penalty:
+            return costs
+        penalty = self.penalty(theta)
+        return costs + (penalty.sum() if self.design.classes else penalty)
 
     def at(self, theta: Array) -> Point:
         costs, gradient = self.sums(theta)
-        objective = cost = costs.item()
-        if self.has_penalty:
-            objective += sum(self.penalty(theta).tolist())
         finite = math.isfinite(np.add.reduce(gradient, None))
-        return Point(theta, cost, objective if finite else math.inf, gradient)
+        objective = self.objectives(theta, costs).item() if finite else math.inf
+        return Point(theta, costs.item(), objective, gradient)
 
     def first_point(self, theta: Array) -> Point:
         """Unlike a trial step, a start that is not finite can only be the data's fault."""
@@ -199,8 +206,8 @@ class Problem:
 
     def gap(self, excess: Array, objective: Array) -> float:
         """The worst target's excess over the optimum, relative to its objective."""
-        shares = excess / np.maximum(objective, GAP_FLOOR * self.null + 1e-300)
-        return max(float(np.maximum.reduce(shares)), 0.0)
+        each = zip(excess.tolist(), objective.tolist(), self.null.tolist(), strict=True)
+        return max(max(over, 0.0) / max(own, GAP_FLOOR * null, 1e-300) for over, own, null in each)
 
 
 class Trace:

@@ -191,7 +191,7 @@ class Encoding:
         if len(texts) == 1:  # a table look-up, whose last item serves the code −1
             table = np.arange(1 - skipped, len(texts[0].levels) + 2 - skipped)
             table[-1] *= predicting
-            return table[values[texts[0].column]]
+            return table.take(values[texts[0].column])
         combined, absent, unknown = np.zeros(3, int)
         for one in texts:
             codes = values[one.column]

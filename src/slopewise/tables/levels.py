@@ -26,8 +26,8 @@ class Tally:
     def of(cls, column: Text, weights: Array | None) -> Tally:
         counts = column.counts(weights)
         used = counts[:-1].nonzero()[0]
-        present = column.codes >= 0
-        cells = int((present if weights is None else present & (weights > 0)).sum())
+        present = counts if weights is None else column.counts(weights > 0)
+        cells = int(present[:-1].sum())
         few = len(used) <= MOST_LEVELS
         found = (
             dict(zip([column.labels[i] for i in used], counts[used].tolist(), strict=True))

@@ -34,7 +34,7 @@ class Text(NamedTuple):
 
     def spread(self, values: Any, gap: Any) -> Array:
         """For each row, the item of `values` that belongs to its label."""
-        return np.append(values, gap)[self.codes]
+        return np.append(values, gap).take(self.codes)
 
     def counts(self, weights: Array | None = None) -> Array:
         """The weight of each label, and last that of the gaps."""

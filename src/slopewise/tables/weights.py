@@ -64,7 +64,7 @@ def _with_weights(part: Part, name: str) -> Part:
 def _may_have_gaps(part: Part, name: str) -> bool:
     column = part.columns[name]
     return isinstance(column, Text) or (
-        column.dtype.kind == "f" and not math.isfinite(column.sum())
+        column.dtype.kind == "f" and not math.isfinite(np.add.reduce(column))
     )
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -24,35 +26,43 @@ def least_squares(problem: Problem, tol: float) -> Solution:
     design, trace, outputs = problem.design, Trace(), problem.outputs
     gram, cross = design.normal_equations()
     basis, sizes, rough = problem.basis, np.sqrt(gram.diagonal()), design.known.rough
-    theta = (2 * cross @ basis.root) @ basis.root.T
+    root = basis.root
+    theta = np.dot(np.dot(cross + cross, root), root.T)
     trace.add(problem.start, sum(problem.null.tolist()) / outputs, 1.0)
-    costs, gradient = problem.sums(theta)
-    nearly_perfect = DELICATE * (costs + problem.penalty(theta)) < problem.null
-    affordable = design.rows.local and design.count * (design.width + 2) <= MOST_COMPENSATED_CELLS
-    careful = affordable and (basis.growth > DELICATE or any(nearly_perfect.tolist()))
-    if careful:
-        costs, gradient = _compensated_sums(problem, theta)
+    sums: Callable[[Array], tuple[Array, Array]] = problem.sums
+    costs, gradient = sums(theta)
+    previous, settled = math.inf, SETTLED
+    if _is_delicate(problem, problem.objectives(theta, costs)):
+        sums, settled = partial(_compensated_sums, problem), 0.0
+        costs, gradient = sums(theta)
 
-    previous = math.inf
     for steps_left in reversed(range(MOST_STEPS)):
-        whitened = gradient @ basis.root
-        step, size = whitened @ basis.root.T, np.abs(theta) @ sizes + 1e-300
-        rounding = (EPSILON * size) ** 2  # what storing theta costs anyway
-        excess = 0.5 * row_sums(whitened * whitened) - rounding
+        whitened = np.dot(gradient, root)
+        step, size = np.dot(whitened, root.T), np.dot(np.abs(theta), sizes) + 1e-300
+        rounding = EPSILON * size  # what storing theta costs anyway
+        excess = 0.5 * row_sums(whitened * whitened) - rounding * rounding
         cost = sum(costs.tolist()) / outputs
-        gap = problem.gap(excess, costs + problem.penalty(theta))
+        gap = problem.gap(excess, problem.objectives(theta, costs))
         trace.add(theta, cost, gap)
-        moved = max((np.abs(step) @ sizes / size).tolist())
-        if moved <= (0.0 if careful else SETTLED) or moved > previous / 2 or not steps_left:
+        moved = max((np.dot(np.abs(step), sizes) / size).tolist())
+        if moved <= settled or moved > previous / 2 or not steps_left:
             break
         if rough and moved * moved <= 1000 * SETTLED and gap <= tol:
             # Each step gains as many digits as the first, so this is the last and needs no pass.
             trace.thetas[-1], trace.costs[-1] = theta - step, cost - max(float(excess.mean()), 0.0)
             return Solution(problem, trace.thetas[-1], trace.costs[-1], gap, trace, scored=theta)
         theta, previous = theta - step, moved
-        costs, gradient = _compensated_sums(problem, theta) if careful else problem.sums(theta)
-    hessian = None if rough else Factored(basis.root, inner=basis.inner)
+        costs, gradient = sums(theta)
+    hessian = None if rough else Factored(root, inner=basis.inner)
     return Solution(problem, theta, cost, gap, trace, exact_hessian=hessian)
+
+
+def _is_delicate(problem: Problem, objectives: Array) -> bool:
+    design = problem.design
+    if not design.rows.local or design.count * (design.width + 2) > MOST_COMPENSATED_CELLS:
+        return False
+    pairs = zip(objectives.tolist(), problem.null.tolist(), strict=True)
+    return problem.basis.growth > DELICATE or any(DELICATE * left < null for left, null in pairs)
 
 
 def _compensated_sums(problem: Problem, theta: Array) -> tuple[Array, Array]:
