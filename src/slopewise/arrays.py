@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 EPSILON = sys.float_info.epsilon
+_ONES = np.ones(1024)
 
 
 def on_gpu(array: object) -> bool:
@@ -28,7 +29,8 @@ def beside(array: Array, other: Array) -> Array:
 def row_sums(values: Array) -> Array:
     """The sum along the last axis, in the forms that are not fifty times slower on a GPU."""
     if type(values) is np.ndarray:
-        return np.add.reduce(values, -1)
+        length = values.shape[-1]  # on a short row, a reduction takes longer to set up than to run
+        return np.dot(values, _ONES[:length]) if length <= len(_ONES) else np.add.reduce(values, -1)
     if values.ndim == 1 or len(values) == 1:
         return values.sum().reshape(values.shape[:-1])
     return values @ np.ones_like(values[0], float)

@@ -63,3 +63,12 @@ def test_a_large_frame_is_not_copied(by_column, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.3 * values.nbytes
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_gap_is_seen_in_a_column_whose_coefficient_is_zero(frame):
+    data = columns(float, float, float)
+    model = sw.fit(frame(data), penalty=sw.Lasso(100))
+    data["b"][7] = np.nan
+    with pytest.warns(sw.DataWarning, match='"b" has a gap'):
+        assert_allclose(model.predict(frame(data)), data["y"].mean())

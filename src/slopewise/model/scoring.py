@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -16,13 +17,13 @@ from slopewise.metrics.regression import regression
 from slopewise.metrics.results import Metrics
 from slopewise.rows.block import Block
 from slopewise.rows.cluster import Cluster
-from slopewise.rows.matrix import Dense, Matrix
+from slopewise.rows.matrix import Dense, Matrix, Stored
 from slopewise.rows.parts import Local, Parts, add
 from slopewise.rows.rows import Rows
 from slopewise.rows.threads import serial_blas
 from slopewise.tables.blocks import naming_bad_cells, to_rows
 from slopewise.tables.encoding import Encoding, Strangers
-from slopewise.tables.matching import labelled, unlabelled
+from slopewise.tables.matching import labelled, plain_inputs, unlabelled
 from slopewise.tables.table import Part
 from slopewise.tables.target import Label
 
@@ -69,30 +70,35 @@ class Scorer:
     def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, Strangers]:
         """`finish` of the part's scores, and the cells that training had no match for."""
         X, strangers = self.encoding.matrix(part, predicting=True)
-        whole = Block(cast(Matrix, X), part.near(np.empty((0, part.length))))
+        with naming_bad_cells(Local([part])):
+            return self._on_matrix(X, part.near(np.empty((0, part.length))), finish), strangers
 
+    def _on_matrix(self, X: Stored, no_targets: Array, finish: Callable[[Array], Array]) -> Array:
         def on_block(block: Block) -> Array:
             scores = self.scores(block.ready())
             if not math.isfinite(scores.sum()):
                 raise NotFinite
             return finish(scores)
 
-        with serial_blas, np.errstate(all="ignore"), naming_bad_cells(Local([part])):
-            results = Local(whole.split(), not on_gpu(whole.y)).map(on_block).items
-        return results[0] if len(results) == 1 else np.concatenate(results), strangers
+        blocks = Local(Block(cast(Matrix, X), no_targets).split(), not on_gpu(no_targets))
+        with serial_blas, np.errstate(all="ignore"):
+            results = blocks.map(on_block).items
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _is_direct(self, data: Any) -> bool:
+        fits = type(data) is np.ndarray and data.shape[1:] == (self.encoding.width,)
+        small = fits and data.size <= DIRECT_CELLS and data.dtype.kind in "fiu"
+        return small and type(self) is Scorer
 
     def apply(self, data: Any, finish: Callable[[Array], Array]) -> Any:
-        width = self.encoding.width
-        if (
-            type(data) is np.ndarray
-            and data.shape[1:] == (width,)
-            and data.size <= DIRECT_CELLS
-            and data.dtype.kind in "fiu"
-            and type(self) is Scorer
-        ):
+        """`finish` of the scores. Two short cuts come first, and give way to gaps and bad cells."""
+        if self._is_direct(data):
             scores = np.dot(self.theta[:, 1:], data.T) + self.theta[:, :1]
             if math.isfinite(scores.sum()):
                 return finish(scores)
+        elif X := plain_inputs(data, self.encoding):
+            with suppress(NotFinite):
+                return self._on_matrix(X, np.empty((0, X.shape[0])), finish)
         notes = Notes()
         parts = unlabelled(data, self.encoding, notes)
         if isinstance(parts, Cluster):

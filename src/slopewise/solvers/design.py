@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, beside
+from slopewise.arrays import Array, beside, row_sums
 from slopewise.errors import NotFinite
 from slopewise.rows.block import Block
 from slopewise.rows.rows import GLANCE_ROWS, Rows
@@ -205,7 +205,7 @@ class Design:
         return (mean > 0) & (np.abs(mean - square) <= 1e-12 * mean)
 
     def averaged(self, sums: Array) -> Array:
-        if not math.isfinite(np.add.reduce(sums, None)):
+        if not math.isfinite(row_sums(sums.ravel())):
             raise NotFinite
         return sums / self.weight
 
@@ -233,7 +233,7 @@ def spread_of(mean: Array, square: Array) -> Array:
 def _far_off(values: Array) -> Array | None:
     """A shift for each column, or None if none needs one. Subtracting a near value is exact."""
     first, spaced = values[0], values[len(values) // 7 :: len(values) // 4 + 1]
-    if not np.count_nonzero(np.abs(first) > FAR * np.maximum.reduce(np.abs(spaced - first))):
+    if not np.count_nonzero(np.abs(first) > FAR / 2 * row_sums(np.abs(spaced - first).T)):
         return None  # a glance at a few rows is enough for most data
     ranked = np.sort(values, axis=0)
     least, low, middle, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]

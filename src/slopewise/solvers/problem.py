@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from slopewise import progress
-from slopewise.arrays import EPSILON, Array, beside, quantile
+from slopewise.arrays import EPSILON, Array, beside, quantile, row_sums
 from slopewise.errors import NotFinite
 from slopewise.losses import Huber, Loss, Poisson, Quantile, Rounded, Squared
 from slopewise.penalties import ElasticNet
@@ -189,7 +189,7 @@ class Problem:
 
     def at(self, theta: Array) -> Point:
         costs, gradient = self.sums(theta)
-        finite = math.isfinite(np.add.reduce(gradient, None))
+        finite = math.isfinite(row_sums(gradient.ravel()))
         objective = self.objectives(theta, costs).item() if finite else math.inf
         return Point(theta, costs.item(), objective, gradient)
 

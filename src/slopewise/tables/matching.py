@@ -7,15 +7,15 @@ from typing import Any
 
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
 from slopewise.rows.cluster import Cluster
-from slopewise.rows.matrix import Columns
-from slopewise.rows.parts import Local, Parts
+from slopewise.rows.matrix import Columns, Stored
+from slopewise.rows.parts import Parts
 from slopewise.tables import cells
 from slopewise.tables.attach import WEIGHTS, attach, require_aligned
 from slopewise.tables.columns import library
 from slopewise.tables.encoding import Encoding
 from slopewise.tables.frames import matrix_names
 from slopewise.tables.marks import PASSED_OVER
-from slopewise.tables.plain import Plain
+from slopewise.tables.plain import as_numbers
 from slopewise.tables.settle import settle
 from slopewise.tables.source import Source, names_files, open_table
 from slopewise.tables.table import Part, Table, Text, fold, tidy
@@ -31,12 +31,19 @@ def unlabelled(
     """Typed parts with the model's inputs under its own names, and the raw columns in `keep`."""
     table, inputs = _open(data, encoding)
     where = _locate(table, encoding, inputs, inputs)
-    if not keep and encoding.is_plain and (plain := Plain.of(table, list(where.values()))):
-        return Local([Part({}, plain.matrix.shape[0], matrix=plain.matrix)])
     kept = {KEPT + name: table.require(name) for name in keep}
     parts = _read(table, encoding, where | kept)
     # Looking at the cells would set a cluster to work, and a prediction there stays lazy.
     return _typed(parts, table, encoding, inputs, notes, kept, look=not isinstance(parts, Cluster))
+
+
+def plain_inputs(data: Any, encoding: Encoding) -> Stored | None:
+    """X, if the data is a frame and its number columns are the features. It may hold gaps."""
+    is_frame = library(data) in ("pandas", "polars") and hasattr(data, "shape")
+    if not (is_frame and encoding.is_plain):
+        return None
+    table, inputs = _open(data, encoding)
+    return as_numbers(table, list(_locate(table, encoding, inputs, inputs).values()))
 
 
 def labelled(

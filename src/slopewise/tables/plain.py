@@ -25,6 +25,8 @@ from slopewise.tables.terms import Atom
 
 #: A frame up to this size is copied into one array, which is quicker than taking it apart.
 MOST_COPIED_CELLS = 500_000
+#: Columns longer than this are quicker to sum where they lie than in blocks.
+LONG = 20_000
 
 
 class Plain(NamedTuple):
@@ -35,12 +37,8 @@ class Plain(NamedTuple):
     @classmethod
     def of(cls, table: Table, names: list[str]) -> Plain | None:
         """None unless the table is a frame in memory, with finite numbers in all these columns."""
-        convert = {"pandas": _from_pandas, "polars": _from_polars}.get(library(table.frame))
-        if not (convert and names) or table.format.na:
-            return None
-        place = {name: j for j, name in enumerate(table.names)}
-        matrix = convert(table.frame, [place[name] for name in names])
-        if matrix is None or not matrix.shape[0]:
+        matrix = as_numbers(table, names)
+        if matrix is None:
             return None
         means = _means(matrix, None)
         return cls(names, matrix, means) if np.isfinite(means).all() else None
@@ -54,7 +52,18 @@ class Plain(NamedTuple):
         return replace(base, inputs=inputs, terms=[Term((Atom(name),)) for name in self.names])
 
 
+def as_numbers(table: Table, names: list[str]) -> Stored | None:
+    """These columns, if the table is a frame in memory that types them all as numbers."""
+    convert = {"pandas": _from_pandas, "polars": _from_polars}.get(library(table.frame))
+    if not (convert and names and len(table.frame)) or table.format.na:
+        return None
+    place = {name: j for j, name in enumerate(table.names)}
+    return convert(table.frame, [place[name] for name in names])
+
+
 def _means(matrix: Stored, weights: Array | None) -> Array:
+    if isinstance(matrix, Columns) and weights is None and matrix.rows > LONG:
+        return np.array(Local(matrix.arrays).gather(lambda column: column.mean(dtype=float)))
     whole = Block(cast(Matrix, matrix), np.empty((0, matrix.shape[0])), weights)
     with serial_blas, np.errstate(all="ignore"):
         sums = Local(whole.split()).reduce(lambda b: b.ready().pull(np.ones((1, len(b)))))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, row_sums
 from slopewise.errors import InputError, Notes, counted, listing
 from slopewise.rows import split
 from slopewise.rows.parts import Parts
@@ -64,7 +64,7 @@ def _with_weights(part: Part, name: str) -> Part:
 def _may_have_gaps(part: Part, name: str) -> bool:
     column = part.columns[name]
     return isinstance(column, Text) or (
-        column.dtype.kind == "f" and not math.isfinite(np.add.reduce(column))
+        column.dtype.kind == "f" and not math.isfinite(row_sums(column))
     )
 
 

@@ -42,6 +42,21 @@ class Anchor(NamedTuple):
         """The most that the optimum can gain on `theta`, and the largest move of a score that this
         assumes. The bound holds, and the optimum is finite, if that is within the loss's stride."""
         problem, then, step = self.problem, self.theta, self.hessian.solve(gradient)
+        gain = 0.5 * float(np.vdot(gradient, step))
+        if self.hessian.flat or not math.isfinite(gain):
+            return math.inf, math.inf
+        whole = then is not None and self.thinning == 1
+        if whole and is_short(problem, np.concatenate([theta - then, step])):
+            return 2 * gain, 0.0  # within a stride, no row's curvature halves
+        surplus, move = self._surplus(theta, step)
+        # Curvature that has grown would lower the bound, but by a difference that may be rounding.
+        gain += 0.5 * max(surplus, 0.0)
+        return (self.thinning * gain, move) if math.isfinite(surplus) else (math.inf, math.inf)
+
+    def _surplus(self, theta: Array, step: Array) -> tuple[float, float]:
+        """What the step's changes of slope cost at `theta` beyond their cost at the anchor, and the
+        largest move of a score that they stand for."""
+        problem, then = self.problem, self.theta
         loss, now = problem.loss, curvatures(problem, theta)
         level = problem.basis.curvature if then is None else 0.0
         rounding = GRADIENT_ROUNDING * problem.design.count * problem.typical_curvature
@@ -60,12 +75,7 @@ class Anchor(NamedTuple):
             return block.total(push * (push / current - change)), [move.max()] if len(block) else []
 
         surplus, moves = problem.design.rows.reduce(on_block)
-        # Curvature that has grown would lower the bound, but by a difference that may be rounding.
-        surplus = np.maximum(surplus.sum(), 0) / problem.design.weight
-        gain = 0.5 * float(np.vdot(gradient, step) + surplus)
-        if self.hessian.flat or not math.isfinite(gain):
-            return math.inf, math.inf
-        return self.thinning * gain, self.thinning * float(max(moves))
+        return float(surplus.sum() / problem.design.weight), float(max(moves))
 
 
 def is_short(problem: Problem, step: Array, exempt: Array | None = None) -> bool:

@@ -64,9 +64,6 @@ class Search:
         problem, anchor, (theta, _, objective, gradient) = self.problem, self.anchor, self.point
         if anchor is None or self.exact or self.gap * self.doubt > goal:
             return False
-        if anchor.problem is problem and self.price < 1:  # the bound would take a pass
-            self.renew(goal)
-            return False
         enough = goal * problem.gap_unit(objective)
         gain, move = anchor.bound(theta, gradient)
         excess = gain / enough
@@ -95,10 +92,10 @@ class Search:
         else:
             enough = goal * problem.gap_unit(objective)
             step = Implicit(problem, theta, floor).solve(gradient, enough=enough)
-        # A rare level hardly shows in the changes that L-BFGS learns from, so it would lag behind.
-        self.must_renew = floor is not None and self.price <= CHEAP
         self.memory, self.age, self.doubt = [], 0, 1.0
         self._set(step, exact=True)
+        # A rare level hardly shows in the changes that L-BFGS learns from, so it would lag behind.
+        self.must_renew = floor is not None and self.price <= CHEAP and self.gap > 30 * goal
 
     def _set(self, step: Array, exact: bool) -> None:
         gain = 0.5 * float(np.vdot(self.point.gradient, step))
