@@ -86,7 +86,7 @@ def _is_faint(problem: Problem, root: Array) -> bool:
     if not problem.may_separate:
         return False
     squares = np.tile(problem.basis.design.gram.diagonal(), problem.outputs)
-    return problem.typical_curvature * np.dot(squares, root * root).max() > MOST_TRUSTED
+    return problem.typical_curvature * float(np.dot(squares, root * root).max()) > MOST_TRUSTED
 
 
 class Factored(NamedTuple):

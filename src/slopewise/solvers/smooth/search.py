@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, row_sums
 from slopewise.solvers.problem import Point, Problem
 from slopewise.solvers.smooth.anchor import Anchor
 from slopewise.solvers.smooth.curvature import Factored, Implicit, price, restraint
@@ -98,6 +98,8 @@ class Search:
         self.must_renew = floor is not None and self.price <= CHEAP and self.gap > 30 * goal
 
     def _set(self, step: Array, exact: bool) -> None:
+        if self.problem.design.classes:  # a shift common to all classes would be slow to undo
+            step = step - row_sums(step.T) / len(step)
         gain = 0.5 * float(np.vdot(self.point.gradient, step))
         self.step, self.exact = step, exact
         self.gap = max(gain / self.problem.gap_unit(self.point.objective), 0.0)
