@@ -87,6 +87,8 @@ def in_turn(calls, repeats, each=1):
     for _ in range(repeats):
         time.sleep(0.15)  # BLAS threads spin for a while after a call, on the cores of the next
         for taken, (call, threads) in zip(times, calls, strict=True):
+            if each > 1:  # after a pause, or another's calls, a short call starts out slowly
+                timed(call, each, threads)
             taken.append(timed(call, each, threads)[0])
     return [statistics.median(taken) for taken in times]
 
