@@ -130,7 +130,7 @@ def cells(loss, l1_ratio, X, y):
         model = ways["arrays"][0]()
         return model.coef, model.intercept
 
-    each = 10 if X.size <= 1e5 else 1
+    each = 10 if X.size <= 1e6 else 1
     judge = partial(objective, loss, l1_ratio, X, y)
     peer = harness.fastest_peer(
         harness.Contest(ours, rivals(loss, l1_ratio, X, y), judge, calls=each)
