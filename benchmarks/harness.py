@@ -43,8 +43,9 @@ def timed(call, calls=1, threads=None):
         began = time.perf_counter()
         for _ in range(calls):
             result = call()
-        seconds = (time.perf_counter() - began) / calls
-    return (result.seconds, result.result) if isinstance(result, Timed) else (seconds, result)
+            if isinstance(result, Timed):  # which has made its own repeats
+                return result.seconds, result.result
+        return (time.perf_counter() - began) / calls, result
 
 
 class Entrant(NamedTuple):
