@@ -200,14 +200,19 @@ class Problem:
             raise NotFinite
         return point
 
-    def gap_unit(self, objective: float) -> float:
-        """What the gap of a problem with one target is a share of."""
-        return max(objective, GAP_FLOOR * self.null.item(0), 1e-300)
+    def useful_point(self, theta: Array) -> Point | None:
+        """The point, unless it is worse than `start`, as rows that a sample missed can make it."""
+        point = self.at(theta)
+        return point if point.objective <= self.null[0] else None
+
+    def gap_unit(self, objective: float, target: int = 0) -> float:
+        """What a target's gap is a share of."""
+        return max(objective, GAP_FLOOR * self.null.item(target), 1e-300)
 
     def gap(self, excess: Array, objective: Array) -> float:
         """The worst target's excess over the optimum, relative to its objective."""
-        each = zip(excess.tolist(), objective.tolist(), self.null.tolist(), strict=True)
-        return max(max(over, 0.0) / max(own, GAP_FLOOR * null, 1e-300) for over, own, null in each)
+        each = enumerate(zip(excess.tolist(), objective.tolist(), strict=True))
+        return max(max(over, 0.0) / self.gap_unit(own, target) for target, (over, own) in each)
 
 
 class Trace:

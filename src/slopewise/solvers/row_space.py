@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.rows.block import Block
 from slopewise.rows.matrix import Dense
 from slopewise.rows.rows import Rows
 from slopewise.solvers.basis import whiten
@@ -37,12 +38,12 @@ def applies(problem: Problem) -> bool:
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
     design, ridge = problem.design, problem.ridge
     assert ridge is not None
-    strength = ridge.max()
+    strength, block = ridge.max(), design.rows.collect()
     if design.known.row_space is None:  # it does not depend on alpha, so a whole path shares it
         unit = np.where(ridge > 0, np.sqrt(strength / ridge), 0.0)[1:]
-        design.known.row_space = _span(design, unit)
+        design.known.row_space = _span(design, block, unit)
     coordinates, mix, directions = design.known.row_space
-    rows = Rows.of(design.rows.collect().changed(X=Dense(coordinates)))
+    rows = Rows.of(block.changed(X=Dense(coordinates)))
     narrow = replace(design, rows=rows, width=len(mix.T), x_shift=None, known=Known())
     ridge = np.append(0.0, np.full(narrow.width, strength))
     found = solve(Problem(narrow, problem.loss, None, ridge))
@@ -55,12 +56,12 @@ def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -
     return Solution(problem, theta, found.cost, found.gap, trace)
 
 
-def _span(design: Design, unit: Array) -> tuple[Array, Array, Array]:
+def _span(design: Design, block: Block, unit: Array) -> tuple[Array, Array, Array]:
     """The rows' coordinates on orthonormal axes, in the penalty's `unit`s, and those axes as a mix
     of some directions."""
-    rows = design.rows.collect().X.dense() - design.moments[0] * design.intercept
+    rows = block.X.dense() - design.moments[0] * design.intercept
     rows *= unit
-    if design.rows.collect().weights is None:
+    if block.weights is None:
         overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
         mix, _, growth = whiten(overlaps[first:, first:], MOST_GROWTH)
         if growth < MOST_GROWTH:

@@ -73,8 +73,7 @@ def _begin(problem: Problem, start: Array | None) -> tuple[Problem, Point]:
         return problem, problem.first_point(problem.start if start is None else start)
     if start is None:
         start = proximal_newton(sample, sampling_gap(sample), sampling_gap(sample), None).theta
-    point = problem.at(start)
-    if point.objective <= problem.null[0]:  # rows that a sample missed can make it useless
+    if point := problem.useful_point(start):
         return sample, point
     return problem, problem.first_point(problem.start)
 

@@ -55,10 +55,8 @@ def newton(
 
 def _begin(problem: Problem, start: Anchor | Array | None) -> Search:
     anchor, theta = (start, start.theta) if isinstance(start, Anchor) else (None, start)
-    if theta is not None:
-        point = problem.at(theta)
-        if point.objective <= problem.null[0]:  # rows that a sample missed can make it useless
-            return Search(problem, point, anchor)
+    if theta is not None and (point := problem.useful_point(theta)):
+        return Search(problem, point, anchor)
     return Search(problem, problem.first_point(problem.start))
 
 
