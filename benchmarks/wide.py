@@ -27,7 +27,7 @@ SHAPES = list(itertools.product([100, 10_000, 1_000_000], [2, 50, 1000]))
 LOSSES = ["squared", "absolute", "huber", "poisson", "logistic", "softmax"]
 PENALTIES = {"none": None, "ridge": 0, "lasso": 1, "elastic-net": 0.5}
 #: With more cells than this, there is no room for frames and files beside a peer's own copies.
-MOST_COPIED = 1e8
+MAX_COPIED = 1e8
 ALPHA, DELTA, CLASSES = 0.01, 1.5, 3
 
 
@@ -44,7 +44,7 @@ def rivals(loss, l1_ratio, X, y):
             return theta[1:], theta[0]
 
         return {"statsmodels RLM": [partial(robust, tol) for tol in peers.TOLERANCES]}
-    if loss == "logistic" and X.size > MOST_COPIED:  # the others need more than one copy of X
+    if loss == "logistic" and X.size > MAX_COPIED:  # the others need more than one copy of X
         return peers.logistic(X, y, ["lbfgs"])
     if l1_ratio is None:
         return peers.for_loss(loss, X, y)
@@ -102,7 +102,7 @@ def interfaces(loss, l1_ratio, X, y):
     settings |= {"delta": DELTA} if loss == "huber" else {}
     estimator = (Classifier if loss in ("logistic", "softmax") else Regressor)(loss, **settings)
     ways = {"arrays": (partial(fit, X, y), None), "estimator": (partial(estimator.fit, X, y), None)}
-    if X.size <= MOST_COPIED:
+    if X.size <= MAX_COPIED:
         frames = {"pandas": pd.DataFrame(X), "polars": pl.DataFrame(X, orient="row")}
         for name, frame in frames.items():
             ways[name] = partial(fit, frame, y), frame.to_numpy
@@ -143,13 +143,13 @@ def cells(loss, l1_ratio, X, y):
     name = peer.name if peer else "no peer"
     for (way, (_, convert)), seconds in zip(ways.items(), times, strict=True):
         yield way, seconds, name, theirs + (harness.timed(convert, each)[0] if convert else 0)
-    if X.size <= MOST_COPIED:
+    if X.size <= MAX_COPIED:
         seconds, before = whole_processes(loss, l1_ratio, X, y)
         yield "command line", seconds, f"a script with {name}", before + theirs
 
 
 def is_moot(loss, l1_ratio, rows, width):
-    if rows * width > MOST_COPIED:  # each peer takes minutes
+    if rows * width > MAX_COPIED:  # each peer takes minutes
         return l1_ratio is not None or loss not in ("squared", "logistic")
     # Without a penalty, so few rows have no single optimum to compare.
     return rows < 5 * width if l1_ratio is None else loss == "absolute" and l1_ratio > 0

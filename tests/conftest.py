@@ -2,7 +2,7 @@ import matplotlib
 import pytest
 
 from slopewise.cli import main
-from slopewise.rows import block
+from slopewise.data import block
 
 matplotlib.use("agg")
 
@@ -11,15 +11,15 @@ matplotlib.use("agg")
 def small_blocks(monkeypatch):
     """Cuts even a small table into many blocks, which are prepared anew on each pass."""
     monkeypatch.setattr(block, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(block, "FEWEST_ROWS", 7)
-    monkeypatch.setattr("slopewise.rows.rows.SMALL_BYTES", 0)
+    monkeypatch.setattr(block, "MIN_ROWS", 7)
+    monkeypatch.setattr("slopewise.data.rows.SMALL_BYTES", 0)
 
 
 @pytest.fixture
 def streamed(monkeypatch):
     """Makes any file count as too large for memory."""
-    monkeypatch.setattr("slopewise.tables.files.MEMORY_BYTES", 0)
-    monkeypatch.setattr("slopewise.tables.formats.lines.CHUNK_BYTES", 6000)
+    monkeypatch.setattr("slopewise.readers.files.MEMORY_BYTES", 0)
+    monkeypatch.setattr("slopewise.readers.formats.lines.CHUNK_BYTES", 6000)
 
 
 @pytest.fixture

@@ -201,7 +201,7 @@ def test_a_large_fit_does_not_copy_the_data(loss, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (
-        peak < 0.15 * X.nbytes + 8e6 * sw.rows.threads.count()
+        peak < 0.15 * X.nbytes + 8e6 * sw.data.threads.count()
     )  # each thread holds a block or two
 
 
@@ -297,7 +297,7 @@ def test_bad_settings_are_refused_where_they_are_made(make):
 
 
 def test_a_missed_tolerance_raises_with_the_last_model(monkeypatch):
-    monkeypatch.setattr("slopewise.solvers.exact.MOST_STEPS", 2)
+    monkeypatch.setattr("slopewise.solve.exact.MAX_STEPS", 2)
     with pytest.raises(sw.FitError, match="above the tolerance") as caught:
         sw.fit(*draw("logistic"), penalty=sw.Ridge(1e-3))
     assert caught.value.model.status == "stopped"

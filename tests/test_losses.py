@@ -15,7 +15,7 @@ from slopewise import losses
         losses.Poisson(),
         losses.Logistic(),
         losses.Softmax(),
-        losses.Rounded(0.3, 2, 1.5),
+        losses.SmoothedPinball(0.3, 2, 1.5),
     ],
     ids=str,
 )
@@ -24,12 +24,14 @@ def test_slope_and_curvature_are_the_derivatives(loss):
     outputs = 3 if isinstance(loss, losses.Softmax) else 1
     score, change = rng.normal(size=(2, outputs, 50))
     y = rng.integers(0, max(outputs, 2), (1, 50)) * 1.0
-    (up, up_slope), (down, down_slope) = (loss.terms(score + h * change, y) for h in (1e-6, -1e-6))
-    slope = loss.terms(score, y)[1]
+    (up, up_slope), (down, down_slope) = (
+        loss.value_and_gradient(score + h * change, y) for h in (1e-6, -1e-6)
+    )
+    slope = loss.value_and_gradient(score, y)[1]
     assert_allclose((up - down)[0] / 2e-6, (slope * change).sum(axis=0), atol=1e-7)
     assert_allclose(
         (up_slope - down_slope) / 2e-6,
-        loss.bend(loss.curvature(score, y, slope), change),
+        loss.hessian_product(loss.curvature(score, y, slope), change),
         atol=1e-7,
     )
 
@@ -37,8 +39,10 @@ def test_slope_and_curvature_are_the_derivatives(loss):
 def test_extreme_scores_stay_finite():
     scores = np.array([[-900.0, -1000, -1100], [1000, 0, -1000]]).T
     assert_allclose(losses.Softmax().mean(scores), [[1, 1], [0, 0], [0, 0]], atol=1e-40)
-    assert_allclose(losses.Softmax().terms(scores, np.array([[1.0, 2]]))[0], [[100, 2000]])
-    value, slope = losses.Logistic().terms(
+    assert_allclose(
+        losses.Softmax().value_and_gradient(scores, np.array([[1.0, 2]]))[0], [[100, 2000]]
+    )
+    value, slope = losses.Logistic().value_and_gradient(
         np.array([[-1000.0, 1000, -0.0]]), np.array([[1.0, 1, 1]])
     )
     assert_allclose([value[0], slope[0]], [[1000, 0, np.log(2)], [-1, 0, -0.5]])

@@ -12,9 +12,9 @@ from slopewise.fitting import fit
 from slopewise.losses import Huber, Quantile
 from slopewise.model.model import Model
 from slopewise.penalties import ElasticNet, Lasso, Ridge
+from slopewise.readers.source import read
 from slopewise.report import report
-from slopewise.solvers.exact import Exact
-from slopewise.tables.source import read
+from slopewise.solve.exact import Exact
 
 if TYPE_CHECKING:
     from slopewise import plot

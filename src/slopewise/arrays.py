@@ -21,7 +21,7 @@ def on_gpu(array: object) -> bool:
     return "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray)
 
 
-def beside(array: Array, other: Array) -> Array:
+def to_device_of(array: Array, other: Array) -> Array:
     """`array`, on the device that holds `other`."""
     return array if type(other) is np.ndarray else sys.modules["cupy"].asarray(array)
 

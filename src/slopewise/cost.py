@@ -9,14 +9,14 @@ import numpy as np
 from slopewise.arrays import EPSILON, Array
 from slopewise.descent.run import joint_loss
 from slopewise.descent.settings import parameters
+from slopewise.encode.blocks import naming_bad_cells
+from slopewise.encode.prepare import prepare
+from slopewise.encode.request import Request
 from slopewise.errors import Notes
 from slopewise.losses import Huber, Loss, as_loss
-from slopewise.solvers.design import Design
-from slopewise.solvers.exact import pose
-from slopewise.solvers.problem import Problem
-from slopewise.tables.blocks import naming_bad_cells
-from slopewise.tables.prepare import prepare
-from slopewise.tables.request import Request
+from slopewise.solve.design import Design
+from slopewise.solve.exact import pose
+from slopewise.solve.problem import Problem
 
 
 class Cost:

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from slopewise import progress
+from slopewise.data.rows import blas_for
 from slopewise.descent.run import descend
 from slopewise.descent.settings import Descent
+from slopewise.encode.blocks import naming_bad_cells
+from slopewise.encode.prepare import prepare
+from slopewise.encode.request import Request
 from slopewise.errors import FitError, InputError, Notes, require_choice, require_count
 from slopewise.losses import Huber, Loss, Quantile, as_loss
 from slopewise.model.build import build
 from slopewise.model.model import AppliedPenalty, Model
 from slopewise.penalties import ElasticNet
-from slopewise.rows.rows import blas_for
-from slopewise.selection.path import Path, cross_validate
-from slopewise.solvers.design import Design
-from slopewise.solvers.exact import Exact, pose, solve
-from slopewise.solvers.outcome import Outcome
-from slopewise.solvers.problem import Problem
-from slopewise.tables.blocks import naming_bad_cells
-from slopewise.tables.prepare import prepare
-from slopewise.tables.request import Request
+from slopewise.solve.design import Design
+from slopewise.solve.exact import Exact, pose, solve
+from slopewise.solve.outcome import Outcome
+from slopewise.solve.problem import Problem
+from slopewise.stats.path import Path, cross_validate
 
 FOLDS = 5
 Names = str | Sequence[str] | None

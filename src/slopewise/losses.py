@@ -1,7 +1,7 @@
 """The losses. Each sees scores and targets, as (outputs, rows) arrays, and never X.
 
 `formula` uses nothing but arithmetic and ufuncs, so one text serves NumPy, CuPy and, on single
-numbers, the compiled descent loop. Its `knob` is the loss's parameter, if it has one.
+numbers, the compiled descent loop. Its `parameter` is the loss's parameter, if it has one.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class Loss:
     steepest: ClassVar[float | None] = None
 
     @property
-    def knob(self) -> float:
+    def parameter(self) -> float:
         return 0.0
 
     @property
@@ -44,18 +44,18 @@ class Loss:
         return 0.25 if self.separable else float("inf")
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         """The loss of each row, and its slope in the score."""
         raise NotImplementedError
 
-    def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
-        return self.formula(score, y, self.knob)
+    def value_and_gradient(self, score: Array, y: Array) -> tuple[Array, Array]:
+        return self.formula(score, y, self.parameter)
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
         """The second derivative in the score."""
         raise NotImplementedError
 
-    def bend(self, curvature: Array, change: Array) -> Array:
+    def hessian_product(self, curvature: Array, change: Array) -> Array:
         """How the slope answers a small change of the score."""
         return curvature * change
 
@@ -77,7 +77,7 @@ class Squared(Loss):
     steepest = 2.0
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         error = score - y
         return error * error, error + error
 
@@ -100,13 +100,13 @@ class Quantile(Loss):
         require_number("The quantile", self.q, 0, 1)
 
     @property
-    def knob(self) -> float:
+    def parameter(self) -> float:
         return self.q
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         error = score - y
-        slope = (error > 0) * (1.0 - knob) - (error < 0) * knob
+        slope = (error > 0) * (1.0 - parameter) - (error < 0) * parameter
         return slope * error, slope
 
 
@@ -118,7 +118,7 @@ class Absolute(Quantile):
     height = 2.0
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         error = score - y
         return np.abs(error), (error > 0) * 1.0 - (error < 0) * 1.0
 
@@ -141,26 +141,28 @@ class Huber(Loss):
             require_number("Huber's delta", self.delta, 0)
 
     @property
-    def knob(self) -> float:
+    def parameter(self) -> float:
         assert self.delta is not None, "the threshold is settled before the loss is used"
         return self.delta
 
     @property
     def stride(self) -> float:
-        return 1e-6 * self.knob  # the curvature jumps, so only a vanishing step proves anything
+        return (
+            1e-6 * self.parameter
+        )  # the curvature jumps, so only a vanishing step proves anything
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         error = score - y
-        slope = np.minimum(np.maximum(error, -knob), knob)
+        slope = np.minimum(np.maximum(error, -parameter), parameter)
         return slope * (error - 0.5 * slope), slope
 
     def curvature(self, score: Array, y: Array, slope: Array) -> Array:
-        return (np.abs(slope) < self.knob) * 1.0
+        return (np.abs(slope) < self.parameter) * 1.0
 
 
 @dataclass(frozen=True)
-class Rounded(Loss):
+class SmoothedPinball(Loss):
     """A pinball loss with its corner rounded over `width`: the family that holds both the quantile
     losses (no width) and Huber's (the median, with a width and height of 2·delta)."""
 
@@ -170,12 +172,12 @@ class Rounded(Loss):
     residual = True
 
     @classmethod
-    def of(cls, loss: Loss) -> Rounded:
+    def of(cls, loss: Loss) -> SmoothedPinball:
         if isinstance(loss, Quantile):
             return cls(loss.q, loss.height, 0.0)
-        return cls(0.5, 2 * loss.knob, 2 * loss.knob)
+        return cls(0.5, 2 * loss.parameter, 2 * loss.parameter)
 
-    def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
+    def value_and_gradient(self, score: Array, y: Array) -> tuple[Array, Array]:
         error = score - y
         if self.width:
             tilt = np.clip(error / self.width, -self.q, 1 - self.q)
@@ -196,7 +198,7 @@ class Poisson(Loss):
     separable = True
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         slope = np.exp(score) - y
         return slope - y * (score - (np.log(y + y + 1e-300) - LOG_2)), slope  # half the deviance
 
@@ -219,7 +221,7 @@ class Logistic(Loss):
     steepest = 0.25
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         # Built on the odds of the wrong class, so that a sure row keeps its tiny slope.
         sign = 1.0 - 2.0 * y
         margin = sign * score
@@ -251,11 +253,11 @@ class Softmax(Loss):
     steepest = 0.5
 
     @staticmethod
-    def formula(score: Any, y: Any, knob: Any) -> tuple[Any, Any]:
+    def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
         """One class's share, from its log-probability and whether it is the row's class."""
         return -y * score, np.exp(score) - y
 
-    def terms(self, score: Array, y: Array) -> tuple[Array, Array]:
+    def value_and_gradient(self, score: Array, y: Array) -> tuple[Array, Array]:
         own = _own_class(y)
         slope = (score - score.max(axis=0)).astype(float, order="C", copy=False)
         cells = slope.reshape(-1)
@@ -275,7 +277,7 @@ class Softmax(Loss):
         probability.reshape(-1)[_own_class(y)] += 1.0
         return probability
 
-    def bend(self, curvature: Array, change: Array) -> Array:
+    def hessian_product(self, curvature: Array, change: Array) -> Array:
         return curvature * (change - (curvature * change).sum(axis=0))
 
     def link(self, mean: Array) -> Array:

@@ -11,7 +11,7 @@ from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
 from slopewise.losses import Huber, Loss, Quantile
 from slopewise.penalties import ElasticNet
-from slopewise.solvers.exact import Exact
+from slopewise.solve.exact import Exact
 
 import_extra("sklearn", "sklearn")
 

@@ -12,8 +12,8 @@ from slopewise.descent.settings import Descent
 from slopewise.errors import InputError, import_extra
 from slopewise.losses import Huber, Loss, Quantile
 from slopewise.penalties import ElasticNet, Lasso, Ridge
-from slopewise.solvers.exact import Exact
-from slopewise.tables.source import Source
+from slopewise.readers.source import Source
+from slopewise.solve.exact import Exact
 
 
 def as_number(name: str, text: str) -> float:

@@ -11,16 +11,16 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
+from slopewise.data.parts import add
+from slopewise.encode.encoding import UnseenValues
+from slopewise.encode.matching import KEPT, unlabelled
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
-from slopewise.metrics.classification import decide
 from slopewise.model.model import Model
-from slopewise.model.scoring import note_strangers
-from slopewise.rows.parts import add
-from slopewise.tables.encoding import Strangers
-from slopewise.tables.matching import KEPT, unlabelled
-from slopewise.tables.source import Source
-from slopewise.tables.table import Column, Text, unique_names
+from slopewise.model.scoring import note_unseen
+from slopewise.readers.source import Source
+from slopewise.readers.table import Column, Text, unique_names
+from slopewise.stats.metrics.classification import decide
 
 #: Text that a spreadsheet would run. A plain signed number is not.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -55,10 +55,10 @@ def write_predictions(model: Model, source: Source, output: str | None, extras: 
 def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Iterator[pl.DataFrame]:
     scorer, goals = model.scorer, [target.column for target in model.encoding.targets]
     ends = None if extras.interval is None else model.interval_scorer(extras.interval)
-    strangers: Strangers = {}
+    unseen: UnseenValues = {}
     for part in unlabelled(source, model.encoding, notes, keep=extras.keep):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
-        scores, strangers = scores.T, add(strangers, unmatched)
+        scores, unseen = scores.T, add(unseen, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]
         if model.classes:
             columns.append(
@@ -82,7 +82,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
         yield pl.DataFrame(
             dict(zip(unique_names(names)[0], (values for _, values in columns), strict=True))
         )
-    note_strangers(strangers, notes)
+    note_unseen(unseen, notes)
 
 
 def _series(column: Column) -> pl.Series:

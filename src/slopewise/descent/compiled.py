@@ -67,13 +67,15 @@ def plain_rows(formula: Any) -> Callable[..., None]:
     known and corrected after, so the processor never waits, which halves the time."""
     _register(formula)
 
-    def loop(X: Array, y: Array, weights: Array, knobs: Array, state: Array, rates: Array) -> None:
+    def loop(
+        X: Array, y: Array, weights: Array, parameters: Array, state: Array, rates: Array
+    ) -> None:
         for k in range(len(y)):
             coef, bias, target = state[0, k, 1:].copy(), state[0, k, 0], y[k]
-            knob, bias_rate, rate = knobs[k], rates[k, 0], rates[k, 1]
+            parameter, bias_rate, rate = parameters[k], rates[k, 0], rates[k, 1]
             score = (coef * X[0]).sum()
             for row in range(len(X)):
-                slope = weights[row] * formula(score + bias, target[row], knob)[1]
+                slope = weights[row] * formula(score + bias, target[row], parameter)[1]
                 following, step, score, overlap = min(row + 1, len(X) - 1), rate * slope, 0.0, 0.0
                 for j in range(len(coef)):
                     score += coef[j] * X[following, j]
@@ -94,7 +96,7 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
     _register(formula)
 
     def loop(
-        X: Array, y: Array, weights: Array, knobs: Array, state: Array, rates: Array,
+        X: Array, y: Array, weights: Array, parameters: Array, state: Array, rates: Array,
         momentum: float, penalty: Array, steps: int, batch: int,
     ) -> None:  # fmt: skip
         theta, (rows, width) = state[0], X.shape
@@ -112,7 +114,7 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
                     _normalise(scores, 0)
                 for k in range(len(theta)):
                     target = 1.0 * (y[0, row] == k) if coupled else y[k, row]
-                    slope = weights[row] * formula(scores[k, 0], target, knobs[k])[1]
+                    slope = weights[row] * formula(scores[k, 0], target, parameters[k])[1]
                     summed[k, 0] += slope
                     for j in range(width):
                         summed[k, j + 1] += slope * X[row, j]
@@ -128,7 +130,7 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
     _register(formula)
 
     def loop(
-        columns: Array, y: Array, weights: Array, knobs: Array, state: Array, rates: Array,
+        columns: Array, y: Array, weights: Array, parameters: Array, state: Array, rates: Array,
         momentum: float, penalty: Array, steps: int, path: Array, costs: Array,
     ) -> None:  # fmt: skip
         theta = state[0]
@@ -148,10 +150,10 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
                     _normalise(scores, i)
                 for k in range(outputs):
                     slopes, target = scores[k], y[0 if coupled else k, start:stop]
-                    weight, knob, total = weights[start:stop], knobs[k], 0.0
+                    weight, parameter, total = weights[start:stop], parameters[k], 0.0
                     for i in range(stop - start):
                         value, slope = formula(
-                            slopes[i], 1.0 * (target[i] == k) if coupled else target[i], knob
+                            slopes[i], 1.0 * (target[i] == k) if coupled else target[i], parameter
                         )
                         slopes[i] = slope = weight[i] * slope
                         cost += weight[i] * value

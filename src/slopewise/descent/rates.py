@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.data.block import Block
 from slopewise.errors import option
 from slopewise.losses import Poisson
-from slopewise.rows.block import Block
-from slopewise.solvers.problem import Problem
+from slopewise.solve.problem import Problem
 
 POWER_STEPS = 30
 
@@ -33,7 +33,7 @@ def sharpness(problem: Problem, batch: int | None, centre: Array, scale: Array) 
         theta = vectors * stretch
         theta[:, 0] -= theta @ lean
         if problem.wide:
-            pulled = design.rows.reduce(lambda b: b.pull(b.scores(theta))) / design.weight
+            pulled = design.rows.reduce(lambda b: b.rmatvec(b.scores(theta))) / design.weight
         else:
             pulled = theta @ design.gram
         return (pulled - pulled[:, :1] * lean) * stretch

@@ -15,10 +15,10 @@ from slopewise.descent.divergence import check_divergence
 from slopewise.descent.settings import Descent, parameters
 from slopewise.descent.walk import Walk
 from slopewise.losses import Huber, Loss, Squared
-from slopewise.solvers.design import Design
-from slopewise.solvers.exact import Exact, solve
-from slopewise.solvers.outcome import Outcome, Steps, centred, stride
-from slopewise.solvers.problem import ROUNDING, Problem, Solution
+from slopewise.solve.design import Design
+from slopewise.solve.exact import Exact, solve
+from slopewise.solve.outcome import Outcome, Steps, centred, stride
+from slopewise.solve.problem import ROUNDING, Problem, Solution
 
 #: A cost this many times the starting one ends the run at once.
 BLOWN_UP = 1e12
@@ -37,7 +37,7 @@ class _Hubers(Huber):
 def joint_loss(problems: list[Problem]) -> Loss:
     """One loss for all the targets of a fit that is posed target by target."""
     if isinstance(problems[0].loss, Huber) and len(problems) > 1:
-        return _Hubers(np.array([[problem.loss.knob] for problem in problems]))  # type: ignore[arg-type]
+        return _Hubers(np.array([[problem.loss.parameter] for problem in problems]))  # type: ignore[arg-type]
     return problems[0].loss
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.data.cluster import Cluster
 from slopewise.errors import InputError, require_choice, require_count, require_number
-from slopewise.rows.cluster import Cluster
-from slopewise.solvers.design import Design
+from slopewise.solve.design import Design
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.arrays import Array, to_host
+from slopewise.data.block import Block
 from slopewise.descent.optimizers import Rule, corrections, update
-from slopewise.rows.block import Block
-from slopewise.solvers.problem import Problem
+from slopewise.solve.problem import Problem
 
 #: Loading a compiled loop takes most of a second, which runs shorter than these do not repay.
 COMPILE_FROM_STEPS = 30_000
 COMPILE_FROM_ROW_VISITS = 4_000_000
 #: On batches of more cells than this, the cost of a NumPy call no longer matters.
-MOST_COMPILED_CELLS = 100_000
+MAX_COMPILED_CELLS = 100_000
 #: Control comes back from a compiled loop after about this many multiplications, for Ctrl-C.
 BURST = 50_000_000
 
@@ -60,7 +60,7 @@ class Walk:
         batch, storage = self.batch or design.count, design.rows.storage
         long = epochs * design.count / batch >= COMPILE_FROM_STEPS
         long |= epochs * design.count >= COMPILE_FROM_ROW_VISITS
-        compiled = long and 0 < batch * design.width <= MOST_COMPILED_CELLS
+        compiled = long and 0 < batch * design.width <= MAX_COMPILED_CELLS
         compiled &= not storage.gpu and (storage.dense or design.width <= 1000)
         if self.batch:
             return self._mini_batches(self.batch, compiled)
@@ -107,18 +107,20 @@ class Walk:
                     continue
                 for start in range(0, len(block), batch):
                     rows = block.take(slice(start, start + batch))
-                    slope = loss.terms(rows.scores(self._natural(self.state[0])), rows.y)[1]
+                    slope = loss.value_and_gradient(
+                        rows.scores(self._natural(self.state[0])), rows.y
+                    )[1]
                     share = self.share * design.count / design.weight / len(rows)
-                    self._step(to_host(rows.pull(slope)) * share, rates)
+                    self._step(to_host(rows.rmatvec(slope)) * share, rates)
 
     def _arguments(self, block: Block) -> tuple[Array, ...]:
-        """X, y, the weights, the loss's knobs and the state, as the compiled loops take them."""
+        """X, y, the weights, the loss's parameters and the state, as the compiled loops take them."""
         design, X = self.problem.design, block.X.dense()
         if self.scale is not None:
             X = (X - self.centre) / self.scale
         weights = block.weigh(np.full(len(block), self.share * design.count / design.weight))
-        knobs = np.zeros(self.problem.outputs) + np.ravel(self.problem.loss.knob)
-        return X, np.ascontiguousarray(block.y), weights, knobs, self.state
+        parameters = np.zeros(self.problem.outputs) + np.ravel(self.problem.loss.parameter)
+        return X, np.ascontiguousarray(block.y), weights, parameters, self.state
 
     def _compiled_batches(self, block: Block, batch: int, rates: Array) -> None:
         from slopewise.descent.compiled import mini_batches, plain_rows

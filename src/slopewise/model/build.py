@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from slopewise import progress
+from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
-from slopewise.inference.results import Inference, infer
 from slopewise.losses import Huber, Quantile
 from slopewise.model.model import AppliedPenalty, History, Model, Optimum
 from slopewise.model.notes import explain
 from slopewise.model.scoring import Scorer
-from slopewise.selection.path import Path
-from slopewise.solvers.outcome import Outcome
-from slopewise.tables.prepare import Prepared
+from slopewise.solve.outcome import Outcome
+from slopewise.stats.inference import Inference, infer
+from slopewise.stats.path import Path
 
 
 def build(
@@ -34,11 +34,11 @@ def build(
     inference = _inference(prepared, outcome, penalty, se, notes) if se else None
 
     losses = [one.problem.loss for one in outcome.solutions]
-    knobs = [loss.knob for loss in losses if isinstance(loss, Huber)]
-    knobs += [prepared.loss.knob] if type(prepared.loss) is Quantile else []
+    parameters = [loss.parameter for loss in losses if isinstance(loss, Huber)]
+    parameters += [prepared.loss.parameter] if type(prepared.loss) is Quantile else []
     return Model(
         loss=prepared.loss.name,  # type: ignore[arg-type]
-        loss_parameters=[float(knob) for knob in knobs],
+        loss_parameters=[float(parameter) for parameter in parameters],
         penalty=penalty,
         has_intercept=design.intercept,
         classes=prepared.classes,

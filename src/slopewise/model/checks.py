@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.inference.results import Inference
-from slopewise.metrics.results import Metrics
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.learn import MAX_FEATURES
 from slopewise.model.model import History, Model
-from slopewise.selection.path import Path
-from slopewise.tables.cells import TEXT
-from slopewise.tables.encoding import Encoding
-from slopewise.tables.learn import MOST_FEATURES
+from slopewise.readers.cells import TEXT
+from slopewise.stats.inference import Inference
+from slopewise.stats.metrics.results import Metrics
+from slopewise.stats.path import Path
 
 
 def check(model: Model) -> None:
@@ -45,9 +45,13 @@ def _shaped(array: Array, *shape: int) -> bool:
 
 
 def _check_loss(model: Model) -> None:
-    knobs, targets, classes = model.loss_parameters, len(model.targets), model.classes or []
+    parameters, targets, classes = model.loss_parameters, len(model.targets), model.classes or []
     wanted, most = {"quantile": (1, 1.0), "huber": (targets, np.inf)}.get(model.loss, (0, 0.0))
-    _require("loss_parameters", len(knobs) == wanted, *(0 < knob < most for knob in knobs))
+    _require(
+        "loss_parameters",
+        len(parameters) == wanted,
+        *(0 < parameter < most for parameter in parameters),
+    )
     text = any(target.reading == TEXT for target in model.encoding.targets)
     if model.loss not in ("logistic", "softmax"):
         _require("classes", model.classes is None, not text)
@@ -106,5 +110,5 @@ def _check_encoding(encoding: Encoding) -> int:
         _require("terms", *(1 <= atom.power <= 99 for atom in term.atoms))
         _require("terms", term.coding != "gap" or not encoding.texts(term))
     width = sum(map(encoding.size, encoding.terms))
-    _require("terms", width <= MOST_FEATURES)
+    _require("terms", width <= MAX_FEATURES)
     return width

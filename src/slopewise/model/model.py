@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.target import Label
 from slopewise.errors import InputError, require_number
 from slopewise.files import PathLike
-from slopewise.inference.results import MOST_KEPT, Inference
 from slopewise.losses import NAMED, Huber, Loss, Quantile
-from slopewise.metrics.classification import decide
-from slopewise.metrics.results import Metrics
 from slopewise.model import scoring
-from slopewise.selection.path import Path
-from slopewise.solvers.outcome import Status
-from slopewise.tables.encoding import Encoding
-from slopewise.tables.target import Label
+from slopewise.solve.outcome import Status
+from slopewise.stats.inference import MAX_KEPT, Inference
+from slopewise.stats.metrics.classification import decide
+from slopewise.stats.metrics.results import Metrics
+from slopewise.stats.path import Path
 
 if TYPE_CHECKING:
     from slopewise.model.sections import Summary
@@ -179,7 +179,7 @@ class Model:
         if inference is None or inference.covariance_root is None:
             raise InputError(
                 "Prediction intervals need an exact, unpenalised least squares fit with standard "
-                f"errors and at most {MOST_KEPT:,} features. For other fits, fit two quantiles."
+                f"errors and at most {MAX_KEPT:,} features. For other fits, fit two quantiles."
             )
         noise = np.array([one.residual_sd for one in inference.statistics], float)
         return scoring.IntervalScorer(

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
 from slopewise.losses import Huber, Squared
-from slopewise.selection.path import Path
-from slopewise.solvers.exact import HUBER_THRESHOLD
-from slopewise.solvers.outcome import Outcome
-from slopewise.solvers.smooth.separation import WEAK_RIDGE
-from slopewise.tables.encoding import Encoding
-from slopewise.tables.prepare import Prepared
+from slopewise.solve.exact import HUBER_THRESHOLD
+from slopewise.solve.outcome import Outcome
+from slopewise.solve.separation import WEAK_RIDGE
+from slopewise.stats.path import Path
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 #: A squared error below this share of the target's variance is rounding.
 EXACT = 1e-24
 
@@ -27,7 +27,7 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
             "Some weights are fractions, so all count as sampling weights, not as repeats."
         )
     if isinstance(prepared.loss, Huber) and prepared.loss.delta is None:
-        chosen = ", ".join(f"{one.problem.loss.knob:.4g}" for one in outcome.solutions)
+        chosen = ", ".join(f"{one.problem.loss.parameter:.4g}" for one in outcome.solutions)
         notes.append(
             f"Huber's threshold is {chosen}: {HUBER_THRESHOLD} robust standard deviations of the "
             "residuals."
@@ -50,11 +50,11 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
 
 def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes) -> None:
     names = [*encoding.features, "intercept"]
-    for column, repeats in list(redundant.items())[:MOST_LISTED]:
+    for column, repeats in list(redundant.items())[:MAX_LISTED]:
         why = f"it is a combination of {listing(names[j] for j in repeats)}"
         why = "it is constant" if repeats in ([], [-1]) else why
         notes.warn(f'"{names[column]}" is redundant and stored as 0: {why}.')
-    if more := list(redundant)[MOST_LISTED:]:
+    if more := list(redundant)[MAX_LISTED:]:
         notes.warn(f"Also redundant and stored as 0: {listing(names[j] for j in more)}.")
 
 

@@ -9,23 +9,23 @@ from typing import Any, cast
 
 import numpy as np
 
-from slopewise.arrays import Array, beside, on_gpu, to_host
+from slopewise.arrays import Array, on_gpu, to_device_of, to_host
+from slopewise.data.block import Block
+from slopewise.data.cluster import Cluster
+from slopewise.data.matrix import Dense, Matrix, Stored
+from slopewise.data.parts import Local, Parts, add
+from slopewise.data.rows import Rows
+from slopewise.data.threads import serial_blas
+from slopewise.encode.blocks import naming_bad_cells, to_rows
+from slopewise.encode.encoding import Encoding, UnseenValues
+from slopewise.encode.matching import labelled, plain_inputs, unlabelled
+from slopewise.encode.target import Label
 from slopewise.errors import InputError, Notes, NotFinite, counted, listing, require_number
 from slopewise.losses import Loss
-from slopewise.metrics.classification import classification
-from slopewise.metrics.regression import regression
-from slopewise.metrics.results import Metrics
-from slopewise.rows.block import Block
-from slopewise.rows.cluster import Cluster
-from slopewise.rows.matrix import Dense, Matrix, Stored
-from slopewise.rows.parts import Local, Parts, add
-from slopewise.rows.rows import Rows
-from slopewise.rows.threads import serial_blas
-from slopewise.tables.blocks import naming_bad_cells, to_rows
-from slopewise.tables.encoding import Encoding, Strangers
-from slopewise.tables.matching import labelled, plain_inputs, unlabelled
-from slopewise.tables.table import Part
-from slopewise.tables.target import Label
+from slopewise.readers.table import Part
+from slopewise.stats.metrics.classification import classification
+from slopewise.stats.metrics.regression import regression
+from slopewise.stats.metrics.results import Metrics
 
 #: An array of up to this many cells is scored at once, without blocks or threads.
 DIRECT_CELLS = 200_000
@@ -51,7 +51,7 @@ class Scorer:
     def labels(self, numbers: Array) -> Array:
         if self.known.dtype.kind == "U":
             return self.known[to_host(numbers)]
-        return beside(self.known, numbers)[numbers]
+        return to_device_of(self.known, numbers)[numbers]
 
     def values(self, scores: Array) -> Array:
         """Predictions in the targets' own units: (rows,) or (rows, targets)."""
@@ -67,11 +67,11 @@ class Scorer:
     def scores(self, block: Block) -> Array:
         return block.scores(self.theta)
 
-    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, Strangers]:
+    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, UnseenValues]:
         """`finish` of the part's scores, and the cells that training had no match for."""
-        X, strangers = self.encoding.matrix(part, predicting=True)
+        X, unseen = self.encoding.matrix(part, predicting=True)
         with naming_bad_cells(Local([part])):
-            return self._on_matrix(X, part.near(np.empty((0, part.length))), finish), strangers
+            return self._on_matrix(X, part.near(np.empty((0, part.length))), finish), unseen
 
     def _on_matrix(self, X: Stored, no_targets: Array, finish: Callable[[Array], Array]) -> Array:
         def on_block(block: Block) -> Array:
@@ -104,11 +104,11 @@ class Scorer:
         if isinstance(parts, Cluster):
             return self._lazily(parts, data, finish)
         results: list[Array] = []
-        strangers: Strangers = {}
+        unseen: UnseenValues = {}
         for result, more in parts.map(lambda part: self.on_part(part, finish)):
             results.append(result)
-            strangers = add(strangers, more)
-        note_strangers(strangers, notes)
+            unseen = add(unseen, more)
+        note_unseen(unseen, notes)
         notes.emit(3)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
@@ -139,13 +139,13 @@ class Scorer:
     def measure_parts(
         self, parts: Parts[Part], notes: Notes, threshold: float | None = None
     ) -> Metrics:
-        def unmatched(part: Part) -> Strangers:
+        def unmatched(part: Part) -> UnseenValues:
             return self.encoding.matrix(part, predicting=True)[1]
 
         with naming_bad_cells(parts):
             result = self.measure(self.rows(parts), self.theta, threshold)
         if self.encoding.inputs:
-            note_strangers(parts.reduce(unmatched), notes)
+            note_unseen(parts.reduce(unmatched), notes)
         return result
 
     def evaluate(self, data: Any, y: Any, weights: Any, threshold: float | None) -> Metrics:
@@ -168,15 +168,15 @@ class IntervalScorer(Scorer):
     def scores(self, block: Block) -> Array:
         middle = block.scores(self.theta)
         variance = np.stack([(block.scores(root) ** 2).sum(axis=0) for root in self.roots])
-        reach = self.critical * np.sqrt(variance + beside(self.noise, middle) ** 2)
+        reach = self.critical * np.sqrt(variance + to_device_of(self.noise, middle) ** 2)
         return np.concatenate([middle - reach, middle + reach])
 
     def interval(self, scores: Array) -> Array:
         return np.stack([self.values(ends) for ends in np.split(scores, 2)], axis=-1)
 
 
-def note_strangers(strangers: Strangers, notes: Notes) -> None:
-    for name, (count, cells) in strangers.items():
+def note_unseen(unseen: UnseenValues, notes: Notes) -> None:
+    for name, (count, cells) in unseen.items():
         if count:
             seen = list(dict.fromkeys(cell[:40] for cell in cells))
             notes.warn(

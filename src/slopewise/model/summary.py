@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import counted
-from slopewise.inference.results import ratio
-from slopewise.inference.statistics import Statistics, Test
-from slopewise.metrics.results import Metrics
 from slopewise.model.model import Model
 from slopewise.model.sections import Section, Summary
+from slopewise.stats.inference import ratio
+from slopewise.stats.metrics.results import Metrics
+from slopewise.stats.statistics import Statistics, Test
 
 #: Beyond these, only the features with the largest effects, and no confusion matrix, are shown.
-MOST_FEATURES = 300
-MOST_CLASSES = 20
+MAX_FEATURES = 300
+MAX_CLASSES = 20
 
 _METRICS = {
     "mse": "MSE",
@@ -98,15 +98,15 @@ def leading(model: Model, most: int) -> list[int]:
 
 def coefficients(model: Model) -> Iterator[Section]:
     features, inference, theta = model.features, model.inference, model.parameters
-    shown = [-1] * model.has_intercept + leading(model, MOST_FEATURES)
+    shown = [-1] * model.has_intercept + leading(model, MAX_FEATURES)
     names = [features[j] if j >= 0 else "(intercept)" for j in shown]
     remarks = [
         "redundant" if j in model.redundant else "separates" if j in model.separating else ""
         for j in shown
     ]
     places, outputs = np.array(shown, int) + 1, output_names(model)
-    cut = [f"The {MOST_FEATURES} largest effects of {len(features):,}."] * (
-        len(features) > MOST_FEATURES
+    cut = [f"The {MAX_FEATURES} largest effects of {len(features):,}."] * (
+        len(features) > MAX_FEATURES
     )
     title = "Coefficients"
     if model.loss == "logistic" and model.classes:
@@ -208,7 +208,7 @@ def metrics(model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
             (key, [figure(found[key][label], 4) for label in classes])
             for key in ("precision", "recall")
         ]
-        if len(classes) <= MOST_CLASSES:
+        if len(classes) <= MAX_CLASSES:
             counts = zip(classes, zip(*found["confusion"], strict=True), strict=True)
             table += [
                 (f"→ {label}", [figure(count, 6) for count in column]) for label, column in counts

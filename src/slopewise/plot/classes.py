@@ -11,14 +11,14 @@ from matplotlib.colors import ListedColormap
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError
-from slopewise.metrics.classification import decide
 from slopewise.model.model import Model
 from slopewise.model.summary import figure
 from slopewise.plot.points import Points, axes, scores_at, spanning
 from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend, plain, short
+from slopewise.stats.metrics.classification import decide
 
 GRID = 300
-MOST_LABELLED = 30
+MAX_LABELLED = 30
 
 
 def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -77,7 +77,7 @@ def confusion(
     ax.imshow(shares, "Blues", vmin=0, vmax=1.15, aspect="auto")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    if len(classes) <= MOST_LABELLED:
+    if len(classes) <= MAX_LABELLED:
         names = [short(label, 18) for label in classes]
         tilted = sum(len(str(label)) + 2 for label in classes) > 55
         tilt: dict[str, Any] = {"rotation": 45, "ha": "right"} if tilted else {}

@@ -18,7 +18,7 @@ from slopewise.plot.regression import draw_lines
 from slopewise.plot.style import ACCENT, INK, canvas, colour, legend
 
 GRID = 61
-MOST_ROWS = 1500
+MAX_ROWS = 1500
 
 
 def history(model: Model, *, ax: Axes | None = None) -> Axes:
@@ -59,7 +59,7 @@ def cost(
     `over` names features or "intercept"; by default the first two weights. The other weights stay
     at the model's. `span` is (low, high), or a pair of those. `output` picks a target or class.
     """
-    return _Landscape(Points.of(model, data, y).few(MOST_ROWS), over, output).draw(span, ax)
+    return _Landscape(Points.of(model, data, y).few(MAX_ROWS), over, output).draw(span, ax)
 
 
 class _Landscape:
@@ -90,7 +90,9 @@ class _Landscape:
         for change in weights - model.parameters[output, self.places]:
             scores[output] = base + change @ columns
             with np.errstate(over="ignore", invalid="ignore"):
-                results.append(block.total(loss.terms(scores[own], y)[0])[0] / block.weight)
+                results.append(
+                    block.total(loss.value_and_gradient(scores[own], y)[0])[0] / block.weight
+                )
         return np.array(results)
 
     def draw(self, span: Any, ax: Axes | None) -> Axes:
@@ -153,7 +155,7 @@ def animate(
     require_count("frames", frames, 2)
     if len(axes(model)) != 1:
         raise InputError("An animation shows a line, so it needs a model of one number column.")
-    points, past = Points.of(model, data, y).few(MOST_ROWS), model.history
+    points, past = Points.of(model, data, y).few(MAX_ROWS), model.history
     figure = Figure((9.6, 4), dpi=90, layout="constrained")
     screen, (left, right) = FigureCanvasAgg(figure), figure.subplots(1, 2)
     lines = draw_lines(points, left)[1]

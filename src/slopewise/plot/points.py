@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import Array, to_host
+from slopewise.data.block import Block
+from slopewise.data.matrix import Dense
+from slopewise.encode.blocks import naming_bad_cells
+from slopewise.encode.matching import labelled
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
-from slopewise.rows.block import Block
-from slopewise.rows.matrix import Dense
-from slopewise.tables.blocks import naming_bad_cells
-from slopewise.tables.matching import labelled
-from slopewise.tables.table import Part
+from slopewise.readers.table import Part
 
 #: Rows that curves and metrics are computed from, and how many of them are drawn as dots.
-MOST_ROWS = 50_000
-MOST_DOTS = 4000
+MAX_ROWS = 50_000
+MAX_DOTS = 4000
 
 
 @dataclass
@@ -35,14 +35,14 @@ class Points:
             raise InputError("This picture needs rows, which a model does not keep. Pass the data.")
         parts = labelled(data, model.encoding, Notes(), y)
         rows = model.scorer.rows(parts)
-        size = min(MOST_ROWS, int(1e8 / (rows.storage.row_bytes + 1)))
+        size = min(MAX_ROWS, int(1e8 / (rows.storage.row_bytes + 1)))
         points = cls(model, rows.sample(size, 0).collect())
         with naming_bad_cells(parts):
             if not np.isfinite(points.scores).all():
                 raise NotFinite
         return points
 
-    def few(self, most: int = MOST_DOTS) -> Points:
+    def few(self, most: int = MAX_DOTS) -> Points:
         if len(self.block) <= most:
             return self
         chosen = np.sort(np.random.default_rng(0).choice(len(self.block), most, replace=False))

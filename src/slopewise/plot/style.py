@@ -15,7 +15,7 @@ from slopewise.errors import printable
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31")
 INK, FAINT, ACCENT = "#222222", "#999999", "#d55e00"
 SIZE = (6.0, 4.0)
-MOST_IN_LEGEND = 12
+MAX_IN_LEGEND = 12
 
 _EAST_ASIAN_FONTS = (
     *("Noto Sans CJK KR", "Noto Sans CJK JP", "Noto Sans KR", "NanumGothic", "Malgun Gothic"),
@@ -61,7 +61,7 @@ def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> None:
-    if not 0 < len(entries) <= MOST_IN_LEGEND:
+    if not 0 < len(entries) <= MAX_IN_LEGEND:
         return
     box = ax.legend(
         [artist for artist, _ in entries],

@@ -16,15 +16,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from slopewise import plot
+from slopewise.data.rows import Rows
 from slopewise.errors import printable
 from slopewise.files import PathLike, replacing
-from slopewise.metrics.results import Metrics
 from slopewise.model import summary
 from slopewise.model.model import Model
 from slopewise.model.sections import Section
 from slopewise.plot.classes import against_the_rest
-from slopewise.plot.points import MOST_ROWS, Points, axes
-from slopewise.rows.rows import Rows
+from slopewise.plot.points import MAX_ROWS, Points, axes
+from slopewise.stats.metrics.results import Metrics
 
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
@@ -46,7 +46,7 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
         facts=summary.facts(model),
         notes=map(printable, model.notes) if model.notes else None,
         pictures=[(_svg(draw), caption) for draw, caption in _pictures(model, points)],
-        sampled=points and len(points.block) > 0.9 * MOST_ROWS and len(points.block),
+        sampled=points and len(points.block) > 0.9 * MAX_ROWS and len(points.block),
         tables=[
             one.html() for one in (*summary.coefficients(model), *summary.tests(model), *metrics)
         ],

@@ -1,0 +1,115 @@
+"""Parts on a Dask cluster. Functions travel to the data, and only their sums come back."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from slopewise.data.parts import Parts, total
+from slopewise.errors import InputError, import_extra
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: How many results one task adds up.
+FAN_IN = 16
+
+
+class Packed:
+    """A function pickled once. Otherwise the scheduler unpickles and pickles it for every task."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.pickled = import_extra("cloudpickle", "dask").dumps(function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return pickle.loads(self.pickled)(*arguments)
+
+
+class Chain:
+    """Functions to apply in turn, each with its further arguments. They make one task between them,
+    because a task costs the scheduler more than most of them cost a worker."""
+
+    def __init__(self, *links: tuple[Callable[..., Any], Sequence[Any]]) -> None:
+        self.links = links
+
+    def __call__(self, *values: Any) -> Any:
+        with np.errstate(all="ignore"):
+            for function, extras in self.links:
+                values = (function(*values, *extras),)
+        return values[0]
+
+
+class Recipe(NamedTuple):
+    """A part: `dask.delayed` inputs, from which Dask can rebuild it when a worker is lost."""
+
+    inputs: tuple[Any, ...]
+    chain: Chain = Chain()
+
+
+def _run(chain: Chain, *inputs: Any) -> Any:
+    return chain(*inputs)
+
+
+def _both(first: Chain, second: Chain, count: int, *inputs: Any) -> tuple[Any, Any]:
+    return first(*inputs[:count]), second(*inputs[count:])
+
+
+def _add_up(*values: Any) -> Any:
+    return total(values)
+
+
+class Cluster(Parts[T]):
+    def __init__(self, recipes: Sequence[Recipe]) -> None:
+        self.recipes = recipes
+        #: The rows in each part, where that is known without asking the cluster.
+        self.lengths: Sequence[int] | None = None
+        self.dask = import_extra("dask", "dask")
+
+    @classmethod
+    def of_tasks(cls, tasks: Sequence[Any]) -> Cluster[Any]:
+        return cls([Recipe((task,)) for task in tasks])
+
+    @classmethod
+    def of_results(cls, function: Callable[[R], T], items: Sequence[R]) -> Cluster[T]:
+        """`function` of some small values, such as the names of files for the workers to read."""
+        packed = Packed(function)
+        return cls([Recipe((), Chain((packed, [item]))) for item in items])
+
+    def __len__(self) -> int:
+        return len(self.recipes)
+
+    def tasks(self) -> list[Any]:
+        run = self.dask.delayed(_run, pure=False)
+        return [run(chain, *inputs) for inputs, chain in self.recipes]
+
+    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Cluster[R]:
+        packed, each = Packed(function), zip(self.recipes, *extras, strict=True)
+        return Cluster(
+            [Recipe(inputs, Chain(*chain.links, (packed, rest))) for (inputs, chain), *rest in each]
+        )
+
+    def reduce(self, function: Callable[[T], R]) -> R:
+        results, add_up = self.map(function).tasks(), self.dask.delayed(_add_up, pure=False)
+        while len(results) > FAN_IN:
+            results = [add_up(*results[i : i + FAN_IN]) for i in range(0, len(results), FAN_IN)]
+        return total(self.dask.compute(*results, optimize_graph=False))
+
+    def paired(self, other: Cluster[R]) -> Cluster[tuple[T, R]]:
+        def pair(first: Recipe, second: Recipe) -> Recipe:
+            both = partial(_both, first.chain, second.chain, len(first.inputs))
+            return Recipe(first.inputs + second.inputs, Chain((both, ())))
+
+        return Cluster(list(map(pair, self.recipes, other.recipes)))
+
+    def keep(self) -> Cluster[T]:
+        return Cluster.of_tasks(self.dask.persist(*self.tasks()))
+
+    def __iter__(self) -> Iterator[T]:
+        raise InputError(
+            "Mini-batch descent reads rows one batch after another, which a Dask cluster cannot "
+            "do. Leave out batch_size, or use the exact solver."
+        )

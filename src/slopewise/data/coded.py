@@ -1,0 +1,183 @@
+"""Rows with text columns: a code for each level, in place of its indicator column."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.arrays import Array, on_gpu, to_device_of, to_host
+from slopewise.data.matrix import Dense, Matrix, Sparse
+
+
+class Factor(NamedTuple):
+    """Indicator columns `start` to `start + size`, held as one code per row.
+
+    Code 0 sets none of them. `values` replaces the 1, for a level crossed with a number.
+    """
+
+    codes: Array
+    values: Array | None
+    start: int
+    size: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    def each(self, function: Any) -> Factor:
+        values = None if self.values is None else function(self.values)
+        return Factor(function(self.codes), values, self.start, self.size)
+
+    def scaled(self, weights: Array) -> Array:
+        return weights if self.values is None else weights * self.values
+
+
+class Bundle:
+    """Factors under one code for each combination, so that one look-up or count serves them all.
+
+    Only the first may have values.
+    """
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self.factors, self.shape = factors, tuple(factor.size + 1 for factor in factors)
+        self.codes = factors[0].codes
+        for factor in factors[1:]:
+            self.codes = self.codes * (factor.size + 1) + factor.codes
+
+    def times(self, coef: Array) -> Array:
+        table = np.zeros((len(coef), 1))
+        for factor in self.factors:
+            own = np.concatenate([table[:, :1] * 0, coef[:, factor.span]], axis=1)
+            table = (table[:, :, None] + own[:, None, :]).reshape(len(coef), -1)
+        return self.factors[0].scaled(to_device_of(table, self.codes).take(self.codes, axis=1))
+
+    def sums(self, weights: Array) -> Array:
+        weights = self.factors[0].scaled(weights)
+        return np.bincount(self.codes, weights, math.prod(self.shape)).reshape(self.shape)
+
+    def margin(self, cells: Array, *places: int) -> Array:
+        """A stack of `sums`, added up over all but some factors, without their code 0."""
+        others = tuple(axis + 1 for axis in range(len(self.shape)) if axis not in places)
+        return cells.sum(axis=others)[(slice(None), *[slice(1, None)] * len(places))]
+
+
+class Coded(Matrix):
+    """Number columns beside level codes, so that a level costs nothing in the rows that lack it."""
+
+    def __init__(self, plain: Any, positions: Array, factors: Sequence[Factor]) -> None:
+        self.plain, self.positions, self.factors = plain, positions, factors
+        self.width = len(positions) + sum(factor.size for factor in factors)
+        self.epsilon = plain.epsilon
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.plain.shape[0], self.width
+
+    @property
+    def row_bytes(self) -> float:
+        return 8 * (len(self.positions) + len(self.factors))
+
+    def take(self, rows: slice | Array) -> Coded:
+        on_device = rows if isinstance(rows, slice) else to_device_of(rows, self.factors[0].codes)
+        factors = [factor.each(lambda array: array[on_device]) for factor in self.factors]
+        return Coded(self.plain.take(rows), self.positions, factors)
+
+    def ready(self, shift: Array | None = None) -> Coded:
+        plain = self.plain.ready(None if shift is None else shift[self.positions])
+        return self if plain is self.plain else Coded(plain, self.positions, self.factors)
+
+    @cached_property
+    def bundles(self) -> list[Bundle]:
+        """The factors in runs that have few enough combinations to share one code."""
+        runs, cells = list[list[Factor]](), 0
+        for factor in self.factors:
+            cells *= factor.size + 1
+            if not 0 < cells <= self.shape[0] // 4 or factor.values is not None:
+                runs.append([])
+                cells = (factor.size + 1) * (factor.values is None)
+            runs[-1].append(factor)
+        return [Bundle(run) for run in runs]
+
+    def times(self, coef: Array) -> Array:
+        scores = self.plain.times(coef[:, self.positions])
+        for bundle in self.bundles:
+            scores += bundle.times(coef)
+        return scores
+
+    def rmatvec(self, values: Array) -> Array:
+        sums = np.empty((len(values), self.width), like=values)
+        sums[:, self.positions] = self.plain.rmatvec(values)
+        for bundle in self.bundles:
+            cells = np.stack([bundle.sums(row) for row in values])
+            for place, factor in enumerate(bundle.factors):
+                sums[:, factor.span] = bundle.margin(cells, place)
+        return sums
+
+    def gram(self, weights: Array | None) -> Array:
+        numbers = self.plain.values
+        if weights is None:
+            weights = np.ones_like(self.factors[0].codes, float)
+        gram = np.zeros((self.width, self.width), like=numbers)
+        if len(self.positions):
+            crossed = self.rmatvec(numbers.T * weights)
+            gram[self.positions], gram[:, self.positions] = crossed, crossed.T
+
+        def enter(first: Factor, second: Factor, table: Array) -> None:
+            gram[first.span, second.span], gram[second.span, first.span] = table, table.T
+
+        earlier: list[Factor] = []
+        for bundle in self.bundles:
+            cells = bundle.sums(bundle.factors[0].scaled(weights))[None]
+            for place, first in enumerate(bundle.factors):
+                gram[first.span, first.span] = np.diag(bundle.margin(cells, place)[0])
+                for other, second in enumerate(bundle.factors[:place]):
+                    enter(second, first, bundle.margin(cells, other, place)[0])
+                for second in earlier:
+                    enter(
+                        first, second, Bundle([first, second]).sums(second.scaled(weights))[1:, 1:]
+                    )
+            earlier += bundle.factors
+        return gram
+
+    def squared(self) -> Coded:
+        factors = [f if f.values is None else f._replace(values=f.values**2) for f in self.factors]
+        return Coded(self.plain.squared(), self.positions, factors)
+
+    def dense(self) -> Array:
+        return self._sparse().dense()
+
+    def columns(self, chosen: Array) -> Matrix:
+        picked = self._sparse().columns(chosen)
+        values = self.plain.values
+        return Dense(to_device_of(picked.dense(), values)) if on_gpu(values) else picked
+
+    def _sparse(self) -> Sparse:
+        from scipy import sparse
+
+        host = self.moved(to_host)
+        rows = self.shape[0]
+        values, places = [host.plain.values], [np.tile(self.positions, (rows, 1))]
+        for factor in host.factors:
+            values.append(factor.scaled((factor.codes > 0) * 1.0))
+            places.append(factor.start + np.maximum(factor.codes - 1, 0))
+        data, indices = np.column_stack(values), np.column_stack(places)
+        starts = np.arange(rows + 1) * data.shape[1]
+        return Sparse(sparse.csr_array((data.ravel(), indices.ravel(), starts), self.shape))
+
+    def numbers(self) -> tuple[Array, Array]:
+        return self.positions, self.plain.values
+
+    def stacked(self, others: Sequence[Coded]) -> Coded:
+        factors = []
+        for same in zip(self.factors, *(other.factors for other in others), strict=True):
+            codes = np.concatenate([factor.codes for factor in same])
+            values = None if same[0].values is None else np.concatenate([f.values for f in same])
+            factors.append(same[0]._replace(codes=codes, values=values))
+        return Coded(self.plain.stacked([other.plain for other in others]), self.positions, factors)
+
+    def moved(self, move: Any) -> Coded:
+        return Coded(self.plain.moved(move), self.positions, [f.each(move) for f in self.factors])

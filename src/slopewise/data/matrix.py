@@ -1,0 +1,226 @@
+"""The ways to store a run of rows of X, behind one set of products.
+
+A matrix rests in whatever form it arrived. `ready` gives the float64 form that the products need;
+it is asked for one cache-sized block at a time, so X is never copied whole.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from slopewise.arrays import Array, on_gpu, to_device_of
+
+#: A sparse block with more of its cells filled than this has a far quicker Gram matrix when dense,
+#: and takes under three times the room.
+CROWDED = 0.25
+
+
+class Stored(ABC):
+    """Rows of X at rest."""
+
+    #: The rounding step of the numbers as they were given.
+    epsilon = float(np.finfo(float).eps)
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def row_bytes(self) -> float:
+        return 8 * self.shape[1]
+
+    @abstractmethod
+    def take(self, rows: slice | Array) -> Self: ...
+
+    @abstractmethod
+    def ready(self, shift: Array | None = None) -> Matrix:
+        """These rows less `shift`, which is zero for columns that are not stored densely."""
+
+
+class Matrix(Stored):
+    """Rows of X ready for arithmetic. Coefficients are (k, p) and row values (k, rows)."""
+
+    @abstractmethod
+    def times(self, coef: Array) -> Array: ...
+
+    @abstractmethod
+    def rmatvec(self, values: Array) -> Array: ...
+
+    @abstractmethod
+    def gram(self, weights: Array | None) -> Array:
+        """X'WX."""
+
+    def float32(self) -> Self:
+        """In single precision, where that makes `gram` faster."""
+        return self
+
+    @abstractmethod
+    def squared(self) -> Matrix:
+        """Each entry squared."""
+
+    @abstractmethod
+    def dense(self) -> Array: ...
+
+    @abstractmethod
+    def columns(self, chosen: Array) -> Matrix: ...
+
+    @abstractmethod
+    def numbers(self) -> tuple[Array | slice, Array]:
+        """The positions and values of the columns that are stored densely."""
+
+    @abstractmethod
+    def stacked(self, others: Sequence[Self]) -> Self: ...
+
+    @abstractmethod
+    def moved(self, move: Any) -> Self:
+        """The same rows with `move` applied to each array, to change device."""
+
+
+class Dense(Matrix):
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        if values.dtype.kind == "f" and values.itemsize < 8:
+            self.epsilon = float(np.finfo(np.float32).eps)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    def take(self, rows: slice | Array) -> Dense:
+        values = self.values
+        if isinstance(rows, slice):
+            return Dense(values[rows])
+        rows = to_device_of(rows, values)
+        # `take` is the faster, but first copies the whole of an array that is not row-major.
+        return Dense(values.take(rows, axis=0) if values.flags.c_contiguous else values[rows])
+
+    def ready(self, shift: Array | None = None) -> Dense:
+        values = self.values
+        if shift is not None:
+            return Dense(np.subtract(values, to_device_of(shift, values), dtype=float))
+        if values.dtype == float and (values.flags.c_contiguous or values.flags.f_contiguous):
+            return self
+        return Dense(values.astype(float))
+
+    # `dot` rather than `@`, which holds the interpreter lock when its result is small.
+    def times(self, coef: Array) -> Array:
+        return np.dot(to_device_of(coef, self.values), self.values.T)
+
+    def rmatvec(self, values: Array) -> Array:
+        return np.dot(values.astype(self.values.dtype, copy=False), self.values)
+
+    def float32(self) -> Dense:
+        return self if on_gpu(self.values) else Dense(self.values.astype(np.float32))
+
+    def gram(self, weights: Array | None) -> Array:
+        values = self.values
+        if on_gpu(values):
+            return np.dot(values.T, values if weights is None else values * weights[:, None])
+        if weights is not None:
+            least = np.minimum.reduce(weights, initial=1)
+            if least < 0:
+                return np.dot(values.T, values * weights[:, None])
+            if least == 0 and np.count_nonzero(weights) < len(weights) // 2:
+                used = np.flatnonzero(weights)
+                values, weights = values[used], weights[used]
+            values = values * np.sqrt(weights, dtype=values.dtype)[:, None]
+        return np.dot(values.T, values)  # symmetric, so half the work
+
+    def squared(self) -> Dense:
+        return Dense(self.values * self.values)
+
+    def dense(self) -> Array:
+        return self.values
+
+    def columns(self, chosen: Array) -> Dense:
+        return Dense(self.values[:, to_device_of(chosen, self.values)])
+
+    def numbers(self) -> tuple[slice, Array]:
+        return slice(None), self.values
+
+    def stacked(self, others: Sequence[Dense]) -> Dense:
+        return Dense(np.concatenate([self.values, *(other.values for other in others)]))
+
+    def moved(self, move: Any) -> Dense:
+        return Dense(move(self.values))
+
+
+class Columns(Stored):
+    """Separate column arrays, as a frame holds them."""
+
+    def __init__(self, arrays: Sequence[Array], rows: int) -> None:
+        self.arrays, self.rows = arrays, rows
+        if any(array.dtype == np.float32 for array in arrays):
+            self.epsilon = float(np.finfo(np.float32).eps)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, len(self.arrays)
+
+    def take(self, rows: slice | Array) -> Columns:
+        count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
+        return Columns([array[rows] for array in self.arrays], count)
+
+    def ready(self, shift: Array | None = None) -> Dense:
+        values = np.array(self.arrays, dtype=float).reshape(self.shape[::-1]).T
+        if shift is not None:
+            values -= shift
+        return Dense(values)
+
+
+class Sparse(Matrix):
+    """A SciPy CSR array."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def row_bytes(self) -> float:
+        return 12 * self.values.nnz / max(self.shape[0], 1)
+
+    def take(self, rows: slice | Array) -> Sparse:
+        return Sparse(self.values[rows])
+
+    def ready(self, shift: Array | None = None) -> Sparse:
+        return self if self.values.dtype == float else Sparse(self.values.astype(float))
+
+    def times(self, coef: Array) -> Array:
+        return np.ascontiguousarray((self.values @ coef.T).T)
+
+    def rmatvec(self, values: Array) -> Array:
+        return (self.values.T @ values.T).T
+
+    def gram(self, weights: Array | None) -> Array:
+        if self.values.nnz > CROWDED * self.shape[0] * self.shape[1]:
+            return Dense(self.dense()).gram(weights)
+        scaled = self.values if weights is None else self.values * weights[:, None]
+        return (self.values.T @ scaled).toarray()
+
+    def squared(self) -> Sparse:
+        values = self.values
+        return Sparse(type(values)((values.data**2, values.indices, values.indptr), values.shape))
+
+    def dense(self) -> Array:
+        return self.values.toarray()
+
+    def columns(self, chosen: Array) -> Sparse:
+        return Sparse(self.values[:, chosen])
+
+    def numbers(self) -> tuple[slice, Array]:
+        return slice(0), np.empty((self.shape[0], 0))
+
+    def stacked(self, others: Sequence[Sparse]) -> Sparse:
+        from scipy import sparse
+
+        return Sparse(sparse.vstack([self.values, *(other.values for other in others)], "csr"))
+
+    def moved(self, move: Any) -> Sparse:
+        return self  # sparse rows never leave the host

@@ -1,0 +1,73 @@
+"""A data set as an ordered run of parts, and sums over them. This is where "where" is decided."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, Generic, TypeVar
+
+from slopewise.arrays import to_host
+from slopewise.data import threads
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def add(left: Any, right: Any) -> Any:
+    """Tuples and dicts add item by item, lists join, None adds nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if type(left) is tuple:
+        return tuple(map(add, left, right))
+    if type(left) is dict:
+        return left | {key: add(left.get(key), value) for key, value in right.items()}
+    return left + right
+
+
+def total(values: Iterable[R]) -> R:
+    return reduce(add, values)
+
+
+class Parts(ABC, Generic[T]):
+    @abstractmethod
+    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Parts[R]:
+        """`function` of each part, and of that part's item in each of `extras`."""
+
+    @abstractmethod
+    def reduce(self, function: Callable[[T], R]) -> R:
+        """The sum, by `add` and in order, of `function` over the parts."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[T]: ...
+
+    def keep(self) -> Parts[T]:
+        """The same parts, stored so that the maps so far are not run again on every pass."""
+        return self
+
+    def gather(self, function: Callable[[T], R]) -> list[R]:
+        return self.reduce(lambda part: [function(part)])
+
+
+class Local(Parts[T]):
+    """Parts in this process's memory, or in its GPU's."""
+
+    def __init__(self, items: Sequence[T], threaded: bool = True) -> None:
+        self.items, self.threaded = items, threaded and len(items) > 1
+
+    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Local[R]:
+        if not self.threaded:
+            return Local(list(map(function, self.items, *extras)), False)
+        calls = list(zip(self.items, *extras, strict=True))
+        return Local(Local(calls).gather(lambda call: function(*call)))
+
+    def reduce(self, function: Callable[[T], R]) -> R:
+        items = self.items
+        if len(items) == 1:
+            return to_host(function(items[0]))
+        if not self.threaded:
+            return to_host(total(map(function, items)))
+        return threads.fold(function, items, add)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)

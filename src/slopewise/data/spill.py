@@ -1,0 +1,85 @@
+"""Parts on disk, for data that should not be held in memory."""
+
+from __future__ import annotations
+
+import mmap
+import pickle
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from slopewise.data import threads
+from slopewise.data.parts import Parts, total
+from slopewise.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Spill:
+    """A temporary file without a name, which the system removes however the process ends."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile(prefix="slopewise-", buffering=0)  # noqa: SIM115
+        self.end = 0
+        weakref.finalize(self, self.file.close)
+
+    def write(self, item: T) -> Callable[[], T]:
+        """Store `item`, and return the function that reads it back."""
+        buffers: list[pickle.PickleBuffer] = []
+        outline = pickle.dumps(item, 5, buffer_callback=buffers.append)
+        start, spans = _round_up(self.end, mmap.ALLOCATIONGRANULARITY), []
+        for view in (memoryview(outline), *(buffer.raw() for buffer in buffers)):
+            at = self.file.seek(_round_up(max(self.end, start), 64))
+            spans.append(slice(at - start, at - start + len(view)))
+            while len(view):
+                view = view[self.file.write(view) :]
+                self.end = self.file.tell()
+        return partial(self._read, start, self.end - start, spans)
+
+    def _read(self, start: int, size: int, spans: list[slice]) -> Any:
+        """Mapped, not copied: a pass pays only for the columns that it touches."""
+        view = memoryview(
+            mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+        )
+        outline, *buffers = (view[span] for span in spans)
+        return pickle.loads(outline, buffers=buffers)  # our own bytes, in a private file
+
+
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+class Spilled(Parts[T]):
+    """Each part is a function that loads it."""
+
+    def __init__(self, loaders: Sequence[Callable[[], T]]) -> None:
+        self.loaders = loaders
+
+    @classmethod
+    def of(cls, items: Iterable[T]) -> Spilled[T]:
+        try:
+            spill = Spill()
+            return cls([spill.write(item) for item in items])
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep a working copy of the data in {tempfile.gettempdir()}: "
+                f"{error.strerror}. Set TMPDIR to a folder with room for 16 bytes a cell."
+            ) from error
+
+    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Spilled[R]:
+        def run(load: Callable[[], T], *rest: Any) -> R:
+            return function(load(), *rest)
+
+        return Spilled([partial(run, *call) for call in zip(self.loaders, *extras, strict=True)])
+
+    def reduce(self, function: Callable[[T], R]) -> R:
+        return total(threads.imap(lambda load: function(load()), self.loaders))
+
+    def keep(self) -> Spilled[T]:
+        return Spilled.of(self)
+
+    def __iter__(self) -> Iterator[T]:
+        return threads.imap(lambda load: load(), self.loaders)

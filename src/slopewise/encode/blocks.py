@@ -1,0 +1,102 @@
+"""Typed parts as `Rows`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import on_gpu, to_host
+from slopewise.data import device
+from slopewise.data.block import Block
+from slopewise.data.matrix import Dense, Sparse
+from slopewise.data.parts import Local, Parts
+from slopewise.data.rows import Rows
+from slopewise.data.spill import Spilled
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.target import Label, target_values
+from slopewise.errors import InputError, NotFinite
+from slopewise.losses import Loss
+from slopewise.readers.table import Part, spelt
+
+SEARCHED_ROWS = 10_000
+
+
+def to_rows(
+    parts: Parts[Part],
+    encoding: Encoding,
+    classes: list[Label] | None,
+    loss: Loss,
+    where: str | None = None,
+    predicting: bool = False,
+) -> Rows:
+    """The parts as blocks on the device `where`, without the rows of weight 0."""
+    local = isinstance(parts, Local)
+    # Plain columns on disk are as quick to read as blocks would be, so they are not written again.
+    reread = isinstance(parts, Spilled) and _has_single_columns(encoding)
+
+    def encode(part: Part) -> Block:
+        X: Any = encoding.matrix(part, predicting)[0]
+        y = part.near(target_values(part, encoding.targets, classes, loss))
+        block = Block(X, y, None if part.weights is None else part.near(part.weights))
+        if where and (where == "cuda") != on_gpu(y):
+            return _to_card(block, local) if where == "cuda" else block.moved()
+        return block if local or reread else _for_keeping(block)
+
+    rows = Rows(parts.map(encode) if reread else parts.map(encode).keep())
+    absent, weighted = rows.storage.absent, rows.storage.weighted
+    if absent:
+        rows = rows.where(lambda block: block.weights != 0)
+    return rows.map(lambda block: block.changed(weights=None)) if absent and not weighted else rows
+
+
+def _has_single_columns(encoding: Encoding) -> bool:
+    products = any(len(term.atoms) > 1 for term in encoding.terms)
+    return not (encoding.is_matrix or encoding.groups or products)
+
+
+def _to_card(block: Block, local: bool) -> Block:
+    if isinstance(block.X, Sparse) or not local:
+        raise InputError(
+            'device="cuda" takes dense data that fits in memory, not sparse, streamed or Dask data.'
+        )
+    return (block if isinstance(block.X, Dense) else block.ready()).moved(device.cupy().asarray)
+
+
+def _for_keeping(block: Block) -> Block:
+    if isinstance(block.X, Dense):  # on each pass, BLAS would copy what came misaligned
+        return block.changed(X=Dense(np.require(block.X.values, requirements="A")))
+    return block.ready()
+
+
+@contextmanager
+def naming_bad_cells(parts: Parts[Part]) -> Iterator[None]:
+    """A matrix is searched for NaN and infinity only once a sum shows one, to spare a pass."""
+    try:
+        yield
+    except NotFinite:
+        parts.gather(_search)
+        raise
+
+
+def _search(part: Part) -> None:
+    matrix = part.matrix
+    if not isinstance(matrix, Dense | Sparse):
+        return
+    for start in range(0, part.length, SEARCHED_ROWS):
+        values: Any = matrix.values[start : start + SEARCHED_ROWS]
+        if isinstance(matrix, Sparse):
+            values = values.tocoo()
+            wrong = ~np.isfinite(values.data)
+            found = values.row[wrong], values.col[wrong], values.data[wrong]
+        else:
+            wrong = ~np.isfinite(values)
+            found = to_host((*np.nonzero(wrong), values[wrong]))
+        for row, column, value in zip(*found, strict=True):
+            gap = ', or pass missing="drop" or "fill" when fitting' * bool(value != value)
+            raise InputError(
+                f"{part.place(start + row)}, column {column} of X is {spelt(value)}. Correct the "
+                f"value or remove the row{gap}."
+            ) from None

@@ -1,0 +1,213 @@
+"""How a model's columns become features. It is saved with the model, and used again to predict."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, product
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.data.coded import Coded, Factor
+from slopewise.data.matrix import Columns, Stored
+from slopewise.encode.levels import Lookup
+from slopewise.encode.target import Target
+from slopewise.encode.terms import Atom
+from slopewise.readers.cells import ColumnType
+from slopewise.readers.frames import matrix_names
+from slopewise.readers.table import Format, Kind, Part, Text
+
+MISSING_LEVEL = "(missing)"
+
+#: For each column, how many cells training had no match for, and the first few of them.
+UnseenValues: TypeAlias = dict[str, tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column as training saw it: a number's mean, or each level's share of the rows."""
+
+    column: str
+    reading: ColumnType
+    mean: float = 0.0
+    #: The reference level comes first.
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(list(self.levels))
+
+    def values(self, part: Part) -> tuple[Array, Array | None]:
+        """The numbers with gaps filled, or the levels (−1 if new); and which rows were unknown."""
+        column, find = part.columns[self.column], self._lookup
+        if isinstance(column, Text):
+            codes = column.spread(
+                np.array(list(map(find, column.labels)), np.intp), find(MISSING_LEVEL)
+            )
+            return codes, codes < 0
+        if column.dtype.kind != "f" or math.isfinite(np.add.reduce(column)):
+            return column, None
+        part.require_finite(self.column)
+        return np.where(np.isnan(column), self.mean, column), np.isnan(column)
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of its atoms, with a feature for each combination of their levels."""
+
+    atoms: tuple[Atom, ...]
+    #: "contrast" leaves out the reference levels; "gap" marks the rows that lack the one atom.
+    coding: Literal["contrast", "full", "gap"] = "contrast"
+
+    @property
+    def name(self) -> str:
+        name = ":".join(atom.name for atom in self.atoms)
+        return f"{name} {MISSING_LEVEL}" if self.coding == "gap" else name
+
+
+@dataclass(frozen=True)
+class Encoding:
+    targets: list[Target]
+    #: The kind of table that the model was fitted on, and how it was read.
+    kind: Kind
+    inputs: list[Input]
+    terms: list[Term]
+    format: Format
+    #: All the columns of a table that does not name them, in order.
+    order: tuple[str, ...]
+    weights: str | None
+    #: A matrix is used as it is: `width` columns, in a LIBSVM file from index `first`.
+    width: int | None = None
+    first: int = 1
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.width is not None
+
+    @cached_property
+    def by_name(self) -> dict[str, Input]:
+        return {one.column: one for one in self.inputs}
+
+    def texts(self, term: Term) -> list[Input]:
+        return [one for atom in term.atoms if (one := self.by_name[atom.column]).levels]
+
+    def size(self, term: Term) -> int:
+        return math.prod(len(one.levels) - (term.coding != "full") for one in self.texts(term))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The features of each term."""
+        return [
+            slice(*pair) for pair in pairwise(accumulate(map(self.size, self.terms), initial=0))
+        ]
+
+    @property
+    def features(self) -> list[str]:
+        if self.width is not None and self.kind == "libsvm":
+            return [f"c{index}" for index in range(self.first, self.first + self.width)]
+        if self.width is not None:
+            return matrix_names(self.width)
+        names: list[str] = []
+        for term in self.terms:
+            choices = [
+                [f"{atom.column}={level}" for level in levels[term.coding != "full" :]]
+                if (levels := self.by_name[atom.column].levels)
+                else [atom.name]
+                for atom in term.atoms
+            ]
+            names += [term.name] if term.coding == "gap" else map(":".join, product(*choices))
+        return names
+
+    @cached_property
+    def groups(self) -> dict[Term, slice]:
+        """The features of each term that holds a text column."""
+        if not any(one.levels for one in self.inputs):
+            return {}
+        pairs = zip(self.terms, self.spans, strict=True)
+        return {term: span for term, span in pairs if self.texts(term)}
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the features are number columns, as they are."""
+        numbers = all(one.reading.kind == "number" for one in self.inputs)
+        return numbers and self.terms == [Term((Atom(one.column),)) for one in self.inputs]
+
+    def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, UnseenValues]:
+        """The part's rows of X, and the cells that training had no match for.
+
+        When `predicting`, each term with levels has one more feature, for those cells; see `widen`.
+        """
+        if part.matrix is not None:
+            return part.matrix, {}
+        values, unseen = {}, {}
+        marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
+        for name, one in self.by_name.items():
+            values[name], unknown = one.values(part)
+            if predicting and unknown is not None and name not in marked:
+                counted = unknown if part.weights is None else unknown & (part.weights > 0)
+                first = np.flatnonzero(counted)[:20]
+                unseen[name] = int(counted.sum()), [part.cell(name, row) for row in first]
+
+        plain, positions, factors, start = [], [], [], 0
+        for term in self.terms:
+            numbers, size = self._numbers(term, values, part), 1
+            if texts := self.texts(term):
+                size = self.size(term) + predicting
+                factors.append(
+                    Factor(self._codes(term, texts, values, predicting), numbers, start, size)
+                )
+            else:
+                plain.append(numbers)
+                positions.append(start)
+            start += size
+        columns = Columns(plain, part.length)
+        return Coded(columns, np.array(positions, int), factors) if factors else columns, unseen
+
+    def _numbers(self, term: Term, values: dict[str, Array], part: Part) -> Any:
+        if term.coding == "gap":
+            return part.incomplete([term.atoms[0].column])
+        result = None
+        for atom in term.atoms:
+            if self.by_name[atom.column].levels:
+                continue
+            column = values[atom.column]
+            if atom.log:
+                fact = f'column "{atom.column}" is {{}}, which has no logarithm.'
+                part.refuse(column <= 0, f"{fact} Remove the row or the term.", atom.column)
+                column = np.log(column, dtype=float)
+            if atom.power != 1:
+                column = np.power(column, atom.power, dtype=float)
+            result = column if result is None else np.multiply(result, column, dtype=float)
+        return result
+
+    def _codes(
+        self, term: Term, texts: list[Input], values: dict[str, Array], predicting: bool
+    ) -> Array:
+        skipped = int(term.coding != "full")
+        if len(texts) == 1:  # a table look-up, whose last item serves the code −1
+            table = np.arange(1 - skipped, len(texts[0].levels) + 2 - skipped)
+            table[-1] *= predicting
+            return table.take(values[texts[0].column])
+        combined, absent, unknown = np.zeros(3, int)
+        for one in texts:
+            codes = values[one.column]
+            combined = combined * (len(one.levels) - skipped) + codes - skipped
+            absent, unknown = absent | (codes == skipped - 1) & (codes >= 0), unknown | (codes < 0)
+        return np.where(
+            absent, 0, np.where(unknown, predicting * (self.size(term) + 1), combined + 1)
+        )
+
+    def widen(self, theta: Array) -> Array:
+        """Parameters for `matrix(predicting=True)`: an unseen level gets the training average."""
+        places, averages = [], []
+        for term, span in self.groups.items():
+            shares: Array = np.ones(1)
+            for one in self.texts(term):
+                shares = np.kron(shares, one.shares[term.coding != "full" :])
+            places.append(span.stop + 1)
+            averages.append(theta[:, 1:][:, span] @ shares)
+        return np.insert(theta, places, np.transpose(averages), axis=1) if places else theta

@@ -1,0 +1,140 @@
+"""One column from any library's array or series."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import Array, on_gpu
+from slopewise.data.device import from_tensor
+from slopewise.errors import InputError
+from slopewise.readers.table import Column, Text
+
+
+def library(value: object) -> str:
+    """The package that defines the value's type, or a type it extends, found without an import."""
+    return _package(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache
+def _package(kind: type) -> str:
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    known = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
+    return next((package for package in packages if package in known), "")
+
+
+def as_array(values: Any, what: str) -> Array:
+    if type(values) is not np.ndarray and not on_gpu(values):
+        if library(values) == "torch":
+            return from_tensor(values)
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(values.astype(float), np.nan)
+        try:
+            array = np.asarray(values)
+            # NumPy would spell the numbers of a mixed list as text.
+            values = np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+        except ValueError:
+            raise InputError(f"The rows of {what} are not all of one length.") from None
+    if values.dtype.kind == "c":
+        raise InputError(f"{what} holds complex numbers. Pass real and imaginary parts apart.")
+    return values
+
+
+def label_of(number: Any) -> str:
+    """A number as a level's name: 3.0 is "3"."""
+    return str(number).removesuffix(".0")
+
+
+def _from_objects(values: Iterable[Any]) -> Column:
+    """A column from Python values of any mix of types."""
+    values = [None if _is_gap(value) else value for value in values]
+    kinds = {type(value) for value in values} - {type(None)}
+    if (
+        kinds
+        and None not in values
+        and all(issubclass(k, int | np.integer | np.bool) for k in kinds)
+    ):
+        whole = np.array(values)
+        return whole if whole.dtype != object else whole.astype(float)
+    if all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds):
+        return np.array(values, dtype=float)
+    numbers: dict[str, int] = {}
+    spelt = (v.isoformat() if isinstance(v, datetime.date | datetime.time) else v for v in values)
+    codes = [-1 if v is None else numbers.setdefault(str(v), len(numbers)) for v in spelt]
+    return Text(np.array(codes, dtype=np.intp), list(numbers))
+
+
+def _is_gap(value: Any) -> bool:
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, float) and value != value)
+    )
+
+
+def polars_numbers(series: Any) -> Array:
+    import polars as pl
+
+    native = series.dtype.base_type() not in (pl.Int128, pl.UInt128, pl.Decimal, pl.Null)
+    return (series if native else series.cast(float)).to_numpy()
+
+
+def from_polars(series: Any) -> Column:
+    import polars as pl
+
+    kind = series.dtype
+    if kind.is_numeric() or kind == pl.Null:
+        return polars_numbers(series)
+    if kind == pl.Boolean and not series.has_nulls():
+        return series.to_numpy()
+    if kind == pl.Time:
+        return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
+    if kind.is_temporal():
+        return series.to_numpy()
+    if kind not in (pl.String, pl.Boolean, pl.Categorical, pl.Enum):
+        raise InputError(
+            f'Column "{series.name}" holds {kind} values, which cannot be fitted. Drop it.'
+        )
+    text = series.cast(pl.String)
+    labels = text.drop_nulls().unique(maintain_order=True)
+    codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return Text(codes, labels.to_list(), kind in (pl.Categorical, pl.Enum))
+
+
+def _from_pandas(series: Any) -> Column:
+    kind = series.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "biufmM":
+        return series.to_numpy()
+    if kind.name == "category":
+        labels = [label_of(c) if isinstance(c, float) else str(c) for c in kind.categories]
+        return Text(series.cat.codes.to_numpy().astype(np.intp), labels, True)
+    if kind.kind in "iuf":
+        return series.to_numpy(float, na_value=np.nan)
+    if kind.kind == "M":
+        return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:
+        raise InputError(f'Column "{series.name}" holds lists or the like. Drop it.') from None
+    column = _from_objects(distinct.tolist())
+    if isinstance(column, Text):
+        return Text(np.append(column.codes, -1)[codes], column.labels)
+    return np.append(column, np.nan)[codes]
+
+
+def as_column(values: Any, what: str) -> Column:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
+    source = library(values)
+    if source == "pandas" and hasattr(values, "iloc"):
+        return _from_pandas(values)
+    if source == "polars":
+        return from_polars(values)
+    array = np.atleast_1d(as_array(values, what))
+    if array.ndim != 1:
+        raise InputError(f"{what} must be one column, but has shape {array.shape}.")
+    return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())

@@ -1,0 +1,65 @@
+"""Tables from Dask collections, one part for each partition."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.cluster import Cluster
+from slopewise.data.parts import Parts
+from slopewise.errors import InputError
+from slopewise.readers.frames import memory_table, side_columns
+from slopewise.readers.table import Part, Table
+
+
+def _partitions(collection: Any) -> Cluster[Any]:
+    if hasattr(collection, "chunks") and collection.ndim == 2:
+        collection = collection.rechunk({1: -1})
+    return Cluster.of_tasks(list(np.ravel(np.array(collection.to_delayed(), dtype=object))))
+
+
+def _has_lengths(collection: Any) -> bool:
+    return hasattr(collection, "chunks") and not np.isnan(collection.shape[0])
+
+
+def _example(collection: Any) -> Any:
+    """An empty value of the collection's type and columns."""
+    if hasattr(collection, "chunks"):
+        return np.empty((0, *collection.shape[1:]), collection.dtype)
+    return collection._meta
+
+
+def dask_table(data: Any, by_columns: bool) -> Table:
+    table, partitions = memory_table(_example(data), by_columns), _partitions(data)
+
+    def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
+        def convert(piece: Any, number: int) -> Part:
+            (part,) = memory_table(piece, by_columns).read(wanted, as_text)
+            return part.changed(origin=f"partition {number}, row")
+
+        parts = partitions.map(convert, range(len(partitions)))
+        parts.lengths = data.chunks[0] if _has_lengths(data) else None
+        return parts
+
+    table.read, table.frame = read, None
+    return table
+
+
+def beside_partitions(
+    parts: Parts[Part], values: Any, stem: str, join: Any
+) -> tuple[Parts[Part], list[str]]:
+    """`join` of each part with the columns in the matching partition of `values`."""
+    if not isinstance(parts, Cluster):
+        raise InputError(f"{stem} is a Dask collection but the data is not. Compute {stem} first.")
+    if _has_lengths(values):
+        lengths = parts.lengths or parts.gather(lambda part: part.length)
+        if sum(lengths) != len(values):
+            raise InputError(f"The data has {sum(lengths):,} rows but {stem} has {len(values):,}.")
+        values = values.rechunk({0: tuple(lengths)})
+    others = _partitions(values).map(lambda piece: side_columns(piece, stem))
+    if len(others) != len(parts):
+        raise InputError(f"The data and {stem} must be partitioned alike. Repartition one of them.")
+    joined = parts.paired(others).map(lambda pair: join(*pair))
+    return joined, list(side_columns(_example(values), stem))

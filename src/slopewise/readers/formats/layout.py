@@ -1,0 +1,192 @@
+"""Where the table lies among the first rows of a file or sheet, and whether it has a header."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import dropwhile, pairwise
+from typing import NamedTuple
+
+from slopewise.errors import InputError, Notes, counted, option
+from slopewise.readers.marks import MISSING, is_figure
+from slopewise.readers.table import Format, fold, unique_names
+
+
+class Row(NamedTuple):
+    #: The lines on which it starts and ends, from 1.
+    first: int
+    last: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+class Layout(NamedTuple):
+    #: The lines above the first row of data.
+    above: int
+    names: list[str]
+    unnamed: set[str]
+    headed: bool
+    #: The first rows of data.
+    sample: list[Row]
+
+
+def is_comment(cells: Sequence[str], width: int) -> bool:
+    """A row that starts with "#" is data all the same if it is full, as with a colour."""
+    if not cells or not cells[0].startswith("#"):
+        return False
+    spaced = cells[0][1:2] in (" ", "#", "\t") or (
+        cells[0] == "#" and not any(map(is_figure, cells))
+    )
+    return spaced or len(cells) != width or not any(cells[1:])
+
+
+def find_layout(
+    rows: list[Row], title: str, options: Format, known: Collection[str], notes: Notes
+) -> Layout:
+    """`known` holds the folded names that a model expects, which mark a header anywhere."""
+    rows = [row for row in rows if row.filled and row.first > (options.skip or 0)]
+    if not rows:
+        raise InputError(f"{title} holds no data.")
+    shape = _Shape(rows, options.na)
+    comments = [row for row in rows if is_comment(row.cells, shape.width)]
+    rows = [row for row in rows if not is_comment(row.cells, shape.width)]
+    if not rows:
+        raise InputError(f"{title} holds nothing but comments.")
+
+    header = None
+    if options.header is not False:
+        header = next((row for row in rows[:50] if _names_known(row, known)), None)
+        header = header or _find_header(rows, shape, options)
+    if header:
+        body, cells = [row for row in rows if row.first > header.last], header.cells
+    else:
+        body = rows if options.skip is not None else list(dropwhile(shape.is_title, rows)) or rows
+        above = [row for row in comments if row.first < body[0].first]
+        cells = _commented_names(above[-1], shape) if above and options.header is not False else []
+    if not body:
+        raise InputError(f"{title} has a header but no rows of data.")
+
+    if skipped := sum(row.first < (header or body[0]).first for row in rows):
+        notes.append(f"Skipped {counted(skipped, 'line')} above the table.")
+    if not cells and options.header is None:
+        notes.append(
+            f"Found no header, so the columns are c1 to c{shape.width}. "
+            f"If line {body[0].first} names them, pass {option('header', True)}."
+        )
+    return Layout(body[0].first - 1, *_names(cells, body, shape.width), bool(cells), body)
+
+
+def _names(header: list[str], body: list[Row], width: int) -> tuple[list[str], set[str]]:
+    """The columns' names, and those that count as nameless."""
+    has_row_names = len({row.cells[0] for row in body}) == len(body)
+    full = all(len(row.cells) == width and row.cells[-1] for row in body)
+    if len(header) == width - 1 and has_row_names and full:
+        header = ["", *header]  # R writes no name over its row names
+    names, unnamed = unique_names(header + [""] * (width - len(header)))
+    if any(header):
+        return names, unnamed
+    # Without a header, only the empty columns, such as a trailing separator makes, are nameless.
+    used = {j for row in body for j, cell in enumerate(row.cells) if cell}
+    return names, {name for j, name in enumerate(names) if j not in used}
+
+
+class _Shape:
+    """What the rows of data look like."""
+
+    def __init__(self, rows: list[Row], na: Collection[str]) -> None:
+        plain = [row for row in rows if not row.cells[0].startswith("#")] or rows
+        self.rows, self.gaps = plain[len(plain) // 2 :], MISSING | set(na)  # titles lie further up
+        self.width = Counter(len(row.cells) for row in reversed(self.rows)).most_common(1)[0][0]
+        columns = [
+            [cell for row in self.rows for cell in row.cells[j : j + 1] if cell not in self.gaps]
+            for j in range(self.width)
+        ]
+        self.used = sum(map(bool, columns))
+        self.figures = [
+            j for j, cells in enumerate(columns) if 2 * sum(map(is_figure, cells)) > len(cells)
+        ]
+
+    def words(self, row: Row) -> int:
+        """How many cells hold a word where the data holds figures."""
+        cells = (row.cells[j] for j in self.figures if j < len(row.cells))
+        return sum(cell not in self.gaps and not is_figure(cell) for cell in cells)
+
+    def is_full(self, row: Row) -> bool:
+        return row.filled >= max(0.6 * self.used, min(self.used - (not row.cells[0]), 2))
+
+    def is_title(self, row: Row) -> bool:
+        odd = len(row.cells) != self.width or not any(map(is_figure, row.cells))
+        return odd and not self.is_full(row)
+
+    def is_names(self, row: Row) -> bool:
+        words = self.words(row)
+        if not self.is_full(row) or len(row.cells) < self.used - 1:
+            return False
+        if 2 * words >= len(self.figures):
+            return True
+        # Years, or the numbers that pandas gives to columns without names.
+        counts = [int(cell) for cell in row.cells if cell.isascii() and cell.isdigit()]
+        if len(counts) + words < len(self.figures) or len(counts) < 2:
+            return False
+        running = all(b == a + 1 for a, b in pairwise(counts))
+        whole = all(
+            c.isdigit() for r in self.rows for j in self.figures for c in r.cells[j : j + 1]
+        )
+        years = 1900 <= counts[0] <= 2100
+        return running and (years or words > 0 or (counts[0] == 0 and not whole))
+
+
+def _names_known(row: Row, known: Collection[str]) -> bool:
+    return bool(known) and 2 * len({fold(cell) for cell in row.cells} & set(known)) > len(known)
+
+
+def _find_header(rows: list[Row], shape: _Shape, options: Format) -> Row | None:
+    if options.skip is not None:
+        rows = rows[:1] if options.header or shape.figures else rows
+    full = next((row for row in rows if not shape.is_title(row)), rows[0])
+    if not shape.figures:  # all text: a header's words do not come again below it
+        below = [row.cells for row in rows if row.first > full.first]
+        again = any(
+            cell == own for cells in below for cell, own in zip(cells, full.cells, strict=False)
+        )
+        return full if options.header or not again else None
+    for row, following in zip(rows, [*rows[1:], None], strict=True):
+        if following and _is_detail(row, rows, shape):
+            continue
+        if shape.is_names(row):
+            if not (following and _is_better_header(following, row, shape)):
+                return row
+        elif shape.is_full(row) and len(row.cells) == shape.width:
+            break  # the data has begun
+    return (rows[0] if options.skip is not None else full) if options.header else None
+
+
+def _is_detail(row: Row, rows: list[Row], shape: _Shape) -> bool:
+    """Above a table of two columns, export details ("Source,ACME") look like rows of it."""
+    return shape.used <= 2 and (row.cells[0].endswith(":") or _ends_a_block(row, rows, shape))
+
+
+def _is_better_header(row: Row, above: Row, shape: _Shape) -> bool:
+    named = shape.is_names(row) and shape.words(row) > 0
+    return named and (shape.used <= 2 or row.filled > above.filled)
+
+
+def _ends_a_block(row: Row, rows: list[Row], shape: _Shape) -> bool:
+    """Whether an empty line and then a row of names come soon after."""
+    after = [other for other in rows[:15] if other.first >= row.first]
+    return any(
+        b.first > a.last + 1 and shape.is_names(b) and shape.words(b) == len(shape.figures)
+        for a, b in pairwise(after)
+    )
+
+
+def _commented_names(comment: Row, shape: _Shape) -> list[str]:
+    """The names in a last comment line such as "# x,y,z", if that is what it holds."""
+    cells = [comment.cells[0].lstrip("# "), *comment.cells[1:]]
+    cells = cells[1:] if len(cells) > shape.width and not cells[0] else cells
+    row = comment._replace(cells=cells)
+    whole = len(cells) == shape.width and all(cells[1:])
+    return cells if whole and shape.is_names(row) else []

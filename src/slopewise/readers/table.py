@@ -1,0 +1,215 @@
+"""What every source of data is turned into: named columns, in parts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from slopewise.arrays import Array, on_gpu, to_device_of, to_host
+from slopewise.data.matrix import Dense, Stored
+from slopewise.data.parts import Parts
+from slopewise.errors import InputError, Notes, suggestion
+
+MAX_COLUMNS = 50_000
+#: What pandas calls a column without a name.
+PANDAS_BLANK = "Unnamed: "
+
+#: "headerless" is a file without names, and "matrix" an array.
+Kind: TypeAlias = Literal["named", "headerless", "matrix", "libsvm"]
+
+
+class Text(NamedTuple):
+    """A text column: for each row the number of its label, or −1 for a gap."""
+
+    codes: Array
+    labels: list[str]
+    #: Whether the source marks it as categorical, so that it is not searched for numbers.
+    declared: bool = False
+
+    def spread(self, values: Any, gap: Any) -> Array:
+        """For each row, the item of `values` that belongs to its label."""
+        return np.append(values, gap).take(self.codes)
+
+    def counts(self, weights: Array | None = None) -> Array:
+        """The weight of each label, and last that of the gaps."""
+        counts = np.bincount(self.codes + 1, weights, len(self.labels) + 1)
+        return np.append(counts[1:], counts[0])
+
+
+#: An array is of numbers (NaN for a gap), booleans, dates or times.
+Column: TypeAlias = Array | Text
+
+
+def spelt(value: Any) -> str:
+    if isinstance(value, float):
+        return "NaN" if value != value else "infinite" if math.isinf(value) else f"{value:g}"
+    return str(value)
+
+
+def length_of(column: Column) -> int:
+    return len(column.codes if isinstance(column, Text) else column)
+
+
+def take(column: Column, rows: Any) -> Column:
+    return column._replace(codes=column.codes[rows]) if isinstance(column, Text) else column[rows]
+
+
+@dataclass
+class Part:
+    """A run of rows. Data given as a matrix stays one, beside the columns for its target."""
+
+    columns: dict[str, Column]
+    length: int
+    #: What comes before a row's number in a message, such as "sales.csv, line".
+    origin: str = "row"
+    numbers: Sequence[int] | Array | None = None
+    matrix: Stored | None = None
+    #: Rows that are left out, or held out, have weight 0.
+    weights: Array | None = None
+
+    def place(self, row: Any) -> str:
+        return f"{self.origin} {int(row) if self.numbers is None else self.numbers[int(row)]}"
+
+    def array(self, name: str) -> Array:
+        column = self.columns[name]
+        assert not isinstance(column, Text)
+        return column
+
+    def near(self, array: Array) -> Array:
+        """`array` on the device that holds the part's matrix."""
+        X = self.matrix.values if isinstance(self.matrix, Dense) else None
+        return to_device_of(array, X) if X is not None and on_gpu(X) else to_host(array)
+
+    def cell(self, name: str, row: Any) -> str:
+        column = self.columns[name]
+        if isinstance(column, Text):
+            return column.labels[column.codes[row]] if column.codes[row] >= 0 else "missing"
+        return spelt(column[row].item())
+
+    def incomplete(self, names: Sequence[str]) -> Array:
+        """Which rows have a gap in any of the columns."""
+        columns = (self.columns[name] for name in names)
+        return reduce(
+            or_, (self.near(c.codes < 0) if isinstance(c, Text) else c != c for c in columns)
+        )
+
+    def refuse(self, wrong: Array, fact: str, name: str) -> None:
+        """Raise for the first row that is `wrong`. Its cell of `name` fills "{}" in `fact`."""
+        if self.weights is not None:
+            wrong = self.near(wrong) & (self.weights > 0)
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"{self.place(row)}: {self.cell(name, row).join(fact.rsplit('{}', 1))}"
+            )
+
+    def require_finite(self, name: str, gaps_too: bool = False) -> None:
+        column = self.columns[name]
+        fact = f'"{name}" is {{}}. Correct the value, or remove the row.'
+        if gaps_too:
+            self.refuse(self.incomplete([name]), fact, name)
+        if not isinstance(column, Text):
+            self.refuse(np.isinf(column), fact, name)
+
+    def changed(self, **fields: Any) -> Part:
+        return Part(**(vars(self) | fields))
+
+    def keeping(self, mask: Array) -> Part:
+        return self.changed(weights=mask * (1.0 if self.weights is None else self.weights))
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to read a file. Whatever is None is worked out from the file itself."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    na: tuple[str, ...] = ()
+    date_format: str | None = None
+    sheet: str | int | None = None
+
+
+@dataclass
+class Table:
+    names: list[str]
+    #: Reads the named columns; those in the second collection must be left as text.
+    read: Callable[[list[str], Collection[str]], Parts[Part]]
+    title: str = "The data"
+    kind: Kind = "named"
+    #: The number of columns in the parts' `matrix`, which have no names of their own.
+    width: int = 0
+    #: The columns that the header leaves without a name.
+    unnamed: set[str] = field(default_factory=set)
+    format: Format = field(default_factory=Format)
+    #: The field separator, which hints at the decimal mark.
+    separator: str | None = None
+    notes: Notes = field(default_factory=Notes)
+    #: The frame itself, if it is one in memory.
+    frame: Any = None
+
+    def __post_init__(self) -> None:
+        self._known = set(self.names)
+        if len(self.names) > MAX_COLUMNS:
+            raise InputError(
+                f"{self.title} has {len(self.names):,} columns, and a table may have "
+                f"{MAX_COLUMNS:,}. Pass wider data as an array or a sparse matrix."
+            )
+
+    def find(self, name: object) -> str | None:
+        """The column of that name, or else the only one that differs by case or padding."""
+        if str(name) in self._known:
+            return str(name)
+        close = [known for known in self.names if fold(known) == fold(str(name))]
+        return close[0] if len(close) == 1 else None
+
+    def require(self, name: object) -> str:
+        found = self.find(name)
+        if found is None:
+            raise InputError(f'{self.title} has no column "{name}". {suggestion(name, self.names)}')
+        return found
+
+
+def tidy(label: str) -> str:
+    """Without padding, and in one Unicode form."""
+    if not label.isascii():
+        import unicodedata
+
+        label = unicodedata.normalize("NFC", label).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(label.split())
+
+
+def fold(label: str) -> str:
+    """What two labels share if they differ only by padding, Unicode form, case or a full stop."""
+    if not label.isascii():
+        import unicodedata
+
+        label = unicodedata.normalize("NFKC", label)
+    return tidy(label).casefold().removesuffix(".")
+
+
+def unique_names(cells: Sequence[object]) -> tuple[list[str], set[str]]:
+    """Column names from a header, and those among them that had to be made up."""
+    given = [tidy(str(cell)) for cell in cells]
+    if all(given) and len(set(given)) == len(given):
+        return given, {name for name in given if name.startswith(PANDAS_BLANK)}
+    taken, names, unnamed = set(given), dict[str, None](), set()
+    for position, name in enumerate(given, 1):
+        blank = not name or name.startswith(PANDAS_BLANK)
+        stem = candidate = name or f"c{position}"
+        copy = 1
+        while candidate in names or (candidate != name and candidate in taken):
+            copy += 1
+            candidate = f"{stem}_{copy}"
+        names[candidate] = None
+        if blank:
+            unnamed.add(candidate)
+    return list(names), unnamed

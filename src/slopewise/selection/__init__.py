@@ -1,1 +1,0 @@
-"""Choosing a penalty's strength by cross-validation."""

@@ -1,0 +1,247 @@
+"""Which columns are independent, and coordinates in which they are well conditioned.
+
+A Gram matrix squares the condition number, so it cannot tell a column that is nearly a combination
+of others from one that is. For such a column alone, `Basis` goes back to the data and measures what
+is left of it after the earlier columns are taken out. If that is rounding, the column is redundant;
+otherwise the remainder stands in for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.arrays import EPSILON, Array
+from slopewise.data.block import Block
+from slopewise.errors import InputError
+from slopewise.solve.design import Design
+
+#: The largest variance inflation taken from a Gram matrix as it is: it leaves eight digits.
+MAX_GROWTH = 1e8
+#: An inflation that leaves digits to spare: two or three even in single precision.
+TAME_GROWTH = 1e3
+#: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
+NOISE_STEPS = 50
+ROUNDS = 5
+PANEL = 64
+
+
+class Whitened(NamedTuple):
+    #: Upper triangular. Its columns make the matrix the identity, but for those that are `weak`,
+    #: which hold the column less its projection on the strong ones before it.
+    transform: Array
+    weak: list[int]
+    growth: float
+
+    @property
+    def root(self) -> Array:
+        return np.delete(self.transform, self.weak, axis=1) if self.weak else self.transform
+
+
+def whiten(matrix: Array, limit: float) -> Whitened:
+    """The inverse Cholesky factor, in column order, passing over columns that would spoil it."""
+    size = len(matrix)
+    diagonal = matrix.diagonal()
+    if 0 < size <= PANEL and (whole := _inverse_factor(matrix)) is not None:
+        growth = max(np.dot(diagonal, whole * whole).tolist())
+        if growth < limit:
+            return Whitened(whole, [], growth)
+
+    inverse_scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
+    unit = matrix * inverse_scale * inverse_scale[:, None]
+    transform, weak, growth = np.eye(size), list[int](), 1.0
+    for start in range(0, size, PANEL):
+        panel = slice(start, min(start + PANEL, size))
+        rest = unit[panel, panel]
+        if start:
+            done = transform[:start, :start]
+            overlap = done.T @ unit[:start, panel]
+            overlap[weak] = 0.0
+            transform[:start, panel] = -done @ overlap
+            rest = rest - overlap.T @ overlap
+        vectors = transform[: panel.stop, panel]
+        factor = _inverse_factor(rest)
+        whole = None if factor is None else vectors @ factor
+        if whole is not None and (grown := np.einsum("ij,ij->j", whole, whole).max()) < limit:
+            vectors[:], growth = whole, max(growth, grown)
+        else:
+            weak += [start + j for j in _one_by_one(vectors, rest, limit)]
+            growth = np.inf
+    return Whitened(transform * inverse_scale[:, None], weak, growth)
+
+
+def _inverse_factor(matrix: Array) -> Array | None:
+    """The Cholesky factor of [[A, I], [I, huge]] holds the inverse of A's, and beats `inv`."""
+    size = len(matrix)
+    bordered = _border(size).copy()
+    bordered[:size, :size] = matrix
+    try:
+        return np.linalg.cholesky(bordered)[size:, :size].copy()
+    except np.linalg.LinAlgError:
+        return None
+
+
+@lru_cache(maxsize=4)
+def _border(size: int) -> Array:
+    return 1e200 * np.eye(2 * size) + np.eye(2 * size, k=-size)
+
+
+def _one_by_one(vectors: Array, rest: Array, limit: float) -> Iterator[int]:
+    """Orthonormalise `vectors`, whose Gram matrix is `rest`, in place. Yields those passed over."""
+    for j in range(len(rest)):
+        vector, later = vectors[:, j], slice(j + 1, None)
+        if not rest[j, j] * limit > vector @ vector:
+            yield j
+            continue
+        row = rest[j, later] / rest[j, j]
+        vectors[:, later] -= vector[:, None] * row
+        rest[later, later] -= rest[later, j, None] * row
+        vector /= np.sqrt(rest[j, j])
+
+
+class Axes(NamedTuple):
+    """Some columns of [1, X], of which those at the places `mixed` give way to `recipes`."""
+
+    columns: Array
+    mixed: Array
+    recipes: Array
+
+    @classmethod
+    def plain(cls, columns: Array, width: int) -> Axes:
+        return cls(columns, columns[:0], np.empty((0, width)))
+
+    def restrict(self, matrix: Array) -> Array:
+        if len(self.columns) == len(matrix):
+            return matrix
+        return matrix[self.columns][:, self.columns]
+
+    def gram(self, block: Block, factors: Array | None = None) -> Array:
+        gram = self.restrict(block.gram(factors))
+        if len(self.mixed):
+            gram[self.mixed] = crossed = self.crossed(block, factors)
+            gram[:, self.mixed] = crossed.T
+        return gram
+
+    def crossed(self, block: Block, factors: Array | None) -> Array:
+        """The rows of `gram` that belong to the recipes."""
+        remainders = block.scores(self.recipes)
+        scaled = remainders if factors is None else remainders * factors
+        crossed = block.rmatvec(scaled)[:, self.columns]
+        crossed[:, self.mixed] = np.dot(block.weigh(scaled), remainders.T)
+        return crossed
+
+    def lift(self, vectors: Array) -> Array:
+        """Column vectors in these coordinates, as parameters."""
+        width = self.recipes.shape[1]
+        if len(self.columns) == width and not len(self.mixed):
+            return vectors
+        lifted = np.zeros((width, vectors.shape[1]))
+        lifted[self.columns] = vectors
+        lifted[self.columns[self.mixed]] = 0.0
+        return lifted + self.recipes.T @ vectors[self.mixed]
+
+    def add_diagonal(self, matrix: Array, diagonal: Array) -> None:
+        """Add a diagonal matrix over the parameters to a `matrix` in these coordinates."""
+        if len(self.mixed):
+            lifted = self.lift(np.eye(len(self.columns)))
+            matrix += lifted.T @ (diagonal[:, None] * lifted)
+        else:
+            matrix.flat[:: len(matrix) + 1] += diagonal[self.columns]
+
+    def without(self, places: list[int]) -> Axes:
+        kept = ~np.isin(self.mixed, places)
+        mixed = self.mixed[kept] - np.searchsorted(sorted(places), self.mixed[kept])
+        return Axes(np.delete(self.columns, places), mixed, self.recipes[kept])
+
+
+class Basis:
+    """Independent axes for curvature·Gram + ridge, which is `matrix` in them.
+
+    Its inverse is `inner`·`inner`' in those axes, and `root`·`root`' over the parameters.
+    """
+
+    def __init__(
+        self, design: Design, curvature: float, ridge: Array | None, limit: float = MAX_GROWTH
+    ) -> None:
+        self.limit = limit
+        self.design, self.curvature, self.ridge = design, curvature, ridge
+        width = design.width + 1
+        self.axes = Axes.plain(np.arange(not design.intercept, width), width)
+        #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
+        self.redundant: dict[int, list[int]] = {}
+        self.matrix = self._with_ridge(self.axes.restrict(design.gram))
+        whitened = whiten(self.matrix, limit)
+        if design.known.rough and not whitened.growth < TAME_GROWTH:
+            design.forget_rough_gram()
+            self.matrix = self._with_ridge(self.axes.restrict(design.gram))
+            whitened = whiten(self.matrix, limit)
+        for _ in range(ROUNDS):
+            if not whitened.weak:
+                break
+            self._look_closer(whitened)
+            whitened = whiten(self.matrix, limit)
+        if whitened.weak and limit < MAX_GROWTH:  # being merely inconvenient, they stay
+            whitened = whiten(self.matrix, MAX_GROWTH)
+        self.inner = (
+            np.delete(whitened.root, whitened.weak, axis=0) if whitened.weak else whitened.root
+        )
+        if whitened.weak:
+            self._drop(whitened.weak, self.axes.lift(whitened.transform[:, whitened.weak]).T)
+        self.root = self.axes.lift(self.inner)
+        self.growth = np.inf if len(self.axes.mixed) else whitened.growth
+
+    def _with_ridge(self, gram: Array) -> Array:
+        matrix = self.curvature * gram
+        if self.ridge is not None:
+            self.axes.add_diagonal(matrix, self.ridge)
+        return matrix
+
+    def _look_closer(self, whitened: Whitened) -> None:
+        """Replace each weak column by its remainder, and drop those of which nothing remains."""
+        design, weak, old = self.design, whitened.weak, self.axes
+        recipes = old.lift(whitened.transform[:, weak]).T
+        others = ~np.isin(old.mixed, weak)
+        mixed = np.concatenate([old.mixed[others], weak])
+        axes = self.axes = Axes(old.columns, mixed, np.vstack([old.recipes[others], recipes]))
+        crossed = design.rows.reduce(lambda block: axes.crossed(block, None)) / design.weight
+        gram = axes.restrict(design.gram).copy()
+        gram[mixed], gram[:, mixed] = crossed, crossed.T
+        self.matrix = self._with_ridge(gram)
+
+        # A recipe taken from the Gram matrix is itself inexact; project its error out too.
+        earlier = np.delete(np.arange(len(gram)), weak)[:, None] < np.array(weak)
+        overlap = (whitened.root.T @ self.matrix[:, weak]) * earlier
+        left = self.matrix.diagonal()[weak] - (overlap**2).sum(axis=0)
+        recipes = recipes - old.lift(whitened.root @ overlap).T
+        step = max(NOISE_STEPS * EPSILON, design.rows.storage.epsilon)
+        noise = self.curvature * (step * np.abs(recipes) @ self._sizes()) ** 2
+        gone = left <= noise
+        self._drop(np.array(weak)[gone].tolist(), recipes[gone])
+
+    def _sizes(self) -> Array:
+        """The magnitude of each column as it was given, which sets its rounding error."""
+        sizes = np.sqrt(self.design.gram.diagonal())
+        if self.design.x_shift is not None:
+            sizes[1:] += np.abs(self.design.x_shift)
+        return sizes
+
+    def _drop(self, places: list[int], recipes: Array) -> None:
+        if not places:
+            return
+        design = self.design
+        magnitudes = np.abs(design.pilot.X.numbers()[1]).max(axis=0, initial=0)
+        if ((magnitudes > 0) & (magnitudes < 1e-140)).any():  # their squares vanish
+            raise InputError(
+                "A column holds only numbers below 1e-140, too small to fit. Rescale it."
+            )
+        columns = self.axes.columns[places]
+        shares = np.abs(recipes) * np.sqrt(design.gram.diagonal())
+        least = max(1e-6, 1e3 * design.rows.storage.epsilon) * shares.max(axis=1, keepdims=True)
+        shares[range(len(columns)), columns] = 0.0
+        for column, repeats in zip(columns.tolist(), shares > least, strict=True):
+            self.redundant[column - 1] = (np.flatnonzero(repeats) - 1).tolist()
+        self.axes = self.axes.without(places)
+        self.matrix = np.delete(np.delete(self.matrix, places, axis=0), places, axis=1)

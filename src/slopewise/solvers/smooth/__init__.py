@@ -1,1 +1,0 @@
-"""The smooth losses, by Newton's method, with or without a ridge."""

@@ -1,0 +1,133 @@
+"""The folds of a cross-validation, each of which can be fitted at any alpha."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from slopewise.arrays import Array, to_device_of
+from slopewise.data import split
+from slopewise.data.block import Block
+from slopewise.data.rows import Rows
+from slopewise.losses import Squared
+from slopewise.penalties import ElasticNet
+from slopewise.solve.design import Design, spread_of
+from slopewise.solve.exact import solve
+from slopewise.solve.l1.active_set import Explicit, minimise
+from slopewise.solve.l1.proximal import MAX_FORMED
+from slopewise.solve.problem import Problem
+
+#: The folds' fits only rank the alphas, so they need not be as exact as the final one.
+FOLD_TOL = 1e-6
+
+
+class Fold(Protocol):
+    weight: float
+
+    def fit(self, alpha: float) -> tuple[Array, float]:
+        """The parameters on the training part, and their cost on the held-out part."""
+
+
+def needs_no_passes(problem: Problem) -> bool:
+    return isinstance(problem.loss, Squared) and problem.design.width < MAX_FORMED
+
+
+def folds_of(problem: Problem, penalty: ElasticNet, count: int) -> list[Fold]:
+    """Up to `count`: a fold is left out if either side of it has too few rows."""
+    make = _gram_folds if needs_no_passes(problem) else _row_folds
+    return make(problem, _with_folds(problem, count), penalty, count)
+
+
+def _with_folds(problem: Problem, count: int) -> Rows:
+    """The rows with their folds. The only row of a class is in no fold, and always trains."""
+    rows, seed = problem.design.rows, problem.design.seed
+    classes = (problem.design.classes or 2) if problem.loss.classifies else 1
+
+    def strata(block: Block) -> split.Strata:
+        numbers = block.y[0] if classes > 1 else None
+        return split.strata_of(numbers, classes, block.weights, len(block))
+
+    before, totals = split.offsets(rows.parts.gather(lambda block: split.sizes(strata(block))))
+    alone = totals == 1
+
+    def label(block: Block, before: Array) -> Block:
+        fold = split.folds(split.ranks(own := strata(block), before), count, seed)
+        return block.changed(fold=to_device_of(np.where(alone[own[0]], -1, fold), block.y))
+
+    return rows.relabelled(label, before)
+
+
+class _RowFold:
+    """Any loss: each alpha is a solve, started from the last."""
+
+    def __init__(self, train: Problem, held: Problem, penalty: ElasticNet) -> None:
+        self.train, self.held, self.penalty = train, held, penalty
+        self.weight, self.theta = held.design.weight, train.start
+
+    def fit(self, alpha: float) -> tuple[Array, float]:
+        self.theta = solve(
+            self.train.with_penalty(self.penalty, alpha), FOLD_TOL, start=self.theta
+        ).theta
+        return self.theta, float(self.held.costs(self.theta).mean())
+
+
+def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
+    def part(number: int, held: bool) -> Problem:
+        chosen = rows.where(lambda block: (block.fold == number) == held)
+        return Problem(problem.design.over(chosen), problem.loss)
+
+    pairs = [(part(number, False), part(number, True)) for number in range(count)]
+    pairs = [pair for pair in pairs if pair[0].design.count and pair[1].design.count]
+    return [_RowFold(*pair, penalty) for pair in pairs if np.isfinite(pair[0].start).all()]
+
+
+class _GramFold:
+    """Least squares: the Gram matrices of [1, X, y] hold all that any alpha needs."""
+
+    def __init__(self, train: Array, held: Array, design: Design, penalty: ElasticNet) -> None:
+        self.weight, self.held, self.penalty = held[0, 0], held / held[0, 0], penalty
+        train, width = train / train[0, 0], design.width
+        self.mean = train[0, 1:] * design.intercept
+        spread = spread_of(self.mean[:width], train.diagonal()[1 : width + 1])
+        centred = train[1:, 1:] - np.outer(self.mean, self.mean)
+        # The fold is solved in units of the penalty, in which a constant column is simply zero.
+        self.unit = np.where(spread > 0, 1 / spread if penalty.standardize else 1.0, 0.0)
+        self.gram = centred[:width, :width] * self.unit * self.unit[:, None]
+        self.cross = centred[width:, :width] * self.unit
+        self.coef = np.zeros_like(self.cross)
+        if not penalty.l1_ratio:
+            self.sizes, self.turn = np.linalg.eigh(self.gram)
+        self.model = Explicit(self.gram)
+
+    def fit(self, alpha: float) -> tuple[Array, float]:
+        width = len(self.gram)
+        l1, ridge = self.penalty.strengths(alpha, np.ones(width))
+        if self.penalty.l1_ratio:
+            model = Explicit(self.gram + np.diag(ridge)) if ridge.any() else self.model
+            gradient = model.times(self.coef) - self.cross
+            self.coef = minimise(model, self.coef, gradient, l1, l1 == 0)[0]
+        else:
+            self.coef = (self.cross @ self.turn / (np.maximum(self.sizes, 0) + alpha)) @ self.turn.T
+        coef = self.coef * self.unit
+        theta = np.column_stack([self.mean[width:] - coef @ self.mean[:width], coef])
+        error = np.column_stack([theta, -np.eye(len(theta))])
+        return theta, float(np.vdot(error @ self.held, error)) / len(theta)
+
+
+def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
+    def sums(number: int, block: Block) -> tuple[Array, Array, Array]:
+        block = block.where(block.fold == number)
+        return block.gram(), block.rmatvec(block.y), np.dot(block.weigh(block.y), block.y.T)
+
+    design = problem.design
+    each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(count))))
+    grams = [np.block([[gram, cross.T], [cross, square]]) for gram, cross, square in each]
+    whole = np.sum(grams, axis=0)
+    design.adopt_normal_equations(whole[:, : design.width + 1])
+    return [
+        _GramFold(whole - held, held, design, penalty)
+        for held in grams
+        if 0 < held[0, 0] < whole[0, 0]
+    ]

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from problems import SHARED, SMOOTH, draw, needs_shared
+from sklearn.linear_model import ElasticNet
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import slopewise as sw
+from slopewise.data import split
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("by_sums", [True, False])
+def test_held_out_costs_are_those_of_a_scaler_in_a_pipeline(l1_ratio, by_sums, monkeypatch):
+    monkeypatch.setattr("slopewise.stats.folds.MAX_FORMED", 1000 * by_sums)
+    X, y = draw("squared", 80, 10)
+    model, fold = (
+        sw.fit(X, y, penalty=sw.ElasticNet("cv", l1_ratio), seed=4),
+        split.folds(np.arange(80), 5, 4),
+    )
+    peer = make_pipeline(
+        StandardScaler(),
+        ElasticNet(model.penalty.alpha, l1_ratio=max(l1_ratio, 1e-12), tol=1e-12, max_iter=10**5),
+    )
+    errors = [
+        peer.fit(X[fold != k], y[fold != k]).predict(X[fold == k]) - y[fold == k] for k in range(5)
+    ]
+    assert model.path.cost.min() == pytest.approx(np.mean(np.square(errors)), rel=1e-5)
+    assert_allclose(
+        model.coef,
+        sw.fit(X, y, penalty=sw.ElasticNet(model.penalty.alpha, l1_ratio)).coef,
+        atol=1e-12,
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "kind"),
+    [*((loss, sw.Lasso) for loss in SMOOTH), *((loss, sw.Ridge) for loss in [*SMOOTH, "absolute"])],
+)
+def test_the_chosen_penalty_beats_none_on_new_rows(loss, kind):
+    X, y = draw(loss, 2060, 25)
+    chosen, plain = (sw.fit(X[:60], y[:60], loss=loss, penalty=p) for p in (kind("cv"), None))
+    key = "log_loss" if chosen.classes else "mse"
+    assert chosen.evaluate(X[60:], y[60:])[key] < plain.evaluate(X[60:], y[60:])[key]
+
+
+def test_a_nearly_perfect_fit_gets_a_nearly_vanishing_penalty():
+    X, noise = draw("squared")
+    assert (
+        sw.fit(X, X[:, 0] / X[:, 0].std() + 1e-5 * noise, penalty=sw.Lasso("cv")).metrics["rmse"]
+        < 3e-5
+    )
+
+
+def test_a_class_with_one_row():
+    x = np.arange(13.0)
+    model = sw.fit(x, list("aaabaabbabbbc"), penalty=sw.Ridge("cv"))
+    assert model.predict_proba(x).shape == (13, 3)
+    assert np.isfinite(model.path.cost).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_folds_and_held_out_rows_are_stratified_however_the_rows_are_cut(seed):
+    codes = np.random.default_rng(seed).choice(3, 500, p=[0.9, 0.08, 0.02])
+    pieces = [(piece, 3) for piece in np.split(codes, [0, 7, 300])]
+    before, totals = split.offsets([split.sizes(piece) for piece in pieces])
+    rank = np.concatenate([split.ranks(*pair) for pair in zip(pieces, before, strict=True)])
+    for label, size in enumerate(totals):
+        own = rank[codes == label]
+        assert own.tolist() == list(range(size))
+        assert np.ptp(np.bincount(split.folds(own, 5, seed), minlength=5)) <= 1
+        assert split.held_out(own, np.full(size, size), 0.3, seed).sum() == round(0.3 * size)
+
+
+def test_nothing_is_learnt_from_held_out_rows():
+    X, y = draw("squared", 100, 2)
+    table = pd.DataFrame(
+        {
+            "a": X[:, 0],
+            "b": np.where(X[:, 1] > X[:, 1].mean(), np.nan, X[:, 1]),
+            "c": list("uv") * 50,
+            "y": y,
+        }
+    )
+    held = split.held_out(np.arange(100), np.full(100, 100), 0.2, 0)
+    table.loc[held, "c"] = "only held out"
+    model, alone = (
+        sw.fit(table, test=0.2, penalty=sw.Ridge("cv")),
+        sw.fit(table[~held], penalty=sw.Ridge("cv")),
+    )
+    assert (model.rows, model.features) == (80, alone.features)
+    assert_allclose(model.coef, alone.coef)
+    assert model.test_metrics == pytest.approx(alone.evaluate(table[held]))
+
+
+@needs_shared
+def test_a_cross_validated_ridge_predicts_new_houses_better():
+    def score(penalty):
+        return np.mean(
+            [
+                sw.fit(
+                    SHARED / "wild/ames_train.csv", penalty=penalty, test=0.2, seed=seed
+                ).test_metrics["r2"]
+                for seed in range(5)
+            ]
+        )
+
+    assert score(sw.Ridge("cv")) > max(score(None), 0.78)
