@@ -1,3 +1,5 @@
+from pkgutil import resolve_name
+
 import matplotlib
 import pytest
 
@@ -48,3 +50,33 @@ def run(monkeypatch, capfd):
         return printed
 
     return run
+
+
+ROUTES = {
+    "least squares": "solve.exact.least_squares",
+    "factored": "solve.newton.Cholesky.at",
+    "matrix-free": "solve.hessian.MatrixFree.solve",
+    "sampled": "solve.sampling.sampling_aim",
+    "proximal": "solve.exact.proximal_newton",
+    "sampled proximal": "solve.l1.proximal.sampling_aim",
+    "working set": "solve.design.Design.columns",
+    "row space": "solve.row_space.solve_in_row_space",
+    "simplex": "solve.quantile.band.best_vertex",
+    "interior point": "solve.quantile.band.interior_point",
+    "band": "solve.quantile.band._Pinball.on_band",
+    "hold": "solve.separation._with_hold",
+    "float32": "data.block.Block.float32",
+}
+
+
+@pytest.fixture
+def routes(monkeypatch):
+    """The names of the routes that the solvers have taken so far."""
+    taken = set()
+
+    def spy(name, function):
+        return lambda *given, **named: taken.add(name) or function(*given, **named)
+
+    for name, path in ROUTES.items():
+        monkeypatch.setattr(f"slopewise.{path}", spy(name, resolve_name(f"slopewise.{path}")))
+    return taken

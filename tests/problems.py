@@ -1,27 +1,31 @@
 """Seeded problems and independent answers that many tests share."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import slopewise as sw
+from slopewise.data.block import Block
+from slopewise.data.matrix import Dense
+from slopewise.data.rows import Rows
+from slopewise.solve.design import Design
+from slopewise.solve.problem import Problem
 
 ROOT = Path(__file__).parents[1]
 PENGUINS = ROOT / "examples/data/penguins.csv"
 DIABETES = ROOT / "examples/data/diabetes.csv"
 SHARED = ROOT.parent / "shared/data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference tables are not here")
+needs_shared = pytest.mark.skipif(
+    not (SHARED.is_dir() or os.environ.get("CI")), reason="the reference tables are not here"
+)
 
 LOSSES = ["squared", "absolute", sw.Quantile(0.8), "huber", "poisson", "logistic", "softmax"]
-SMOOTH = ["squared", "huber", "poisson", "logistic", "softmax"]
+LOSSES += ["gamma", sw.Tweedie(1.3)]
+SMOOTH = ["squared", "huber", "poisson", "logistic", "softmax", "gamma", "tweedie"]
 PENALTIES = [None, sw.Ridge(0.05), sw.Lasso(0.02), sw.ElasticNet(0.02, 0.3)]
-COMBINATIONS = [
-    (loss, penalty)
-    for loss in LOSSES
-    for penalty in PENALTIES
-    if loss in SMOOTH or not (penalty and penalty.l1_ratio)
-]
+COMBINATIONS = [(loss, penalty) for loss in LOSSES for penalty in PENALTIES]
 
 
 def draw(loss, rows=200, width=4, seed=0):
@@ -36,12 +40,23 @@ def draw(loss, rows=200, width=4, seed=0):
         return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
     if loss == "poisson":
         return X, rng.poisson(np.exp(0.5 * scores[:, 0])) * 1.0
+    if loss == "gamma":
+        return X, rng.gamma(3, np.exp(0.5 * scores[:, 0]))
+    if getattr(loss, "name", loss) == "tweedie":
+        return X, rng.gamma(rng.poisson(np.exp(0.3 * scores[:, 0])), np.exp(0.2 * scores[:, 0]))
     return X, scores[:, 0] + rng.standard_t(3, rows)
 
 
-def losses_and_slopes(model, X, y):
+def posed(X, y, loss):
+    """As the solvers see it."""
+    rows = Rows.of(Block(Dense(X), {"target": y[None] * 1.0}))
+    return Problem(Design.of(rows, loss, True, 0, len(set(y)) * loss.coupled), loss)
+
+
+def losses_and_slopes(model, X, y, offset=0):
     """Each row's loss and its derivative in the scores, from the textbook definitions."""
     scores = np.asarray(X @ np.atleast_2d(model.coef).T) + model.intercept
+    scores = scores + np.reshape(offset, (-1, 1))
     if model.loss == "softmax":
         scores = scores - scores.max(axis=1, keepdims=True)
         logs = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
@@ -54,6 +69,12 @@ def losses_and_slopes(model, X, y):
     if model.loss == "poisson":
         mean = np.exp(scores)
         return mean - y + y * (np.log(np.where(y > 0, y, 1)) - scores), mean - y
+    if model.loss == "gamma":
+        return y / np.exp(scores) - 1 + scores - np.log(y), 1 - y / np.exp(scores)
+    if model.loss == "tweedie":
+        (p,), mean = model.loss_parameters, np.exp(np.maximum(scores, -700))
+        value = y ** (2 - p) / (1 - p) / (2 - p) - y * mean ** (1 - p) / (1 - p)
+        return value + mean ** (2 - p) / (2 - p), (mean - y) * mean ** (1 - p)
     if model.loss == "huber":
         delta = np.array(model.loss_parameters)
         inside = np.abs(error) <= delta
@@ -92,15 +113,18 @@ def optimality(model, X, y):
     return max(np.abs(breach / spread).max(), np.abs(slopes.mean(axis=0)).max())
 
 
-def pinball_optimum(X, y, q, weights=None):
-    """The least mean pinball loss, from the dual linear program."""
+def pinball_optimum(X, y, q, weights=None, l1=0, linear=0):
+    """The least mean pinball loss plus l1·|w| + linear·w, from the dual linear program."""
     from scipy.optimize import linprog
 
     weights = np.ones(len(y)) if weights is None else weights
     spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
     A = np.column_stack([np.ones(len(y)), (X - X.mean(axis=0)) / spread])
     bounds = np.column_stack([(q - 1) * weights, q * weights])
-    result = linprog(-y, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=bounds, method="highs-ipm")
+    slack = np.append(0, l1 * weights.sum() / spread)
+    bounds, A = np.vstack([bounds, np.c_[-slack, slack]]), np.vstack([A, np.eye(len(slack))])
+    costs = np.append(-y, 0 * slack)
+    result = linprog(costs, A_eq=A.T, b_eq=np.append(0, linear * weights.sum() / spread), bounds=bounds, method="highs-ipm")
     return -result.fun / weights.sum()
 
 

@@ -263,12 +263,7 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         (X3, Y3, {"penalty": "l2"}, "sw.Ridge"),
         ({"price": Y3, "size": Y3}, None, {"target": "prise"}, 'Did you mean "price"'),
         ({"price": Y3, "size": Y3}, None, {"features": ["size"]}, "cannot also be an input"),
-        (
-            "no-such-file.csv",
-            None,
-            {"loss": "absolute", "penalty": sw.Lasso(1)},
-            "cannot be combined",
-        ),
+        ("no-such-file.csv", None, {"loss": "absolute", "se": "classical"}, "only robust"),
         (np.arange(2002), np.arange(2002), {"loss": "softmax"}, "more than 1,000 classes"),
     ],
 )
@@ -297,10 +292,10 @@ def test_bad_settings_are_refused_where_they_are_made(make):
 
 
 def test_a_missed_tolerance_raises_with_the_last_model(monkeypatch):
-    monkeypatch.setattr("slopewise.solve.exact.MAX_STEPS", 2)
-    with pytest.raises(sw.FitError, match="above the tolerance") as caught:
+    monkeypatch.setattr("slopewise.solve.loop.MAX_STEPS", 2)
+    with pytest.raises(sw.FitError, match="could not be shown") as caught:
         sw.fit(*draw("logistic"), penalty=sw.Ridge(1e-3))
-    assert caught.value.model.status == "stopped"
+    assert (caught.value.model.status, caught.value.model.gap) == ("stopped", 1)
 
 
 @pytest.mark.parametrize("loss", [*LOSSES[:5]], ids=str)

@@ -15,7 +15,9 @@ from slopewise import losses
         losses.Poisson(),
         losses.Logistic(),
         losses.Softmax(),
-        losses.SmoothedPinball(0.3, 2, 1.5),
+        losses.Quantile(0.3).smoothed(1.5),
+        losses.Tweedie(1.3),
+        losses.Gamma(),
     ],
     ids=str,
 )
@@ -23,7 +25,7 @@ def test_slope_and_curvature_are_the_derivatives(loss):
     rng = np.random.default_rng(0)
     outputs = 3 if isinstance(loss, losses.Softmax) else 1
     score, change = rng.normal(size=(2, outputs, 50))
-    y = rng.integers(0, max(outputs, 2), (1, 50)) * 1.0
+    y = rng.integers(0, max(outputs, 2), (1, 50)) + 0.5 * (loss == losses.Gamma())
     (up, up_slope), (down, down_slope) = (
         loss.value_and_gradient(score + h * change, y) for h in (1e-6, -1e-6)
     )

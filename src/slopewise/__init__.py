@@ -9,7 +9,7 @@ from slopewise.cost import Cost
 from slopewise.descent.settings import Descent
 from slopewise.errors import DataWarning, DivergenceError, FitError, InputError
 from slopewise.fitting import fit
-from slopewise.losses import Huber, Quantile
+from slopewise.losses import Huber, Quantile, Tweedie
 from slopewise.model.model import Model
 from slopewise.penalties import ElasticNet, Lasso, Ridge
 from slopewise.readers.source import read
@@ -36,6 +36,7 @@ __all__ = [
     "Model",
     "Quantile",
     "Ridge",
+    "Tweedie",
     "fit",
     "load",
     "plot",

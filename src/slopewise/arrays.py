@@ -5,6 +5,7 @@ Everything else is written for NumPy, whose functions dispatch to CuPy arrays by
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -14,6 +15,9 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 EPSILON = sys.float_info.epsilon
+#: log(x) is taken as log(2x) − LOG_2 where x is often near 1. Libraries take logarithms there by a
+#: branch that doubles their time.
+LOG_2 = math.log(2)
 _ONES = np.ones(1024)
 
 

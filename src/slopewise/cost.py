@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
-from slopewise.descent.run import joint_loss
 from slopewise.descent.settings import parameters
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import prepare
 from slopewise.encode.request import Request
 from slopewise.errors import Notes
-from slopewise.losses import Huber, Loss, as_loss
+from slopewise.losses import Loss, as_loss
 from slopewise.solve.design import Design
-from slopewise.solve.exact import pose
+from slopewise.solve.exact import joint_loss, pose
 from slopewise.solve.problem import Problem
 
 
@@ -29,14 +28,13 @@ class Cost:
         notes = Notes()
         with np.errstate(all="ignore"):
             prepared = prepare(X, Request(y, loss=as_loss(loss)), notes)
-            design = Design.of(prepared.rows, intercept=True, seed=0, classes=prepared.coupled)
+            design = Design.of(prepared.rows, prepared.loss, True, 0, prepared.coupled)
             with naming_bad_cells(prepared.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)
-            settled = prepared.loss
-            if isinstance(settled, Huber) and settled.delta is None:
-                settled = joint_loss(pose(design, settled, None))
+            used = prepared.loss
+            used = joint_loss(pose(design, used, None)) if used.needs_scale else used
         notes.emit(2)
-        self._problem = Problem(design, settled)
+        self._problem = Problem(design, used)
 
     def _theta(self, coef: Any, intercept: Any) -> Array:
         return parameters((coef, intercept), self._problem.design)

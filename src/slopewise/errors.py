@@ -61,22 +61,27 @@ class Notes(list[str]):
             warnings.warn(note, DataWarning, stacklevel=stacklevel + 1)
 
 
-#: Set by the command line, so that messages spell options the way the user would type them.
+#: Whether messages spell options as the command line does.
 command_line = False
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _READING = {"sep", "decimal", "encoding", "header", "skip", "na", "date_format", "sheet"}
+
+
+def spell_for_command_line() -> None:
+    global command_line
+    command_line = True
 
 
 def option(name: str, value: object) -> str:
     """How to pass an option: `--drop "id"` on the command line, `drop="id"` in Python."""
     shown = f'"{value}"' if isinstance(value, str) else str(value)
     if command_line:
-        flag = name.replace("_", "-")
+        flag = name.replace("_", "-").lower()
         return (
             f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag} {shown}"
         )
-    if name == "ridge":
-        return f"penalty=sw.Ridge({shown})"
+    if keyword := {"Ridge": "penalty", "Quantile": "loss"}.get(name):
+        return f"{keyword}=sw.{name}({shown})"
     return f"sw.read(..., {name}={shown})" if name in _READING else f"{name}={shown}"
 
 

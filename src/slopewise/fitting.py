@@ -15,7 +15,7 @@ from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import prepare
 from slopewise.encode.request import Request
 from slopewise.errors import FitError, InputError, Notes, require_choice, require_count
-from slopewise.losses import Huber, Loss, Quantile, as_loss
+from slopewise.losses import Loss, as_loss
 from slopewise.model.build import build
 from slopewise.model.model import AppliedPenalty, Model
 from slopewise.penalties import ElasticNet
@@ -43,6 +43,7 @@ def fit(
     penalty: ElasticNet | None = None,
     solver: Exact | Descent = Exact(),  # noqa: B008
     weights: Any = None,
+    offset: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
     intercept: bool = True,
     missing: str = "auto",
@@ -62,14 +63,15 @@ def fit(
         categorical: Number columns to treat as levels.
         terms: Derived columns: "bmi:smoker", "age^2", "log(area)".
         reference: The level of a text column that the others are compared with.
-        loss: "auto", "squared", "absolute", "huber", "poisson", "logistic", "softmax",
-            `Huber(delta)` or `Quantile(q)`.
+        loss: "auto", "squared", "absolute", "huber", "poisson", "gamma", "logistic", "softmax",
+            `Huber(delta)`, `Quantile(q)` or `Tweedie(power)`.
         penalty: `Ridge`, `Lasso` or `ElasticNet`.
         solver: `Exact(tol)`, or `Descent(...)` for textbook gradient descent.
         weights: A weight for each row, or the column that holds them. Weight 3 is three such rows.
+        offset: Added to each row's score: values, a column, or its logarithm, "log(exposure)".
         class_weight: "balanced", or a weight for each class.
         intercept: Whether the model has one.
-        missing: What to do about gaps: "auto", "drop", "fill" or "error".
+        missing: What to do about missing values: "auto", "drop", "fill" or "error".
         se: Standard errors: "auto", "classical", "robust", or None to skip them.
         test: The share of rows to hold out for scoring.
         folds: The number of folds for `alpha="cv"`.
@@ -80,36 +82,39 @@ def fit(
         InputError: The data or an option cannot be used.
         FitError: The tolerance was missed. `DivergenceError` if descent diverged.
     """
+    chosen = as_loss(loss)
+    _check_method(chosen, penalty, solver, se, folds)
+    penalty = penalty if penalty and penalty.alpha else None
     request = Request(
         y=y, target=target, features=features, drop=drop, categorical=categorical, terms=terms,
-        reference=reference, loss=as_loss(loss), weights=weights, class_weight=class_weight,
-        intercept=intercept, missing=missing, test=test, seed=seed, device=device,
+        reference=reference, loss=chosen, weights=weights, offset=offset, class_weight=class_weight,
+        intercept=intercept, missing=missing, penalised=penalty is not None, test=test, seed=seed,
+        device=device,
     )  # fmt: skip
-    _check_method(request.loss, penalty, solver, se, folds)
-    penalty = penalty if penalty and penalty.alpha else None
-    request.penalised = penalty is not None
 
     notes = Notes()
     with np.errstate(all="ignore"):
         prepared = prepare(data, request, notes)
         with naming_bad_cells(prepared.parts), blas_for(prepared.rows):
-            design = Design.of(prepared.fitted_rows, bool(intercept), int(seed), prepared.coupled)
+            design = Design.of(
+                prepared.fitted_rows, prepared.loss, bool(intercept), int(seed), prepared.coupled
+            )
             if isinstance(solver, Descent):
                 solver.check(design)
             progress.tell(stage="Fitting", rows=design.count)
             problems = pose(design, prepared.loss, penalty)
-            problems, applied, path = _penalised(problems, penalty, folds)
+            problems, applied, path = _penalised(problems, penalty, folds, notes)
             if isinstance(solver, Descent):
                 outcome = descend(solver, design, problems)
             else:
                 polish = se is not None and not penalty  # for the standard errors
-                solutions = [solve(problem, solver.tol, polish) for problem in problems]
-                outcome = Outcome.of(solutions, solver.tol)
+                outcome = Outcome.of([solve(problem, solver.tol, polish) for problem in problems])
             model = build(prepared, outcome, applied, path, se, notes)
     notes.emit(2)
     if model.status == "stopped" and isinstance(solver, Exact):
         raise FitError(
-            f"The fit ended at a gap of {model.gap:.2g}, above the tolerance of {solver.tol:g}. "
+            f"The fit's gap could not be shown to be below {model.gap:.2g}, and the tolerance is "
+            f"{solver.tol:g}. "
             "Rounding may allow no better on this data: add a penalty, drop near-copies of "
             "columns, or raise tol.",
             model,
@@ -118,12 +123,12 @@ def fit(
 
 
 def _penalised(
-    problems: list[Problem], penalty: ElasticNet | None, folds: int
+    problems: list[Problem], penalty: ElasticNet | None, folds: int, notes: Notes
 ) -> tuple[list[Problem], AppliedPenalty | None, Path | None]:
     """The problems with the penalty, whose alpha cross-validation chooses if it is asked to."""
     if penalty is None:
         return problems, None, None
-    path = cross_validate(problems, penalty, folds) if penalty.alpha == "cv" else None
+    path = cross_validate(problems, penalty, folds, notes) if penalty.alpha == "cv" else None
     alpha = path.best if path else float(penalty.alpha)
     applied = AppliedPenalty(
         penalty.name, alpha, float(penalty.l1_ratio), bool(penalty.standardize)
@@ -139,14 +144,9 @@ def _check_method(loss: Loss | None, penalty: Any, solver: Any, se: Any, folds: 
         raise InputError(
             f"penalty cannot be {penalty!r}. Pass sw.Ridge, sw.Lasso or sw.ElasticNet."
         )
-    if isinstance(loss, Quantile) and penalty and penalty.alpha and penalty.l1_ratio:
-        raise InputError(
-            f"The {loss.name} loss cannot be combined with the {penalty.name} penalty. "
-            "Use a ridge penalty, or the Huber loss."
-        )
     if se is not None:
         require_choice("se", se, ["auto", "classical", "robust"])
-    if se == "classical" and isinstance(loss, Huber | Quantile):
+    if se == "classical" and loss and se not in loss.errors:
         raise InputError(f"The {loss.name} loss has only robust standard errors. Leave se out.")
     require_count("folds", folds, 2)
     if folds != FOLDS and not (penalty and penalty.alpha == "cv"):

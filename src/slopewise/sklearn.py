@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
-from slopewise.losses import Huber, Loss, Quantile
+from slopewise.losses import NAMED, Loss, as_loss
 from slopewise.penalties import ElasticNet
 from slopewise.solve.exact import Exact
 
@@ -46,10 +46,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """`loss` is "squared", "absolute", "quantile", "huber" or "poisson". `alpha` may be "cv".
+    """`loss` is "squared", "absolute", "quantile", "huber", "poisson", "gamma" or "tweedie".
 
-    The other parameters are those of `fit`, `ElasticNet`, `Quantile` and `Huber`. After fitting,
-    `model_` is the slopewise `Model`.
+    The other parameters are those of `fit`, `ElasticNet`, `Quantile`, `Huber` and `Tweedie`;
+    `alpha` may be "cv". After fitting, `model_` is the slopewise `Model`.
     """
 
     def __init__(
@@ -61,41 +61,38 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         standardize: bool = True,
         quantile: float | None = None,
         delta: float | None = None,
+        power: float | None = None,
         fit_intercept: bool = True,
         tol: float = 1e-8,
         se: str | None = None,
         folds: int = 5,
         seed: int = 0,
     ) -> None:
-        self.loss, self.quantile, self.delta = loss, quantile, delta
+        self.loss, self.quantile, self.delta, self.power = loss, quantile, delta, power
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
         self.fit_intercept, self.tol, self.se = fit_intercept, tol, se
         self.folds, self.seed = folds, seed
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        require_choice("loss", self.loss, ["squared", "absolute", "quantile", "huber", "poisson"])
-        for name, owner in (("quantile", "quantile"), ("delta", "huber")):
-            if getattr(self, name) is not None and self.loss != owner:
-                raise InputError(f'{name} applies only with loss="{owner}".')
-        loss: str | Loss = Huber(self.delta) if self.loss == "huber" else self.loss
-        if self.loss == "quantile":
-            loss = Quantile(0.5 if self.quantile is None else self.quantile)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        require_choice("loss", self.loss, [n for n, kind in NAMED.items() if not kind.classifies])
+        median = 0.5 if self.loss == "quantile" and self.quantile is None else self.quantile
+        loss = as_loss(self.loss, quantile=median, delta=self.delta, power=self.power) or self.loss
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_ACCEPTED)
-        self._fit(X, y, loss, sample_weight)
+        self._fit(X, y, loss, sample_weight, offset=offset)
         table: Any = self.model_.parameters.copy()
         self.coef_, self.intercept_ = (
             (table[:, 1:], table[:, 0]) if y.ndim == 2 else (table[0, 1:], table[0, 0])
         )
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, offset: Any = None) -> Array:
         X = self._checked(X)
-        return self.model_.predict(X).reshape(-1, *self.coef_.shape[:-1])
+        return self.model_.predict(X, offset=offset).reshape(-1, *self.coef_.shape[:-1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = bool(getattr(NAMED.get(self.loss), "domain", ""))
         return tags
 
 
@@ -125,7 +122,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.fit_intercept, self.tol, self.se = fit_intercept, tol, se
         self.folds, self.seed = folds, seed
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
         X, y = validate_data(self, X, y, **_ACCEPTED)
         labels = np.unique(y)
@@ -142,9 +139,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             weights = {
                 number: weights.get(label, 1.0) for number, label in enumerate(labels.tolist())
             }
-        self._fit(
-            X, numbers, self._loss(numbers, sample_weight), sample_weight, class_weight=weights
-        )
+        loss = self._loss(numbers, sample_weight)
+        self._fit(X, numbers, loss, sample_weight, class_weight=weights, offset=offset)
         self.classes_ = labels[np.array(self.model_.classes)]
         table = self.model_.parameters.copy()
         self.coef_, self.intercept_ = table[:, 1:], table[:, 0]
@@ -158,23 +154,23 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             return "softmax" if len(np.unique(numbers[weights != 0])) > 2 else "logistic"
         return "softmax" if numbers.max() > 1 else "logistic"
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
         X = self._checked(X)
-        scores = self.model_.scorer.apply(X, np.transpose)
+        scores = self.model_.scorer.apply(X, np.transpose, offset)
         if len(self.classes_) > 2:
             return scores
         return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
-    def predict(self, X: Any) -> Array:
-        scores = self.decision_function(X)
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        scores = self.decision_function(X, offset)
         return self.classes_[
             scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
         ]
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
         X = self._checked(X)
-        return self.model_.predict_proba(X)
+        return self.model_.predict_proba(X, offset=offset)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(self.predict_proba(X, offset))

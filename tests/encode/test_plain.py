@@ -70,5 +70,5 @@ def test_a_gap_is_seen_in_a_column_whose_coefficient_is_zero(frame):
     data = columns(float, float, float)
     model = sw.fit(frame(data), penalty=sw.Lasso(100))
     data["b"][7] = np.nan
-    with pytest.warns(sw.DataWarning, match='"b" has a gap'):
+    with pytest.warns(sw.DataWarning, match='"b" has a missing value'):
         assert_allclose(model.predict(frame(data)), data["y"].mean())

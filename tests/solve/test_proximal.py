@@ -41,7 +41,7 @@ def test_no_worse_than_converged_scikit_learn(loss):
 
 
 def test_a_working_set_too_large_to_form(monkeypatch):
-    monkeypatch.setattr("slopewise.solve.l1.proximal.MAX_FORMED", 20)
+    monkeypatch.setattr("slopewise.solve.tuning.MAX_FORMED", 20)
     X, y = draw("logistic", 2000, 350)
     assert optimality(sw.fit(X, y, penalty=sw.Lasso(0.005), solver=sw.Exact(1e-13)), X, y) < 1e-6
 

@@ -17,7 +17,7 @@ def test_the_narrow_problem_has_the_wide_ones_answer(loss, standardize, intercep
         "intercept": intercept,
     }
     narrow = sw.fit(X, y, weights=np.arange(31) % 3 + 1, **options)
-    monkeypatch.setattr("slopewise.solve.row_space.MAX_ROWS", 0)
+    monkeypatch.setattr("slopewise.solve.tuning.ROW_SPACE_ROWS", 0)
     wide = sw.fit(X, y, weights=np.arange(31) % 3 + 1, **options)
     assert_allclose(narrow.coef, wide.coef, atol=1e-6)
     assert narrow.cost == pytest.approx(wide.cost, rel=1e-6, abs=1e-9)

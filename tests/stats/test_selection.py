@@ -14,7 +14,7 @@ from slopewise.data import split
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("by_sums", [True, False])
 def test_held_out_costs_are_those_of_a_scaler_in_a_pipeline(l1_ratio, by_sums, monkeypatch):
-    monkeypatch.setattr("slopewise.stats.folds.MAX_FORMED", 1000 * by_sums)
+    monkeypatch.setattr("slopewise.solve.tuning.GRAM_FOLD_COLUMNS", 1000 * by_sums)
     X, y = draw("squared", 80, 10)
     model, fold = (
         sw.fit(X, y, penalty=sw.ElasticNet("cv", l1_ratio), seed=4),

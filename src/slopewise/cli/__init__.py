@@ -14,7 +14,7 @@ from slopewise.cli.terminal import complain
 
 def main() -> None:
     """Exit status: 0 done, 1 the fit failed, 2 bad input or usage."""
-    errors.command_line = True
+    errors.spell_for_command_line()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # which removes drafts
     for stream in (sys.stdout, sys.stderr):

@@ -10,7 +10,6 @@ from typing import Any
 
 from slopewise.descent.settings import Descent
 from slopewise.errors import InputError, import_extra
-from slopewise.losses import Huber, Loss, Quantile
 from slopewise.penalties import ElasticNet, Lasso, Ridge
 from slopewise.readers.source import Source
 from slopewise.solve.exact import Exact
@@ -41,21 +40,6 @@ def choose_class_weight(texts: list[str] | None) -> str | dict[str, float] | Non
         if pairs
         else None
     )
-
-
-def choose_loss(loss: str, quantile: float | None, delta: float | None) -> str | Loss:
-    if quantile is not None and delta is None and loss in ("auto", "quantile"):
-        return Quantile(quantile)
-    if delta is not None and quantile is None and loss in ("auto", "huber"):
-        return Huber(delta)
-    if quantile is not None or delta is not None:
-        raise InputError(
-            "--quantile belongs to the quantile loss and --delta to the Huber loss. Choose one "
-            "loss."
-        )
-    if loss == "quantile":
-        raise InputError("Say which quantile, as in --quantile 0.9.")
-    return loss
 
 
 def choose_penalty(

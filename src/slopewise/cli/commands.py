@@ -27,6 +27,7 @@ from slopewise.cli.options import (
     Grouped,
     taken,
 )
+from slopewise.losses import as_loss
 from slopewise.model import summary
 
 #: What --json prints: the model's attributes of these names, and its history.
@@ -53,7 +54,7 @@ def fit(data: str, output: str | None, report: str | None, json: bool, **given: 
     """
     given = {name: None if value == () and name != "na" else value for name, value in given.items()}
     quiet = given["log_every"] is None
-    given["loss"] = choices.choose_loss(**taken(given, LOSS))
+    given["loss"] = as_loss(**taken(given, LOSS)) or "auto"
     given["penalty"] = choices.choose_penalty(**taken(given, PENALTY))
     given["solver"] = choices.choose_solver(given.pop("tol"), **taken(given, DESCENT))
     given["reference"] = choices.as_pairs("--reference", given["reference"])

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from slopewise.errors import listing, printable
+from slopewise.losses import NAMED
 
 
 class Grouped(click.Command):
@@ -48,6 +49,7 @@ JSON = option("--json", "Print JSON instead of tables.")
 THRESHOLD = option(
     "--threshold", "Choose the second of two classes from this probability on.", "P", type=float
 )
+OFFSET = option("--offset", "The offset's column; by default as in training.", "COLUMN")
 READING = group(
     "Reading the file",
     option("--sep", "The field separator; a space means runs of spaces.", "CHAR"),
@@ -79,18 +81,15 @@ COLUMNS = group(
         "--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True
     ),
     option("--weights", "The column of row weights.", "COLUMN"),
+    option("--offset", "Add this column, or log(COLUMN), to the score.", "COLUMN"),
     option("--missing", "auto, drop, fill or error.", "HOW", default="auto"),
 )
 LOSS = group(
     "Model",
-    option(
-        "--loss",
-        "auto, squared, absolute, quantile, huber, poisson, logistic or softmax.",
-        "NAME",
-        default="auto",
-    ),
+    option("--loss", f"auto, {', '.join(sorted(NAMED))}.", "NAME", default="auto"),
     option("--quantile", "Fit this quantile.", "Q", type=float),
     option("--delta", "Huber's threshold; by default from the residuals.", "D", type=float),
+    option("--power", "Tweedie's power, from 1 to 2.  [default: 1.5]", "P", type=float),
 )
 MODEL = group(
     "Model",
@@ -145,9 +144,11 @@ PREDICT = [
     option("--proba", "Add each class's probability."),
     THRESHOLD,
     option("--interval", "Add a prediction interval, such as 0.95.", "LEVEL", type=float),
+    OFFSET,
     option("--keep", "Carry this column into the output.", "COLUMN", multiple=True),
 ]
 EVALUATE = [
     THRESHOLD,
+    OFFSET,
     option("--weights", "The column of row weights; by default as in training.", "COLUMN"),
 ]

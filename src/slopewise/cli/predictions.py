@@ -32,6 +32,7 @@ class Extras(NamedTuple):
     proba: bool
     threshold: float | None
     interval: float | None
+    offset: str | None
 
 
 def write_predictions(model: Model, source: Source, output: str | None, extras: Extras) -> Notes:
@@ -56,7 +57,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
     scorer, goals = model.scorer, [target.column for target in model.encoding.targets]
     ends = None if extras.interval is None else model.interval_scorer(extras.interval)
     unseen: UnseenValues = {}
-    for part in unlabelled(source, model.encoding, notes, keep=extras.keep):
+    for part in unlabelled(source, model.encoding, notes, extras.offset, extras.keep):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
         scores, unseen = scores.T, add(unseen, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]

@@ -1,16 +1,15 @@
-"""A run of rows: X with its targets and weights."""
+"""A run of rows: X with its targets, weights and offsets."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import Array, on_gpu, row_sums, to_device_of, to_host
-from slopewise.data.matrix import Matrix, Sparse
+from slopewise.arrays import EPSILON, Array, on_gpu, row_sums, to_device_of, to_host
+from slopewise.data.matrix import Dense, Matrix, Sparse
 from slopewise.losses import Loss
 
 #: A block stays in the processor's cache between the two products of a pass. A GPU instead needs
@@ -22,45 +21,75 @@ MIN_ROWS = 512
 ROWS_PER_COLUMN = 2.5
 
 
-@dataclass(slots=True, eq=False)
-class Block:
-    """`y` is (targets, rows). Parameters, `theta`, are (outputs, 1 + p), intercept first."""
+class Evaluation(NamedTuple):
+    """A loss at one point: the scores, the summed loss of each target, and the slopes."""
 
-    X: Matrix
-    y: Array
-    weights: Array | None = None
-    fold: Array | None = None
-    #: Up to this many outputs, the last scores are kept, which spares a read of X at that point.
-    remembers: int = 0
-    _last: tuple[Any, ...] = (None, None)
+    scores: Array
+    cost: Array
+    slope: Array
+
+
+class Block:
+    """Rows of X, with a value for each of them under each name in `columns`.
+
+    "target" is (targets, rows). "weight", "offset" and "fold" are (rows,), and may be absent.
+    Parameters, `theta`, are (outputs, 1 + p) with the intercept first.
+    """
+
+    __slots__ = ("X", "_cached", "_cached_outputs", "columns", "precision", "weights", "y")
+
+    def __init__(
+        self, X: Any, columns: Mapping[str, Any], precision: Any = EPSILON, cached_outputs: int = 0
+    ) -> None:
+        """Up to `cached_outputs`, the last `evaluate` is kept, which spares a read of X there."""
+        self.X: Matrix = X
+        self.columns = {name: column for name, column in columns.items() if column is not None}
+        self.y: Array = columns["target"]
+        self.weights: Array | None = columns.get("weight")
+        #: The relative rounding of each column of X, as it was given.
+        self.precision = precision
+        self._cached_outputs = cached_outputs
+        self._cached: tuple[bytes, Loss, Evaluation] | None = None
+
+    @classmethod
+    def unlabelled(cls, X: Any, offset: Array | None = None) -> Block:
+        like = X.values if isinstance(X, Dense) else np.empty(0)
+        return cls(X, {"target": np.empty((0, X.shape[0]), like=like), "offset": offset})
 
     def __len__(self) -> int:
         return self.y.shape[1]
 
-    def changed(self, **fields: Any) -> Block:
-        own: dict[str, Any] = {"X": self.X, "y": self.y, "weights": self.weights, "fold": self.fold}
-        return Block(**(own | fields))
+    @property
+    def offset(self) -> Any:
+        return self.columns.get("offset", 0.0)
+
+    def changed(self, X: Any = None, **columns: Array | None) -> Block:
+        return Block(self.X if X is None else X, self.columns | columns, self.precision)
+
+    def caching(self, outputs: int) -> Block:
+        return Block(self.X, self.columns, self.precision, outputs)
+
+    def without_features(self) -> Block:
+        return self.changed(Dense(self.y[:0].T))
 
     def take(self, rows: slice | Array) -> Block:
         near = rows if isinstance(rows, slice) else to_device_of(rows, self.y)
-        weights = None if self.weights is None else self.weights[near]
-        fold = None if self.fold is None else self.fold[near]
-        return Block(self.X.take(rows), self.y[:, near], weights, fold)
+        columns = {name: column[..., near] for name, column in self.columns.items()}
+        return Block(self.X.take(rows), columns, self.precision)
 
     def where(self, mask: Any) -> Block:
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def ready(self, shift: Array | None = None) -> Block:
         X = self.X.ready(shift)
-        return self if X is self.X else Block(X, self.y, self.weights, self.fold)
+        return self if X is self.X else self.changed(X)
 
     def float32(self) -> Block:
         """For sums that need only seven digits."""
-        return self.changed(X=self.X.float32())
+        return self.changed(self.X.float32())
 
     def moved(self, move: Any = to_host) -> Block:
-        weights, fold = (None if a is None else move(a) for a in (self.weights, self.fold))
-        return Block(self.X.moved(move), move(self.y), weights, fold)
+        return self.changed(self.X.moved(move), **{n: move(c) for n, c in self.columns.items()})
 
     @property
     def best_length(self) -> int:
@@ -89,31 +118,36 @@ class Block:
         first = blocks[0]
         if len(blocks) == 1:
             return first
+        columns = {n: np.concatenate([b.columns[n] for b in blocks], -1) for n in first.columns}
+        return first.changed(first.X.stacked([block.X for block in blocks[1:]]), **columns)
 
-        def joined(arrays: list[Any]) -> Array | None:
-            return None if arrays[0] is None else np.concatenate(arrays)
-
-        weights, fold = joined([b.weights for b in blocks]), joined([b.fold for b in blocks])
-        X = first.X.stacked([block.X for block in blocks[1:]])
-        return Block(X, np.concatenate([block.y for block in blocks], axis=1), weights, fold)
+    def matvec(self, direction: Array) -> Array:
+        """The product of [1, X] with each row of `direction`: how it changes the scores."""
+        product = self.X.matvec(direction[:, 1:])
+        product += to_device_of(direction[:, :1], product)
+        return product
 
     def scores(self, theta: Array) -> Array:
-        if self._last[0] is theta:
-            return self._last[2]
-        scores = self.X.times(theta[:, 1:])
-        scores += to_device_of(theta[:, :1], scores)
+        if self._cached and self._cached[0] == theta.tobytes():
+            return self._cached[2].scores
+        scores = self.matvec(theta)
+        if "offset" in self.columns:
+            scores += self.offset
         return scores
 
-    def fitted(self, loss: Loss, theta: Array) -> tuple[Array, Array, Array]:
-        """The scores, the summed loss of each target, and the slopes."""
-        if self._last[0] is theta and self._last[1] is loss:
-            return self._last[2:]
+    def evaluate(self, loss: Loss, theta: Array, keep: bool = True) -> Evaluation:
+        """Its arrays may be shared with other callers, and are then read-only."""
+        key, cached = theta.tobytes() if len(theta) <= self._cached_outputs else b"", self._cached
+        if cached and cached[1] is loss and cached[0] == key:
+            return cached[2]
         scores = self.scores(theta)
         value, slope = loss.value_and_gradient(scores, self.y)
-        result = scores, self.total(value), slope
-        if len(theta) <= self.remembers:
-            self._last = theta, loss, *result
-        return result
+        found = Evaluation(scores, self.total(value), slope)
+        if key and keep:
+            for array in found if type(scores) is np.ndarray else ():
+                array.setflags(write=False)
+            self._cached = key, loss, found
+        return found
 
     def weigh(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
@@ -149,4 +183,4 @@ class Block:
 
     def moments(self, factors: Array) -> tuple[Array, Array]:
         """The first row and the diagonal of `gram`, for each row of `factors`."""
-        return self.rmatvec(factors), self.changed(X=self.X.squared()).rmatvec(factors)
+        return self.rmatvec(factors), self.changed(self.X.squared()).rmatvec(factors)

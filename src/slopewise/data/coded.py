@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import Array, on_gpu, to_device_of, to_host
+from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of, to_host
 from slopewise.data.matrix import Dense, Matrix, Sparse
 
 
@@ -48,7 +48,7 @@ class Bundle:
         for factor in factors[1:]:
             self.codes = self.codes * (factor.size + 1) + factor.codes
 
-    def times(self, coef: Array) -> Array:
+    def matvec(self, coef: Array) -> Array:
         table = np.zeros((len(coef), 1))
         for factor in self.factors:
             own = np.concatenate([table[:, :1] * 0, coef[:, factor.span]], axis=1)
@@ -71,7 +71,6 @@ class Coded(Matrix):
     def __init__(self, plain: Any, positions: Array, factors: Sequence[Factor]) -> None:
         self.plain, self.positions, self.factors = plain, positions, factors
         self.width = len(positions) + sum(factor.size for factor in factors)
-        self.epsilon = plain.epsilon
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -80,6 +79,12 @@ class Coded(Matrix):
     @property
     def row_bytes(self) -> float:
         return 8 * (len(self.positions) + len(self.factors))
+
+    @property
+    def precision(self) -> Array:
+        precision = np.full(self.width, EPSILON)
+        precision[self.positions] = self.plain.precision
+        return precision
 
     def take(self, rows: slice | Array) -> Coded:
         on_device = rows if isinstance(rows, slice) else to_device_of(rows, self.factors[0].codes)
@@ -102,10 +107,10 @@ class Coded(Matrix):
             runs[-1].append(factor)
         return [Bundle(run) for run in runs]
 
-    def times(self, coef: Array) -> Array:
-        scores = self.plain.times(coef[:, self.positions])
+    def matvec(self, coef: Array) -> Array:
+        scores = self.plain.matvec(coef[:, self.positions])
         for bundle in self.bundles:
-            scores += bundle.times(coef)
+            scores += bundle.matvec(coef)
         return scores
 
     def rmatvec(self, values: Array) -> Array:

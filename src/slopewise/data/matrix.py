@@ -12,18 +12,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from slopewise.arrays import Array, on_gpu, to_device_of
+from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of
 
 #: A sparse block with more of its cells filled than this has a far quicker Gram matrix when dense,
 #: and takes under three times the room.
 CROWDED = 0.25
 
 
+def _precision(kind: np.dtype[Any]) -> float:
+    return float(np.finfo(kind).eps) if kind.kind == "f" and kind.itemsize < 8 else EPSILON
+
+
 class Stored(ABC):
     """Rows of X at rest."""
-
-    #: The rounding step of the numbers as they were given.
-    epsilon = float(np.finfo(float).eps)
 
     @property
     @abstractmethod
@@ -32,6 +33,11 @@ class Stored(ABC):
     @property
     def row_bytes(self) -> float:
         return 8 * self.shape[1]
+
+    @property
+    @abstractmethod
+    def precision(self) -> Any:
+        """The relative rounding of each column, or one figure for all."""
 
     @abstractmethod
     def take(self, rows: slice | Array) -> Self: ...
@@ -45,7 +51,7 @@ class Matrix(Stored):
     """Rows of X ready for arithmetic. Coefficients are (k, p) and row values (k, rows)."""
 
     @abstractmethod
-    def times(self, coef: Array) -> Array: ...
+    def matvec(self, coef: Array) -> Array: ...
 
     @abstractmethod
     def rmatvec(self, values: Array) -> Array: ...
@@ -83,12 +89,14 @@ class Matrix(Stored):
 class Dense(Matrix):
     def __init__(self, values: Array) -> None:
         self.values = values
-        if values.dtype.kind == "f" and values.itemsize < 8:
-            self.epsilon = float(np.finfo(np.float32).eps)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape
+
+    @property
+    def precision(self) -> float:
+        return _precision(self.values.dtype)
 
     def take(self, rows: slice | Array) -> Dense:
         values = self.values
@@ -107,7 +115,7 @@ class Dense(Matrix):
         return Dense(values.astype(float))
 
     # `dot` rather than `@`, which holds the interpreter lock when its result is small.
-    def times(self, coef: Array) -> Array:
+    def matvec(self, coef: Array) -> Array:
         return np.dot(to_device_of(coef, self.values), self.values.T)
 
     def rmatvec(self, values: Array) -> Array:
@@ -154,12 +162,15 @@ class Columns(Stored):
 
     def __init__(self, arrays: Sequence[Array], rows: int) -> None:
         self.arrays, self.rows = arrays, rows
-        if any(array.dtype == np.float32 for array in arrays):
-            self.epsilon = float(np.finfo(np.float32).eps)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.rows, len(self.arrays)
+
+    @property
+    def precision(self) -> Any:
+        each = [_precision(array.dtype) for array in self.arrays]
+        return np.array(each) if len(set(each)) > 1 else max(each, default=EPSILON)
 
     def take(self, rows: slice | Array) -> Columns:
         count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
@@ -186,13 +197,17 @@ class Sparse(Matrix):
     def row_bytes(self) -> float:
         return 12 * self.values.nnz / max(self.shape[0], 1)
 
+    @property
+    def precision(self) -> float:
+        return _precision(self.values.dtype)
+
     def take(self, rows: slice | Array) -> Sparse:
         return Sparse(self.values[rows])
 
     def ready(self, shift: Array | None = None) -> Sparse:
         return self if self.values.dtype == float else Sparse(self.values.astype(float))
 
-    def times(self, coef: Array) -> Array:
+    def matvec(self, coef: Array) -> Array:
         return np.ascontiguousarray((self.values @ coef.T).T)
 
     def rmatvec(self, values: Array) -> Array:

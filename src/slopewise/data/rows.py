@@ -13,7 +13,7 @@ from slopewise import progress
 from slopewise.arrays import Array, on_gpu
 from slopewise.data import threads
 from slopewise.data.block import Block
-from slopewise.data.matrix import Dense, Sparse
+from slopewise.data.matrix import Sparse
 from slopewise.data.parts import Local, Parts, total
 from slopewise.data.spill import Spilled
 
@@ -22,7 +22,7 @@ Stage: TypeAlias = Callable[[Block], Block]
 
 #: Data up to this size is prepared once and kept. Larger data is prepared anew, a block at a time.
 SMALL_BYTES = 48_000_000
-GLANCE_ROWS = 4096
+PREVIEW_ROWS = 4096
 #: More targets than this are shared out among the threads.
 MAX_WHOLE_TARGETS = 50_000
 
@@ -33,13 +33,15 @@ class Storage(NamedTuple):
     lengths: list[int]
     width: int
     row_bytes: float
-    epsilon: float
     dense: bool
     sparse: bool
     gpu: bool
     #: Whether any row has weight 0, and whether any has a weight other than 0 or 1.
     absent: bool
     weighted: bool
+    offset: bool
+    #: As in `Block`.
+    precision: Any
 
     @classmethod
     def of(cls, block: Block) -> Storage:
@@ -47,11 +49,13 @@ class Storage(NamedTuple):
         dense = X.row_bytes == 8 * X.shape[1] and not sparse
         absent = weights is not None and bool((weights == 0).any())
         weighted = weights is not None and bool((weights**2 != weights).any())
-        shape = [len(block)], X.shape[1], X.row_bytes, X.epsilon
-        return cls(*shape, dense, sparse, on_gpu(block.y), absent, weighted)
+        shape, offset = ([len(block)], X.shape[1], X.row_bytes), "offset" in block.columns
+        return cls(
+            *shape, dense, sparse, on_gpu(block.y), absent, weighted, offset, block.precision
+        )
 
     def __add__(self, other: Any) -> Storage:
-        largest: Any = map(max, self[1:], other[1:])
+        largest: Any = [*map(max, self[1:-1], other[1:-1]), np.maximum(self[-1], other[-1])]
         return Storage(self.lengths + other.lengths, *largest)
 
 
@@ -93,8 +97,11 @@ class Rows:
         return Rows(self.parts, self.storage, self.stages, shift, self.finish)
 
     def columns(self, chosen: Array) -> Rows:
-        narrow = (*self.finish, lambda block: block.changed(X=block.X.columns(chosen)))
-        return Rows(self.parts, self.storage, self.stages, self.shift, narrow)
+        return self.then(lambda block: block.changed(block.X.columns(chosen)))
+
+    def then(self, stage: Stage) -> Rows:
+        """The rows as changed by a function that does look at X."""
+        return Rows(self.parts, self.storage, self.stages, self.shift, (*self.finish, stage))
 
     def relabelled(self, function: Callable[..., Block], *extras: list[Any]) -> Rows:
         """The rows with `function` applied to each whole part, before any stage."""
@@ -123,9 +130,8 @@ class Rows:
         prepared = self.small or self.storage.sparse
         if prepared:
             pieces = pieces.map(self._prepare)
-        for piece in pieces:
-            piece.remembers = SMALL_BYTES // (16 * self.stored) + self.storage.width // 32
-        return pieces, prepared
+        outputs = SMALL_BYTES // (16 * self.stored) + self.storage.width // 32
+        return Local([piece.caching(outputs) for piece in pieces], not self.storage.gpu), prepared
 
     def reduce(self, function: Callable[[Block], R]) -> R:
         """The sum of `function` over the blocks, of which some may be empty."""
@@ -144,7 +150,7 @@ class Rows:
 
         def on_part(block: Block) -> R:
             if stages:
-                block = block.changed(X=Dense(block.y[:0].T))
+                block = block.without_features()
             for stage in stages:
                 block = stage(block)
             return function(block)
@@ -154,7 +160,7 @@ class Rows:
 
     @cached_property
     def _targets(self) -> Parts[Block]:
-        bare = [part.changed(X=Dense(part.y[:0].T)) for part in self.parts]
+        bare = [part.without_features() for part in self.parts]
         return Local([piece for part in bare for piece in part.split()], not self.storage.gpu)
 
     def collect(self, choose: Stage | None = None) -> Block:
@@ -182,9 +188,9 @@ class Rows:
         self._sampled = Rows.of(Block.stack(blocks))
         return self._sampled
 
-    def glance(self) -> Rows:
+    def preview(self) -> Rows:
         """A few thousand rows. Where fetching them takes a while, from the last sample."""
-        return (self._sampled or self).sample(GLANCE_ROWS, 0)
+        return (self._sampled or self).sample(PREVIEW_ROWS, 0)
 
     def scan(self, batch: int, rng: np.random.Generator | None) -> Iterator[Block]:
         """Blocks that hold whole batches, but for the last; shuffled when there is an `rng`."""

@@ -68,14 +68,16 @@ def plain_rows(formula: Any) -> Callable[..., None]:
     _register(formula)
 
     def loop(
-        X: Array, y: Array, weights: Array, parameters: Array, state: Array, rates: Array
-    ) -> None:
+        X: Array, y: Array, offsets: Array, weights: Array, parameters: Array, state: Array,
+        rates: Array,
+    ) -> None:  # fmt: skip
         for k in range(len(y)):
             coef, bias, target = state[0, k, 1:].copy(), state[0, k, 0], y[k]
             parameter, bias_rate, rate = parameters[k], rates[k, 0], rates[k, 1]
             score = (coef * X[0]).sum()
             for row in range(len(X)):
-                slope = weights[row] * formula(score + bias, target[row], parameter)[1]
+                score += bias + offsets[row]
+                slope = weights[row] * formula(score, target[row], parameter)[1]
                 following, step, score, overlap = min(row + 1, len(X) - 1), rate * slope, 0.0, 0.0
                 for j in range(len(coef)):
                     score += coef[j] * X[following, j]
@@ -96,8 +98,8 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
     _register(formula)
 
     def loop(
-        X: Array, y: Array, weights: Array, parameters: Array, state: Array, rates: Array,
-        momentum: float, penalty: Array, steps: int, batch: int,
+        X: Array, y: Array, offsets: Array, weights: Array, parameters: Array, state: Array,
+        rates: Array, momentum: float, penalty: Array, steps: int, batch: int,
     ) -> None:  # fmt: skip
         theta, (rows, width) = state[0], X.shape
         summed, scores = np.empty_like(theta), np.empty((len(theta), 1))
@@ -106,7 +108,7 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
             summed[:] = 0.0
             for row in range(start, stop):
                 for k in range(len(theta)):
-                    score = theta[k, 0]
+                    score = theta[k, 0] + offsets[row]
                     for j in range(width):
                         score += theta[k, j + 1] * X[row, j]
                     scores[k, 0] = score
@@ -130,8 +132,8 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
     _register(formula)
 
     def loop(
-        columns: Array, y: Array, weights: Array, parameters: Array, state: Array, rates: Array,
-        momentum: float, penalty: Array, steps: int, path: Array, costs: Array,
+        columns: Array, y: Array, offsets: Array, weights: Array, parameters: Array, state: Array,
+        rates: Array, momentum: float, penalty: Array, steps: int, path: Array, costs: Array,
     ) -> None:  # fmt: skip
         theta = state[0]
         outputs, (width, rows) = len(theta), columns.shape
@@ -141,11 +143,11 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
             for start in range(0, rows, TILE):
                 stop = min(start + TILE, rows)
                 for k in range(outputs):
-                    score = scores[k]
+                    score, offset = scores[k], offsets[start:stop]
                     for j in range(width):
                         column, coef, base = columns[j, start:stop], theta[k, j + 1], theta[k, 0]
                         for i in range(stop - start):
-                            score[i] = (score[i] if j else base) + coef * column[i]
+                            score[i] = (score[i] if j else base + offset[i]) + coef * column[i]
                 for i in range((stop - start) * coupled):
                     _normalise(scores, i)
                 for k in range(outputs):

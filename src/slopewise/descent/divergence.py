@@ -9,7 +9,6 @@ from slopewise.descent import rates
 from slopewise.descent.settings import Descent
 from slopewise.descent.walk import Walk
 from slopewise.errors import DivergenceError
-from slopewise.losses import Squared
 
 
 def check_divergence(settings: Descent, walk: Walk, costs: Array) -> None:
@@ -18,7 +17,7 @@ def check_divergence(settings: Descent, walk: Walk, costs: Array) -> None:
     late = costs[-max(len(costs) // 10, 2) :]
     blown = len(costs) <= settings.epochs or not np.isfinite(late).all()
     climbed = late.max() > 2 * max(costs[0], problem.null.mean())
-    plain = isinstance(problem.loss, Squared) and not walk.batch and not walk.adam
+    plain = problem.loss.quadratic and not walk.batch and not walk.adam
     if not (blown or climbed or (plain and costs[-1] > costs.min() * (1 + 1e-6))):
         return
     epoch = int(np.argmin(np.nan_to_num(costs, nan=np.inf))) + 1

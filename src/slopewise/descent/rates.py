@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, to_device_of
 from slopewise.data.block import Block
 from slopewise.errors import option
-from slopewise.losses import Poisson
 from slopewise.solve.problem import Problem
 
 POWER_STEPS = 30
 
 
-def steepest(problem: Problem) -> float:
-    """A bound on the loss's second derivative, or for a loss with a corner its typical size."""
-    if isinstance(problem.loss, Poisson):  # it is the fitted mean, which stays near the counts
-        tops = problem.design.rows.reduce_targets(lambda b: [b.y.max()] if len(b) else [])
-        return max(1.0, *map(float, tops))
-    return problem.loss.steepest or problem.typical_curvature
+def curvature_bound(problem: Problem) -> float:
+    """On the loss's second derivative, or for a loss with a corner its typical size."""
+    loss, start = problem.loss, problem.start[:, :1]
+    if loss.curvature_bound or not loss.smooth:
+        return loss.curvature_bound or problem.typical_curvature
+
+    def largest(block: Block) -> list[Array]:
+        """It has no bound, but a descent stays between its start and a perfect fit."""
+        ends = [0 * block.y, to_device_of(start, block.y) + 0 * block.y]
+        ends = [*(end + block.offset for end in ends), loss.link(block.y + 1e-300)]
+        slopes = (loss.value_and_gradient(end, block.y)[1] for end in ends)
+        pairs = zip(ends, slopes, strict=True)
+        return [loss.curvature(end, block.y, slope).max() for end, slope in pairs if len(block)]
+
+    return float(max(problem.design.rows.reduce_targets(largest)))
 
 
 def sharpness(problem: Problem, batch: int | None, centre: Array, scale: Array) -> float:
@@ -29,26 +37,26 @@ def sharpness(problem: Problem, batch: int | None, centre: Array, scale: Array) 
     design = problem.design
     lean, stretch = np.append(0.0, centre), np.append(design.intercept, 1 / scale)
 
-    def times(vectors: Array) -> Array:
+    def product(vectors: Array) -> Array:
         theta = vectors * stretch
         theta[:, 0] -= theta @ lean
         if problem.wide:
-            pulled = design.rows.reduce(lambda b: b.rmatvec(b.scores(theta))) / design.weight
+            sums = design.rows.reduce(lambda b: b.rmatvec(b.matvec(theta))) / design.weight
         else:
-            pulled = theta @ design.gram
-        return (pulled - pulled[:, :1] * lean) * stretch
+            sums = theta @ design.gram
+        return (sums - sums[:, :1] * lean) * stretch
 
     if problem.wide:
         vector = np.random.default_rng(0).normal(size=(1, len(lean)))
         for _ in range(POWER_STEPS):
-            vector = times(vector / np.linalg.norm(vector))
+            vector = product(vector / np.linalg.norm(vector))
         top = 1.1 * float(np.linalg.norm(vector))  # the power method comes from below
     else:
-        top = float(np.linalg.eigvalsh(times(np.eye(len(lean))))[-1])
+        top = float(np.linalg.eigvalsh(product(np.eye(len(lean))))[-1])
     if batch:
         top += _longest_row(problem, centre, scale) / batch
-    ridge = 0.0 if problem.ridge is None else float((problem.ridge * stretch**2).max())
-    return (steepest(problem) * top + ridge) / (1 if design.classes else problem.outputs)
+    ridge = float((problem.penalty.diagonal() * stretch**2).max())
+    return (curvature_bound(problem) * top + ridge) / (1 if design.classes else problem.outputs)
 
 
 def safe_rate(
@@ -57,7 +65,8 @@ def safe_rate(
     if not adam:
         return 1 / (sharpness(problem, batch, centre, scale) or 1.0)
     # Adam's steps have the length of its rate, so the rate takes the target's unit.
-    unit = np.sqrt(problem.null.max() / problem.typical_curvature) if problem.loss.residual else 1.0
+    scaled = problem.loss.shift_invariant
+    unit = np.sqrt(problem.null.max() / problem.typical_curvature) if scaled else 1.0
     return float(0.1 * unit / np.sqrt(len(scale) + 1))
 
 
@@ -67,7 +76,7 @@ def _longest_row(problem: Problem, centre: Array, scale: Array) -> float:
     theta = np.append(1 + ((centre / scale) ** 2).sum(), -2 * centre / scale**2)[None]
 
     def longest(block: Block) -> list[Array]:
-        lengths = block.scores(theta) + block.X.squared().times(scale[None] ** -2.0)
+        lengths = block.matvec(theta) + block.X.squared().matvec(scale[None] ** -2.0)
         return [block.weigh(lengths).max()] if len(block) else []
 
     return float(max(design.rows.reduce(longest))) * design.count / design.weight

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,11 +13,11 @@ from slopewise.descent import rates
 from slopewise.descent.divergence import check_divergence
 from slopewise.descent.settings import Descent, parameters
 from slopewise.descent.walk import Walk
-from slopewise.losses import Huber, Loss, Squared
 from slopewise.solve.design import Design
-from slopewise.solve.exact import Exact, solve
-from slopewise.solve.outcome import Outcome, Steps, centred, stride
-from slopewise.solve.problem import ROUNDING, Problem, Solution
+from slopewise.solve.exact import Exact, joint_loss, solve
+from slopewise.solve.loop import ROUNDING, Result
+from slopewise.solve.outcome import Outcome, Steps, centred, spacing
+from slopewise.solve.problem import Problem
 
 #: A cost this many times the starting one ends the run at once.
 BLOWN_UP = 1e12
@@ -26,40 +25,26 @@ BLOWN_UP = 1e12
 CLOSE = 1e-4
 
 
-@dataclass(frozen=True)
-class _Hubers(Huber):
-    """Huber's loss with a column of thresholds, one for each target."""
-
-    def __post_init__(self) -> None:
-        pass
-
-
-def joint_loss(problems: list[Problem]) -> Loss:
-    """One loss for all the targets of a fit that is posed target by target."""
-    if isinstance(problems[0].loss, Huber) and len(problems) > 1:
-        return _Hubers(np.array([[problem.loss.parameter] for problem in problems]))  # type: ignore[arg-type]
-    return problems[0].loss
-
-
 def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outcome:
     """Run the descent on `design`, and measure it against the optimum of `problems`."""
     tol = Exact().tol
-    exact = [solve(problem, tol, polish=True, infimum=True) for problem in problems]
-    first, loss = exact[0].problem, joint_loss(problems)
-    if first.design.x_shift is None:
-        design.known = first.design.known
-    ridge = None if exact[0].separating else first.ridge
-    problem = Problem(design, loss, first.l1, ridge)
-    problem.null = np.concatenate([one.problem.null for one in exact])
-
+    exact = [solve(problem, tol, polish=True, with_limit=True) for problem in problems]
+    problem = Problem(design, joint_loss(problems), problems[0].penalty)
     walk = _plan(settings, problem, exact)
     steps = _run(settings, walk)
     objective = problem.objectives(steps.thetas[-1], walk.measure(steps.thetas[-1]))
-    optimum = np.concatenate([_optimum(one) for one in exact])
-    gap = problem.gap(objective - optimum, objective)
-    excess = float(np.mean(objective - optimum))
+
+    ends = [(one.separation and one.separation.limit) or one for one in exact]
+    optimum = np.concatenate([one.problem.objectives(one.theta, one.costs()) for one in ends])
+    gap, excess = problem.gap(objective - optimum, objective), float(np.mean(objective - optimum))
     note = f"Descent ended at {objective.mean():.8g}; the optimum is {optimum.mean():.8g}."
-    if any(one.separating for one in exact):
+    if not all(one.converged for one in ends):
+        gap = min(gap + max(one.gap for one in ends), 1.0)
+        note = (
+            f"Descent ended at {objective.mean():.8g}. The exact solver reached "
+            f"{optimum.mean():.8g} but could not confirm it, so the gap is only an upper bound."
+        )
+    elif any(one.separating for one in exact):
         note = (
             f"Descent ended at {objective.mean():.8g}. The data is separable, so the cost falls "
             f"toward {round(optimum.mean(), 9):.8g} for ever while the coefficients grow."
@@ -68,21 +53,17 @@ def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outco
         why = rates.explain(problem, steps.costs, excess, bool(walk.batch), bool(settings.lr))
         note = f"{note} {why}"
     theta, gap = centred(steps.thetas[-1], problem), gap * (gap > 10 * ROUNDING)
-    cost, best = float(steps.costs[-1]), Outcome.of(exact, tol)
-    return Outcome(exact, theta, cost, gap, tol, steps, theta, optimum=best, comparison=note)
+    return Outcome(
+        exact, theta, float(steps.costs[-1]), gap, "converged" if gap <= tol else "stopped", steps,
+        theta, optimum=Outcome.of(exact), comparison=note,
+    )  # fmt: skip
 
 
-def _optimum(exact: Solution) -> Array:
-    if exact.infimum is not None:  # there is no optimum, only a cost that is approached
-        return np.array([exact.infimum])
-    return exact.problem.objectives(exact.theta, exact.costs())
-
-
-def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array]:
-    """The cost of each target. Least squares is a known bowl, so it takes no pass."""
+def _measure(problem: Problem, exact: list[Result]) -> Callable[[Array], Array]:
+    """The cost of each target. That of least squares is a known quadratic, so it takes no pass."""
     best, design = exact[0], exact[0].problem.design
-    bowl = isinstance(problem.loss, Squared) and len(exact) == 1 and not problem.wide
-    if not bowl or problem.has_penalty or best.problem.basis.growth > 1e6:
+    known = problem.loss.quadratic and len(exact) == 1 and not problem.wide
+    if not known or problem.penalty or best.basis.max_vif > 1e6:
         return problem.costs
     optimum, least = design.restore(best.theta), best.costs()
 
@@ -95,7 +76,7 @@ def _measure(problem: Problem, exact: list[Solution]) -> Callable[[Array], Array
     return costs
 
 
-def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
+def _plan(settings: Descent, problem: Problem, exact: list[Result]) -> Walk:
     design, epochs, adam = problem.design, settings.epochs, settings.optimizer == "adam"
     theta = parameters(settings.init, design)
     batch = settings.batch_size if (settings.batch_size or np.inf) < design.count else None
@@ -110,7 +91,7 @@ def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
     centre, scale = near.moments[0] * design.intercept, np.where(near.spread, near.spread, 1.0)
     each = [rates.safe_rate(one.problem, batch, adam, centre, scale) for one in exact]
     schedule *= np.array(each)[:, None] * (1 if adam else len(exact)) * (1 - momentum * bool(batch))
-    if batch or adam or problem.loss.steepest is None:
+    if batch or adam or problem.loss.curvature_bound is None:
         # A noisy or sign-like step never settles, so it shrinks 10,000-fold over the second half.
         schedule *= np.minimum(1, 1e-8 ** (np.linspace(0, 1, epochs + 1) - 0.5))[:, None, None]
     if not theta.any():  # zero, once the target is centred too
@@ -121,7 +102,7 @@ def _plan(settings: Descent, problem: Problem, exact: list[Solution]) -> Walk:
 
 def _run(settings: Descent, walk: Walk) -> Steps:
     epochs, every = settings.epochs, settings.log_every
-    kept = stride(epochs + 1, walk.theta.size)
+    kept = spacing(epochs + 1, walk.theta.size)
     costs, seconds, thetas = np.empty(epochs + 1), np.empty(epochs + 1), []
     began, done = time.perf_counter(), 0
     progress.tell(stage="Descending")

@@ -43,8 +43,8 @@ class Walk:
         #: The cost is a mean over the targets, as well as over the rows.
         self.share = 1.0 if problem.design.classes else 1 / problem.outputs
         self.penalty = np.zeros((2, self.theta.shape[1]))
-        self.penalty[0] = 0.0 if problem.ridge is None else problem.ridge * self.share
-        self.penalty[1] = 0.0 if problem.l1 is None else problem.l1 * self.share
+        self.penalty[0] = problem.penalty.diagonal() * self.share
+        self.penalty[1] = 0.0 if problem.penalty.l1 is None else problem.penalty.l1 * self.share
         self.rule = Rule(self.adam, bool(self.momentum), *(bool(row.any()) for row in self.penalty))
         self.state = np.zeros((3, *self.theta.shape))
         self.state[0] = self.theta
@@ -107,20 +107,20 @@ class Walk:
                     continue
                 for start in range(0, len(block), batch):
                     rows = block.take(slice(start, start + batch))
-                    slope = loss.value_and_gradient(
-                        rows.scores(self._natural(self.state[0])), rows.y
-                    )[1]
+                    scores = rows.scores(self._natural(self.state[0]))
+                    slope = loss.value_and_gradient(scores, rows.y)[1]
                     share = self.share * design.count / design.weight / len(rows)
                     self._step(to_host(rows.rmatvec(slope)) * share, rates)
 
     def _arguments(self, block: Block) -> tuple[Array, ...]:
-        """X, y, the weights, the loss's parameters and the state, as the compiled loops take them."""
+        """X, y, offsets, weights, the loss's parameters and the state, for a compiled loop."""
         design, X = self.problem.design, block.X.dense()
         if self.scale is not None:
             X = (X - self.centre) / self.scale
         weights = block.weigh(np.full(len(block), self.share * design.count / design.weight))
         parameters = np.zeros(self.problem.outputs) + np.ravel(self.problem.loss.parameter)
-        return X, np.ascontiguousarray(block.y), weights, parameters, self.state
+        offsets = np.zeros(len(block)) + block.offset
+        return X, np.ascontiguousarray(block.y), offsets, weights, parameters, self.state
 
     def _compiled_batches(self, block: Block, batch: int, rates: Array) -> None:
         from slopewise.descent.compiled import mini_batches, plain_rows

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import on_gpu, to_host
+from slopewise.arrays import Array, on_gpu, to_host
 from slopewise.data import device
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense, Sparse
@@ -17,9 +17,11 @@ from slopewise.data.rows import Rows
 from slopewise.data.spill import Spilled
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label, target_values
+from slopewise.encode.terms import Atom
 from slopewise.errors import InputError, NotFinite
 from slopewise.losses import Loss
-from slopewise.readers.table import Part, spelt
+from slopewise.readers.attach import OFFSET
+from slopewise.readers.table import Part, Text, spelt
 
 SEARCHED_ROWS = 10_000
 
@@ -40,7 +42,8 @@ def to_rows(
     def encode(part: Part) -> Block:
         X: Any = encoding.matrix(part, predicting)[0]
         y = part.near(target_values(part, encoding.targets, classes, loss))
-        block = Block(X, y, None if part.weights is None else part.near(part.weights))
+        weights = None if part.weights is None else part.near(part.weights)
+        block = Block(X, {"target": y, "weight": weights, "offset": offsets(part)}, X.precision)
         if where and (where == "cuda") != on_gpu(y):
             return _to_card(block, local) if where == "cuda" else block.moved()
         return block if local or reread else _for_keeping(block)
@@ -49,7 +52,29 @@ def to_rows(
     absent, weighted = rows.storage.absent, rows.storage.weighted
     if absent:
         rows = rows.where(lambda block: block.weights != 0)
-    return rows.map(lambda block: block.changed(weights=None)) if absent and not weighted else rows
+    return rows.map(lambda block: block.changed(weight=None)) if absent and not weighted else rows
+
+
+def with_offset(parts: Parts[Part], atom: Atom | None) -> Parts[Part]:
+    """The parts with the values of the offset under `OFFSET`."""
+
+    def add(part: Part) -> Part:
+        assert atom is not None
+        name, values = atom.column, part.columns[atom.column]
+        what = "the offset" if name == OFFSET else f'the offset "{name}"'
+        if isinstance(values, Text):
+            raise InputError(f"An offset must be numbers, but {what} holds text.")
+        values = np.log(values, dtype=float) if atom.log else values.astype(float)
+        need = "above 0 to have a logarithm" if atom.log else "a finite number"
+        fact = f"{what} is {{}}, but it must be {need}. Correct or remove the row."
+        part.refuse(~np.isfinite(values), fact, name)
+        return part.changed(columns=part.columns | {OFFSET: values})
+
+    return parts.map(add) if atom else parts
+
+
+def offsets(part: Part) -> Array | None:
+    return part.near(part.array(OFFSET)) if OFFSET in part.columns else None
 
 
 def _has_single_columns(encoding: Encoding) -> bool:
@@ -67,7 +92,7 @@ def _to_card(block: Block, local: bool) -> Block:
 
 def _for_keeping(block: Block) -> Block:
     if isinstance(block.X, Dense):  # on each pass, BLAS would copy what came misaligned
-        return block.changed(X=Dense(np.require(block.X.values, requirements="A")))
+        return block.changed(Dense(np.require(block.X.values, requirements="A")))
     return block.ready()
 
 

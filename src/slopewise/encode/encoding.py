@@ -83,6 +83,8 @@ class Encoding:
     #: A matrix is used as it is: `width` columns, in a LIBSVM file from index `first`.
     width: int | None = None
     first: int = 1
+    #: The column `OFFSET` stands for values that were given beside the data.
+    offset: Atom | None = None
 
     @property
     def is_matrix(self) -> bool:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from slopewise import errors
 from slopewise.data.cluster import Cluster
 from slopewise.data.matrix import Columns, Stored
 from slopewise.data.parts import Parts
+from slopewise.encode.blocks import with_offset
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.plain import as_numbers
+from slopewise.encode.terms import Atom, parse_offset
 from slopewise.encode.weights import weighed
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
 from slopewise.readers import cells
-from slopewise.readers.attach import WEIGHTS, attach, require_aligned
+from slopewise.readers.attach import OFFSET, WEIGHTS, attach, require_aligned
 from slopewise.readers.columns import library
 from slopewise.readers.frames import matrix_names
 from slopewise.readers.inference import infer_types
@@ -26,15 +29,42 @@ KEPT = "\0"
 
 
 def unlabelled(
-    data: Any, encoding: Encoding, notes: Notes, keep: Sequence[str] = ()
+    data: Any, encoding: Encoding, notes: Notes, offset: Any = None, keep: Sequence[str] = ()
 ) -> Parts[Part]:
     """Typed parts with the model's inputs under its own names, and the raw columns in `keep`."""
+    require_aligned(data, offset)
     table, inputs = _open(data, encoding)
-    where = _locate(table, encoding, inputs, inputs)
+    where, (atom, source) = (
+        _locate(table, encoding, inputs, inputs),
+        _offset(table, encoding, offset),
+    )
     kept = {KEPT + name: table.require(name) for name in keep}
-    parts = _read(table, encoding, where | kept)
+    parts = _read(table, encoding, where | kept | source)
+    if atom and not source:
+        parts, _ = attach(parts, offset, OFFSET, ())
     # Looking at the cells would set a cluster to work, and a prediction there stays lazy.
-    return _typed(parts, table, encoding, inputs, notes, kept, look=not isinstance(parts, Cluster))
+    look = not isinstance(parts, Cluster)
+    return with_offset(_typed(parts, table, encoding, inputs, notes, kept, look), atom)
+
+
+def _offset(table: Table, encoding: Encoding, given: Any) -> tuple[Atom | None, dict[str, str]]:
+    """The offset of the new rows, and if it is in the table, where."""
+    atom = encoding.offset
+    if atom is None and given is not None:
+        raise InputError("The model was fitted without an offset, so it takes none.")
+    if atom is None:
+        return None, {}
+    if given is not None and not isinstance(given, str):
+        return Atom(OFFSET), {}
+    atom = parse_offset(given, table) if given else atom
+    by_place = table.kind != "named" and len(table.names) != len(encoding.order)
+    if not (found := table.find(atom.column)) or (by_place and not given):
+        column = "" if atom.column == OFFSET else f'Add the column "{atom.column}", or pass '
+        raise InputError(
+            f"The model has an offset, which the data lacks. {column or 'Pass '}"
+            f"{option('offset', 'COLUMN')}" + " or its values." * (not errors.command_line)
+        )
+    return atom, {atom.column: found}
 
 
 def plain_inputs(data: Any, encoding: Encoding) -> Stored | None:
@@ -47,10 +77,10 @@ def plain_inputs(data: Any, encoding: Encoding) -> Stored | None:
 
 
 def labelled(
-    data: Any, encoding: Encoding, notes: Notes, y: Any, weights: Any = None
+    data: Any, encoding: Encoding, notes: Notes, y: Any, weights: Any = None, offset: Any = None
 ) -> Parts[Part]:
     """Typed parts that also hold the model's targets, with their weights."""
-    require_aligned(data, y, weights)
+    require_aligned(data, y, weights, offset)
     table, inputs = _open(data, encoding)
     goals = [target.column for target in encoding.targets]
     where = _locate(table, encoding, inputs, inputs + goals * (y is None))
@@ -59,6 +89,8 @@ def labelled(
     weighted = None if weights is None else WEIGHTS
     if isinstance(weights, str):
         where[WEIGHTS] = table.require(weights)
+    atom, source = _offset(table, encoding, offset)
+    where |= source
     parts = _read(table, encoding, where)
     if y is not None:
         parts, names = attach(parts, y, "y", inputs)
@@ -73,9 +105,10 @@ def labelled(
         )
     if weighted and WEIGHTS not in where:
         parts, (weighted,) = attach(parts, weights, WEIGHTS, inputs + goals)
-    return weighed(
-        _typed(parts, table, encoding, inputs, notes), encoding.targets, weighted, False, notes
-    )
+    if atom and not source:
+        parts, _ = attach(parts, offset, OFFSET, ())
+    parts = _typed(parts, table, encoding, inputs, notes)
+    return with_offset(weighed(parts, encoding.targets, weighted, False, notes), atom)
 
 
 def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:

@@ -7,13 +7,13 @@ column. On a wide frame those would take longer than the fit.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.data.matrix import Columns, Dense, Matrix, Stored
+from slopewise.data.matrix import Columns, Dense, Stored
 from slopewise.data.parts import Local, Parts
 from slopewise.data.threads import serial_blas
 from slopewise.encode.encoding import Encoding, Input, Term
@@ -64,7 +64,7 @@ def as_numbers(table: Table, names: list[str]) -> Stored | None:
 def _means(matrix: Stored, weights: Array | None) -> Array:
     if isinstance(matrix, Columns) and weights is None and matrix.rows > LONG:
         return np.array(Local(matrix.arrays).gather(lambda column: column.mean(dtype=float)))
-    whole = Block(cast(Matrix, matrix), np.empty((0, matrix.shape[0])), weights)
+    whole = Block.unlabelled(matrix).changed(weight=weights)
     with serial_blas, np.errstate(all="ignore"):
         sums = Local(whole.split()).reduce(lambda b: b.ready().rmatvec(np.ones((1, len(b)))))
     return sums[0, 1:] / sums[0, 0]

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 from slopewise.data.cluster import Cluster
 from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
-from slopewise.encode.blocks import to_rows
+from slopewise.encode.blocks import to_rows, with_offset
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import learn
 from slopewise.encode.plain import Plain
 from slopewise.encode.request import Request, Selection, select
 from slopewise.encode.target import Label, Target, choose_loss
+from slopewise.encode.terms import Atom
 from slopewise.encode.weighting import Weighting
 from slopewise.encode.weights import hold_out, weighed
-from slopewise.errors import Notes
-from slopewise.losses import Loss, Softmax
+from slopewise.errors import InputError, Notes
+from slopewise.losses import Loss
 from slopewise.readers import cells
-from slopewise.readers.attach import WEIGHTS, attach, require_aligned
+from slopewise.readers.attach import OFFSET, WEIGHTS, attach, require_aligned
 from slopewise.readers.columns import library
 from slopewise.readers.inference import infer_types
 from slopewise.readers.source import open_table
@@ -44,11 +45,11 @@ class Prepared(NamedTuple):
     @property
     def coupled(self) -> int:
         """How many scores the loss couples: one for each class of softmax, and otherwise none."""
-        return len(self.classes or ()) if isinstance(self.loss, Softmax) else 0
+        return len(self.classes or ()) if self.loss.coupled else 0
 
 
 def prepare(data: Any, request: Request, notes: Notes) -> Prepared:
-    require_aligned(data, request.y, request.weights)
+    require_aligned(data, request.y, request.weights, request.offset)
     table = open_table(data, request.by_columns)
     selection = select(table, request)
     plain = Plain.of(table, selection.main) if selection.takes_columns_as_they_are else None
@@ -57,7 +58,15 @@ def prepare(data: Any, request: Request, notes: Notes) -> Prepared:
     loss, classes = choose_loss(parts, targets, request.loss, notes)
     if plain:
         parts = parts.map(lambda part: part.changed(matrix=plain.matrix))
-    encoding, parts = _outline(table, parts, targets, selection.weights)
+    offset = None if request.offset is None else selection.offset or Atom(OFFSET)
+    if offset and loss.coupled:
+        raise InputError(
+            "An offset would be added to every class's score, which softmax ignores. Use the "
+            "column as a feature instead."
+        )
+    encoding, parts = _outline(
+        table, with_offset(parts, offset), targets, selection.weights, offset
+    )
     held_out = None
     if request.test is not None:
         parts, held_out = hold_out(parts, targets[0], classes, request.test, request.seed)
@@ -84,6 +93,8 @@ def _read(
         logs = dict.fromkeys(names, False)
     if request.weights is not None and weights is None:
         parts, (weights,) = attach(parts, request.weights, WEIGHTS, [*selection.wanted, *logs])
+    if request.offset is not None and selection.offset is None:
+        parts, _ = attach(parts, request.offset, OFFSET, ())
     if isinstance(parts, Cluster):  # or each look at the data would compute it again
         parts = parts.keep()
 
@@ -106,7 +117,11 @@ def _read(
 
 
 def _outline(
-    table: Table, parts: Parts[Part], targets: list[Target], weights: str | None
+    table: Table,
+    parts: Parts[Part],
+    targets: list[Target],
+    weights: str | None,
+    offset: Atom | None,
 ) -> tuple[Encoding, Parts[Part]]:
     """An encoding without inputs, which is all that a matrix needs, and the parts to go with it."""
     first, width = 1, None if table.names else table.width
@@ -124,5 +139,6 @@ def _outline(
         weights=weights,
         width=width,
         first=first,
+        offset=offset,
     )
     return encoding, parts

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.data.device import cupy
-from slopewise.encode.terms import Atom, parse_atom, parse_term
+from slopewise.encode.terms import Atom, parse_atom, parse_offset, parse_term
 from slopewise.errors import (
     InputError,
     listing,
@@ -22,7 +22,7 @@ from slopewise.losses import Loss
 from slopewise.readers.table import Table, fold
 
 
-@dataclass
+@dataclass(frozen=True)
 class Request:
     y: Any = None
     target: Any = None
@@ -33,6 +33,7 @@ class Request:
     reference: Mapping[str, Any] | None = None
     loss: Loss | None = None
     weights: Any = None
+    offset: Any = None
     class_weight: Any = None
     intercept: bool = True
     missing: str = "auto"
@@ -57,9 +58,8 @@ class Request:
     def by_columns(self) -> bool:
         """Whether a bare array has to be taken apart."""
         named = self.features, self.drop, self.categorical, self.terms, self.reference
-        return (
-            self.y is None or self.missing in ("drop", "fill") or any(n is not None for n in named)
-        )
+        by_name = any(name is not None for name in named) or isinstance(self.offset, str)
+        return self.y is None or self.missing in ("drop", "fill") or by_name
 
 
 class Selection(NamedTuple):
@@ -68,6 +68,7 @@ class Selection(NamedTuple):
     #: Empty if the target comes as `y`.
     targets: list[Atom]
     weights: str | None
+    offset: Atom | None
     main: list[str]
     terms: list[tuple[Atom, ...]]
     categorical: set[str]
@@ -87,15 +88,14 @@ class Selection(NamedTuple):
 
     @property
     def takes_columns_as_they_are(self) -> bool:
-        """Whether number columns without gaps would be the features, all of them and no others."""
+        """Whether complete number columns would be the features, all of them and no others."""
         derived = self.terms or self.reference or not self.categorical.isdisjoint(self.main)
         return not (derived or any(map(self.may_be_an_identifier, self.main)))
 
     @property
     def not_inputs(self) -> list[str]:
-        return list(
-            dict.fromkeys([*(atom.column for atom in self.targets), *_listed(self.weights)])
-        )
+        atoms = [*self.targets, *_listed(self.offset)]
+        return list(dict.fromkeys([*(atom.column for atom in atoms), *_listed(self.weights)]))
 
     @property
     def wanted(self) -> list[str]:
@@ -120,8 +120,9 @@ def select(table: Table, request: Request) -> Selection:
         if not table.names and request.y is None:
             raise InputError("The data has no columns to take a target from. Pass its values in y.")
     weights = table.require(request.weights) if isinstance(request.weights, str) else None
-    dropped = set(columns(request.drop))
-    targets = _targets(table, request, {*dropped, *table.unnamed, weights})
+    offset = parse_offset(request.offset, table) if isinstance(request.offset, str) else None
+    dropped, beside = set(columns(request.drop)), {weights, offset.column if offset else None}
+    targets = _targets(table, request, {*dropped, *table.unnamed, *beside})
     taken = {atom.column for atom in targets}
 
     features, categorical = columns(request.features), set(columns(request.categorical))
@@ -133,7 +134,7 @@ def select(table: Table, request: Request) -> Selection:
             "features and terms, or name another target."
         )
     if request.features is None:
-        features = [name for name in table.names if name not in taken and name != weights]
+        features = [name for name in table.names if name not in taken and name not in beside]
     main = [name for name in dict.fromkeys(features) if name not in dropped]
 
     if not isinstance(request.reference or {}, Mapping):
@@ -151,7 +152,9 @@ def select(table: Table, request: Request) -> Selection:
             "features, or take it out of categorical."
         )
     named |= categorical
-    return Selection(targets, weights, main, terms, categorical, reference, named, table.unnamed)
+    return Selection(
+        targets, weights, offset, main, terms, categorical, reference, named, table.unnamed
+    )
 
 
 def _targets(table: Table, request: Request, passed_over: set[str | None]) -> list[Atom]:

@@ -11,7 +11,7 @@ from slopewise.arrays import Array, to_device_of
 from slopewise.data.parts import Parts, total
 from slopewise.encode.levels import Lookup, Tally
 from slopewise.errors import InputError, Notes, listing, option
-from slopewise.losses import Logistic, Loss, Poisson, Softmax, Squared
+from slopewise.losses import Logistic, Loss, Softmax, Squared
 from slopewise.readers.cells import TEXT, ColumnType, as_text
 from slopewise.readers.table import Part, Text
 
@@ -110,7 +110,7 @@ def choose_loss(
             f'The target "{name}" has only one class, {listing(classes)}, so there is nothing to '
             "tell apart. Add rows of another class."
         )
-    if isinstance(loss, Logistic) and len(classes) > 2:
+    if loss and not loss.coupled and len(classes) > 2:
         raise InputError(
             f'The logistic loss takes two classes, but "{name}" has {len(classes)}: '
             f"{listing(classes)}. Use {option('loss', 'softmax')}."
@@ -180,10 +180,8 @@ def target_values(
                 "which has no logarithm. Fit the column itself, or remove the row.",
             )
             values = np.log(values, dtype=float)
-        if isinstance(loss, Poisson):
-            refuse(
-                values < 0, target, "but the Poisson loss takes counts, which are never negative."
-            )
+        if (invalid := loss.invalid(values)) is not None:
+            refuse(invalid, target, f"but the {loss.name.capitalize()} loss {loss.domain}.")
         rows.append(values[None])
     return (rows[0] if len(rows) == 1 else np.concatenate(rows)).astype(
         float, order="C", copy=False

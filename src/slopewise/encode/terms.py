@@ -40,6 +40,13 @@ def parse_atom(text: str, table: Table) -> Atom | None:
     return None
 
 
+def parse_offset(text: str, table: Table) -> Atom:
+    atom = parse_atom(text, table) or Atom(table.require(re.sub(r"^log\((.*)\)$", r"\1", text)))
+    if atom.power != 1:
+        raise InputError('The offset must be a column, or its logarithm: "log(exposure)".')
+    return atom
+
+
 def parse_term(text: str, table: Table) -> tuple[Atom, ...]:
     pieces, atoms = text.split(":"), []
     while pieces:

@@ -50,7 +50,7 @@ class Weighting(NamedTuple):
         return to_device_of(self.by_class, block.y)[block.y[0].astype(np.intp)]
 
     def apply(self, block: Block) -> Block:
-        return block.changed(weights=block.weigh(self.of_class(block)))
+        return block.changed(weight=block.weigh(self.of_class(block)))
 
     def unit(self, block: Block) -> Any:
         """The weight of a single observation in each row."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from slopewise import progress
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
-from slopewise.losses import Huber, Quantile
 from slopewise.model.model import AppliedPenalty, History, Model, Optimum
 from slopewise.model.notes import explain
 from slopewise.model.scoring import Scorer
@@ -22,7 +21,7 @@ def build(
     se: str | None,
     notes: Notes,
 ) -> Model:
-    design, optimum = outcome.solutions[0].problem.design, outcome.optimum
+    design, optimum = outcome.results[0].problem.design, outcome.optimum
     explain(prepared, outcome, path, notes)
 
     progress.tell(stage="Scoring")
@@ -33,12 +32,13 @@ def build(
         notes.extend(f"Among the held-out rows: {note}" for note in strange)
     inference = _inference(prepared, outcome, penalty, se, notes) if se else None
 
-    losses = [one.problem.loss for one in outcome.solutions]
-    parameters = [loss.parameter for loss in losses if isinstance(loss, Huber)]
-    parameters += [prepared.loss.parameter] if type(prepared.loss) is Quantile else []
+    losses = [one.problem.loss for one in outcome.results]
+    parameters = [loss.parameter for loss in losses if loss.option]
     return Model(
-        loss=prepared.loss.name,  # type: ignore[arg-type]
-        loss_parameters=[float(parameter) for parameter in parameters],
+        loss=prepared.loss.name,
+        loss_parameters=[
+            float(parameter) for parameter in parameters[: None if losses[0].per_target else 1]
+        ],
         penalty=penalty,
         has_intercept=design.intercept,
         classes=prepared.classes,
@@ -52,7 +52,7 @@ def build(
         test_metrics=test_metrics,
         redundant=outcome.redundant,
         separating=outcome.separating,
-        spread=design.rough_spread,
+        spread=design.sampled_spread,
         encoding=prepared.encoding,
         inference=inference,
         optimum=Optimum(optimum.cost, optimum.theta) if optimum else None,
@@ -70,6 +70,6 @@ def _inference(
         why = "they hold at the exact optimum, which the default solver finds"
     else:
         groups = {term.name: span for term, span in prepared.encoding.groups.items()}
-        return infer(outcome.solutions, se, prepared.weighting, groups, notes)
+        return infer(outcome.results, se, prepared.weighting, groups, notes)
     notes.append(f"No standard errors: {why}.")
     return None

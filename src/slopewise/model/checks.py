@@ -7,6 +7,8 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
+from slopewise.errors import InputError
+from slopewise.losses import NAMED
 from slopewise.model.model import History, Model
 from slopewise.readers.cells import TEXT
 from slopewise.stats.inference import Inference
@@ -17,14 +19,14 @@ from slopewise.stats.path import Path
 def check(model: Model) -> None:
     """Raises a ValueError that names the part at fault."""
     width, classes = _check_encoding(model.encoding), model.classes
-    outputs = len(classes) if classes and model.loss == "softmax" else len(model.targets)
+    _check_loss(model)
+    outputs = len(classes) if classes and NAMED[model.loss].coupled else len(model.targets)
     shape = outputs, width + 1
     _require("parameters", _shaped(model.parameters, *shape), _shaped(model.spread, width))
     _require("optimum", not model.optimum or _shaped(model.optimum.parameters, *shape))
     _require("separating", *(0 <= column < width for column in model.separating))
     for column, repeats in model.redundant.items():
         _require("redundant", 0 <= column < width, *(-1 <= j < width for j in repeats))
-    _check_loss(model)
     _check_history(model.history, shape)
     for metrics in (model.metrics, model.test_metrics):
         if metrics is not None:
@@ -46,18 +48,21 @@ def _shaped(array: Array, *shape: int) -> bool:
 
 def _check_loss(model: Model) -> None:
     parameters, targets, classes = model.loss_parameters, len(model.targets), model.classes or []
-    wanted, most = {"quantile": (1, 1.0), "huber": (targets, np.inf)}.get(model.loss, (0, 0.0))
+    _require("loss", model.loss in NAMED)
+    kind = NAMED[model.loss]
     _require(
-        "loss_parameters",
-        len(parameters) == wanted,
-        *(0 < parameter < most for parameter in parameters),
+        "loss_parameters", len(parameters) == (targets if kind.per_target else bool(kind.option))
     )
+    try:
+        list(map(kind, parameters))
+    except InputError:
+        _require("loss_parameters", False)
     text = any(target.reading == TEXT for target in model.encoding.targets)
-    if model.loss not in ("logistic", "softmax"):
+    if not kind.classifies:
         _require("classes", model.classes is None, not text)
         return
     _require("classes", targets == 1, len(set(classes)) == len(classes) >= 2)
-    _require("classes", len(classes) == 2 or model.loss == "softmax")
+    _require("classes", len(classes) == 2 or kind.coupled)
     _require("classes", *(isinstance(label, str) == text for label in classes))
 
 

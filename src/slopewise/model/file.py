@@ -15,7 +15,7 @@ from slopewise.model.checks import check
 from slopewise.model.model import Model
 
 FORMAT = "slopewise model"
-VERSION = 1
+VERSION = 2
 
 
 class _File(msgspec.Struct):
@@ -37,8 +37,10 @@ def _array(kind: type, values: Any) -> Array:
 
 
 def save(model: Model, path: PathLike) -> None:
+    """Under the lowest version that holds the model, so that older releases can open it too."""
+    version = 2 if model.encoding.offset else model.loss_function().format_version
     with replacing(path) as stream:
-        stream.write(encode({"format": FORMAT, "version": VERSION, "model": model}) + b"\n")
+        stream.write(encode({"format": FORMAT, "version": version, "model": model}) + b"\n")
 
 
 def load(path: PathLike) -> Model:

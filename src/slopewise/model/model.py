@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label
 from slopewise.errors import InputError, require_number
 from slopewise.files import PathLike
-from slopewise.losses import NAMED, Huber, Loss, Quantile
+from slopewise.losses import NAMED, Loss
 from slopewise.model import scoring
 from slopewise.solve.outcome import Status
 from slopewise.stats.inference import MAX_KEPT, Inference
@@ -73,8 +73,8 @@ class Optimum:
 class Model:
     """Immutable, and without any training rows. Coefficients are in the data's own units."""
 
-    loss: Literal["squared", "absolute", "quantile", "huber", "poisson", "logistic", "softmax"]
-    #: The quantile, or Huber's threshold for each target.
+    loss: str
+    #: The quantile, Tweedie's power, or Huber's threshold for each target.
     loss_parameters: list[float]
     penalty: AppliedPenalty | None
     has_intercept: bool
@@ -136,29 +136,29 @@ class Model:
         return [target.name for target in self.encoding.targets]
 
     def loss_function(self, output: int = 0) -> Loss:
-        if self.loss == "quantile":
-            return Quantile(self.loss_parameters[0])
-        return Huber(self.loss_parameters[output]) if self.loss == "huber" else NAMED[self.loss]()
+        kind = NAMED[self.loss]
+        return kind(*self.loss_parameters[output * kind.per_target :][:1])
 
     @cached_property
     def scorer(self) -> scoring.Scorer:
         return scoring.Scorer(self.encoding, self.parameters, self.loss_function(), self.classes)
 
-    def predict(self, data: Any, *, threshold: float | None = None) -> Any:
+    def predict(self, data: Any, *, threshold: float | None = None, offset: Any = None) -> Any:
         """One prediction for each row, in order: a class, a number, or a number for each target.
 
         With two classes, the second is chosen where its probability is at least `threshold`.
+        A model with an offset reads it from the data, unless it is given here.
         """
         scorer = self.scorer
         scorer.check_threshold(threshold)
         if self.classes:
-            return scorer.apply(data, lambda scores: scorer.labels(decide(scores, threshold)))
-        return scorer.apply(data, scorer.values)
+            return scorer.apply(data, lambda s: scorer.labels(decide(s, threshold)), offset)
+        return scorer.apply(data, scorer.values, offset)
 
-    def predict_proba(self, data: Any) -> Any:
+    def predict_proba(self, data: Any, *, offset: Any = None) -> Any:
         """(rows, classes), in the order of `classes`."""
         self.require_classes()
-        return self.scorer.apply(data, self.scorer.probabilities)
+        return self.scorer.apply(data, self.scorer.probabilities, offset)
 
     def require_classes(self) -> list[Label]:
         if not self.classes:
@@ -167,10 +167,12 @@ class Model:
             )
         return self.classes
 
-    def predict_interval(self, data: Any, level: float = 0.95) -> tuple[Any, Any]:
+    def predict_interval(
+        self, data: Any, level: float = 0.95, *, offset: Any = None
+    ) -> tuple[Any, Any]:
         """The lower and upper ends between which a new row's target falls with chance `level`."""
         scorer = self.interval_scorer(level)
-        ends = scorer.apply(data, scorer.interval)
+        ends = scorer.apply(data, scorer.interval, offset)
         return ends[..., 0], ends[..., 1]
 
     def interval_scorer(self, level: float) -> scoring.IntervalScorer:
@@ -187,11 +189,12 @@ class Model:
         )
 
     def evaluate(
-        self, data: Any, y: Any = None, *, weights: Any = None, threshold: float | None = None
-    ) -> Metrics:
-        """The metrics on labelled data. The target and weights are found by name unless given."""
+        self, data: Any, y: Any = None, *, weights: Any = None, offset: Any = None,
+        threshold: float | None = None,
+    ) -> Metrics:  # fmt: skip
+        """The metrics on labelled data. The row columns are found by name unless given."""
         self.scorer.check_threshold(threshold)
-        return self.scorer.evaluate(data, y, weights, threshold)
+        return self.scorer.evaluate(data, y, weights, offset, threshold)
 
     def summary(self) -> Summary:
         """Text for a terminal, which a notebook shows as tables."""

@@ -7,10 +7,7 @@ import numpy as np
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
-from slopewise.losses import Huber, Squared
-from slopewise.solve.exact import HUBER_THRESHOLD
 from slopewise.solve.outcome import Outcome
-from slopewise.solve.separation import WEAK_RIDGE
 from slopewise.stats.path import Path
 
 MAX_LISTED = 10
@@ -19,23 +16,19 @@ EXACT = 1e-24
 
 
 def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Notes) -> None:
-    problem = outcome.solutions[0].problem
+    problem = outcome.results[0].problem
     if outcome.comparison:
         notes.append(outcome.comparison)
     if not prepared.weighting.repeats:
         notes.append(
             "Some weights are fractions, so all count as sampling weights, not as repeats."
         )
-    if isinstance(prepared.loss, Huber) and prepared.loss.delta is None:
-        chosen = ", ".join(f"{one.problem.loss.parameter:.4g}" for one in outcome.solutions)
-        notes.append(
-            f"Huber's threshold is {chosen}: {HUBER_THRESHOLD} robust standard deviations of the "
-            "residuals."
-        )
+    if prepared.loss.needs_scale:
+        notes.append(prepared.loss.scale_note([r.problem.loss.parameter for r in outcome.results]))
     if path is not None:
         tried = len(path.alphas)
         notes.append(f"Cross-validation chose alpha {path.best:.4g}, out of {tried} values.")
-    if problem.wide and not problem.has_penalty:
+    if problem.wide and not problem.penalty:
         notes.append(
             "With so many features, redundant ones are not looked for: the predictions are the "
             "optimum's, but other coefficients may give them too."
@@ -44,7 +37,7 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
         _redundant(prepared.encoding, outcome.redundant, notes)
     if outcome.separating:
         _separated(prepared, outcome, notes)
-    if isinstance(problem.loss, Squared) and outcome.cost < EXACT * problem.null.item(0):
+    if problem.loss.quadratic and outcome.cost < EXACT * problem.null.item(0):
         _exact(prepared.encoding, outcome, notes)
 
 
@@ -59,15 +52,16 @@ def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes
 
 
 def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
-    names, first = prepared.encoding.features, outcome.solutions[0]
-    what = "The classes are separable" if prepared.classes else "Some zero counts are singled out"
+    names = prepared.encoding.features
+    first = next(one.separation for one in outcome.results if one.separation)
+    what = "The classes are separable" if prepared.classes else "Some zeros are singled out"
     notes.append(
         f"{what} by {listing(names[j] for j in outcome.separating)}, so there is no finite "
-        f"optimum. A weak ridge (alpha {WEAK_RIDGE / first.problem.design.weight:.2g}, "
+        f"optimum. A weak ridge (alpha {first.alpha:.2g}, "
         "standardised) holds those coefficients alone, and they get no p-value. The model is fit "
         "to predict with."
     )
-    partial = (first.infimum or 0) > 1e-6  # complete separation names everything
+    partial = not first.limit or first.limit.cost > 1e-6  # complete separation names everything
     for term, span in prepared.encoding.groups.items():
         levels = range(span.start, span.stop)
         if len(levels) > 1 and set(levels) <= set(outcome.separating) and partial:
@@ -79,8 +73,8 @@ def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
 
 def _exact(encoding: Encoding, outcome: Outcome, notes: Notes) -> None:
     """A target that only some of the features add up to was most likely computed from them."""
-    design = outcome.solutions[0].problem.design
-    effects = np.abs(outcome.theta[:, 1:]).max(axis=0) * design.rough_spread
+    design = outcome.results[0].problem.design
+    effects = np.abs(outcome.theta[:, 1:]).max(axis=0) * design.sampled_spread
     used = np.flatnonzero(effects > 1e-8 * effects.max(initial=0))
     if 0 < len(used) < design.width - len(outcome.redundant) < design.count / 2:
         names = encoding.features

@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from slopewise.arrays import Array, on_gpu, to_device_of, to_host
 from slopewise.data.block import Block
 from slopewise.data.cluster import Cluster
-from slopewise.data.matrix import Dense, Matrix, Stored
+from slopewise.data.matrix import Dense
 from slopewise.data.parts import Local, Parts, add
 from slopewise.data.rows import Rows
 from slopewise.data.threads import serial_blas
-from slopewise.encode.blocks import naming_bad_cells, to_rows
+from slopewise.encode.blocks import naming_bad_cells, offsets, to_rows
 from slopewise.encode.encoding import Encoding, UnseenValues
 from slopewise.encode.matching import labelled, plain_inputs, unlabelled
 from slopewise.encode.target import Label
@@ -43,7 +43,7 @@ class Scorer:
     def check_threshold(self, threshold: float | None) -> None:
         if threshold is not None:
             require_number("threshold", threshold, 0, 1)
-            if self.loss.name != "logistic":
+            if not self.classes or self.loss.coupled:
                 raise InputError(
                     "A threshold applies only to a logistic model, which has two classes."
                 )
@@ -71,16 +71,16 @@ class Scorer:
         """`finish` of the part's scores, and the cells that training had no match for."""
         X, unseen = self.encoding.matrix(part, predicting=True)
         with naming_bad_cells(Local([part])):
-            return self._on_matrix(X, part.near(np.empty((0, part.length))), finish), unseen
+            return self._on_block(Block.unlabelled(X, offsets(part)), finish), unseen
 
-    def _on_matrix(self, X: Stored, no_targets: Array, finish: Callable[[Array], Array]) -> Array:
+    def _on_block(self, whole: Block, finish: Callable[[Array], Array]) -> Array:
         def on_block(block: Block) -> Array:
             scores = self.scores(block.ready())
             if not math.isfinite(scores.sum()):
                 raise NotFinite
             return finish(scores)
 
-        blocks = Local(Block(cast(Matrix, X), no_targets).split(), not on_gpu(no_targets))
+        blocks = Local(whole.split(), not on_gpu(whole.y))
         with serial_blas, np.errstate(all="ignore"):
             results = blocks.map(on_block).items
         return results[0] if len(results) == 1 else np.concatenate(results)
@@ -90,17 +90,18 @@ class Scorer:
         small = fits and data.size <= DIRECT_CELLS and data.dtype.kind in "fiu"
         return small and type(self) is Scorer
 
-    def apply(self, data: Any, finish: Callable[[Array], Array]) -> Any:
-        """`finish` of the scores. Two short cuts come first, and give way to gaps and bad cells."""
-        if self._is_direct(data):
+    def apply(self, data: Any, finish: Callable[[Array], Array], offset: Any = None) -> Any:
+        """`finish` of the scores. Two short cuts come first, and give way to any bad cell."""
+        plain = offset is None and not self.encoding.offset
+        if plain and self._is_direct(data):
             scores = np.dot(self.theta[:, 1:], data.T) + self.theta[:, :1]
             if math.isfinite(scores.sum()):
                 return finish(scores)
-        elif X := plain_inputs(data, self.encoding):
+        elif plain and (X := plain_inputs(data, self.encoding)):
             with suppress(NotFinite):
-                return self._on_matrix(X, np.empty((0, X.shape[0])), finish)
+                return self._on_block(Block.unlabelled(X), finish)
         notes = Notes()
-        parts = unlabelled(data, self.encoding, notes)
+        parts = unlabelled(data, self.encoding, notes, offset)
         if isinstance(parts, Cluster):
             return self._lazily(parts, data, finish)
         results: list[Array] = []
@@ -117,7 +118,7 @@ class Scorer:
 
         tasks = parts.map(lambda part: self.on_part(part, finish)[0]).tasks()
         lengths = data.chunks[0] if hasattr(data, "chunks") else [np.nan] * len(tasks)
-        nothing = Block(Dense(np.empty((0, self.theta.shape[1] - 1))), np.empty((0, 0)))
+        nothing = Block.unlabelled(Dense(np.empty((0, self.theta.shape[1] - 1))))
         example = finish(self.scores(nothing))
         return dask.array.concatenate(
             [
@@ -148,10 +149,12 @@ class Scorer:
             note_unseen(parts.reduce(unmatched), notes)
         return result
 
-    def evaluate(self, data: Any, y: Any, weights: Any, threshold: float | None) -> Metrics:
+    def evaluate(
+        self, data: Any, y: Any, weights: Any, offset: Any, threshold: float | None
+    ) -> Metrics:
         notes = Notes()
         with serial_blas, np.errstate(all="ignore"):
-            parts = labelled(data, self.encoding, notes, y, weights)
+            parts = labelled(data, self.encoding, notes, y, weights, offset)
             result = self.measure_parts(parts, notes, threshold)
         notes.emit(3)
         return result
@@ -167,7 +170,7 @@ class IntervalScorer(Scorer):
 
     def scores(self, block: Block) -> Array:
         middle = block.scores(self.theta)
-        variance = np.stack([(block.scores(root) ** 2).sum(axis=0) for root in self.roots])
+        variance = np.stack([(block.matvec(root) ** 2).sum(axis=0) for root in self.roots])
         reach = self.critical * np.sqrt(variance + to_device_of(self.noise, middle) ** 2)
         return np.concatenate([middle - reach, middle + reach])
 
@@ -180,7 +183,7 @@ def note_unseen(unseen: UnseenValues, notes: Notes) -> None:
         if count:
             seen = list(dict.fromkeys(cell[:40] for cell in cells))
             notes.warn(
-                f'Column "{name}" has a gap or level that training never saw in '
+                f'Column "{name}" has a missing value or a level that training never saw in '
                 f"{counted(count, 'row')}, which got the training average: "
                 f"{listing(seen[:3])}{' and more' * (len(seen) > 3)}."
             )

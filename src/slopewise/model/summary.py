@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.errors import counted
 from slopewise.model.model import Model
 from slopewise.model.sections import Section, Summary
+from slopewise.readers.attach import OFFSET
 from slopewise.stats.inference import ratio
 from slopewise.stats.metrics.results import Metrics
 from slopewise.stats.statistics import Statistics, Test
@@ -43,10 +44,7 @@ def _p(value: float) -> str:
 
 
 def headline(model: Model) -> str:
-    title = model.loss_function().title
-    if model.loss == "quantile":
-        title += f" ({model.loss_parameters[0]:g})"
-    return f"{title} of {', '.join(model.targets)}"
+    return f"{model.loss_function().heading} of {', '.join(model.targets)}"
 
 
 def verdict(model: Model) -> str:
@@ -70,6 +68,8 @@ def facts(model: Model) -> str:
         counted(len(model.spread), "feature"),
         f"{model.loss} loss",
     ]
+    if model.encoding.offset:
+        items.append(f"offset {model.encoding.offset.name}".removesuffix(f" {OFFSET}"))
     if model.penalty:
         items.append(f"{model.penalty.name} {model.penalty.alpha:.4g}")
     return ", ".join([*items, f"cost {model.cost:.8g}"])
@@ -85,7 +85,7 @@ def summarise(model: Model, with_notes: bool = True) -> Summary:
 
 
 def output_names(model: Model) -> list[str]:
-    if model.loss == "softmax":
+    if model.loss_function().coupled:
         return [str(label) for label in model.classes or ()]
     return model.targets
 
@@ -109,7 +109,7 @@ def coefficients(model: Model) -> Iterator[Section]:
         len(features) > MAX_FEATURES
     )
     title = "Coefficients"
-    if model.loss == "logistic" and model.classes:
+    if binary := model.classes and len(theta) == 1:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
 
     def section(title: str, columns: dict[str, list[str]]) -> Section:
@@ -122,7 +122,7 @@ def coefficients(model: Model) -> Iterator[Section]:
     if inference is None or np.isnan(inference.std_err[:, 1:]).all():
         heads = outputs if len(outputs) > 1 else ["coef"]
         columns = {head: figures(row[places], 6) for head, row in zip(heads, theta, strict=True)}
-        if model.loss == "logistic":
+        if binary:
             columns["odds ratio"] = figures(np.exp(np.minimum(theta[0, places], 700)), 4)
         yield section(title, columns)
         return
@@ -140,7 +140,7 @@ def coefficients(model: Model) -> Iterator[Section]:
             "95% from": figures(coef - reach[k, places], 4),
             "to": figures(coef + reach[k, places], 4),
         }
-        if model.loss == "logistic":
+        if binary:
             columns["odds ratio"] = figures(np.exp(np.minimum(coef, 700)), 4)
         if len(features) > 1 and k == 0:
             columns["VIF"] = figures(np.append(np.nan, inference.vif)[places], 3)
@@ -172,6 +172,7 @@ def _statistics(one: Statistics) -> dict[str, float | None]:
     return {
         "adjusted R²": one.adjusted_r2,
         "leave-one-out R²": one.leave_one_out_r2,
+        "dispersion": None if one.residual_sd is not None else one.dispersion,
         "log-likelihood": one.log_likelihood,
         "AIC": one.aic,
         "BIC": one.bic,

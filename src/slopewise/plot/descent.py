@@ -83,9 +83,9 @@ class _Landscape:
         model, block, output = self.model, self.points.block, self.output
         picks = np.zeros((len(self.places), model.parameters.shape[1]))
         picks[range(len(picks)), self.places] = 1
-        columns = block.scores(model.encoding.widen(picks))
-        own = slice(None) if model.loss == "softmax" else slice(output, output + 1)
-        scores, loss, results = self.points.scores, model.loss_function(output), []
+        columns = block.matvec(model.encoding.widen(picks))
+        own = slice(None) if model.loss_function().coupled else slice(output, output + 1)
+        scores, loss, results = self.points.scores.copy(), model.loss_function(output), []
         base, y = scores[output].copy(), block.y if model.classes else block.y[own]
         for change in weights - model.parameters[output, self.places]:
             scores[output] = base + change @ columns

@@ -67,11 +67,13 @@ class Points:
         """The values of one of the model's `axes`."""
         pick = np.zeros((1, self.model.parameters.shape[1]))
         pick[0, self.model.features.index(name) + 1] = 1
-        return self.block.scores(self.model.encoding.widen(pick))[0]
+        return self.block.matvec(self.model.encoding.widen(pick))[0]
 
 
 def axes(model: Model) -> list[str]:
     """The input columns, if all are numbers that are features as they stand; otherwise none."""
+    if model.encoding.offset:
+        return []
     if model.encoding.width is not None:
         return model.features if model.encoding.width <= 2 else []
     names = [one.column for one in model.encoding.inputs]
@@ -82,7 +84,7 @@ def scores_at(model: Model, columns: list[Array], theta: Array | None = None) ->
     """The scores on a grid, given as one array for each of the model's `axes`."""
     matrix = None if model.encoding.width is None else Dense(np.column_stack(columns))
     part = Part(dict(zip(axes(model), columns, strict=True)), len(columns[0]), matrix=matrix)
-    block = Block(model.encoding.matrix(part)[0].ready(), np.empty((0, part.length)))
+    block = Block.unlabelled(model.encoding.matrix(part)[0].ready())
     return to_host(block.scores(model.parameters if theta is None else theta))
 
 

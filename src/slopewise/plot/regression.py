@@ -19,7 +19,7 @@ def fit(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     points = Points.of(model, data, y).few()
     if len(axes(model)) == 1:
         return draw_lines(points, ax)[0]
-    if model.loss == "softmax":
+    if model.loss_function().coupled:
         raise InputError("A softmax model has no fitted line. Use plot.regions or plot.confusion.")
     if model.classes:
         ax = canvas(
@@ -44,7 +44,7 @@ def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
     (name,), names = axes(model), output_names(model)
     x = points.column(name)
     grid, actual = spanning(x, 200), points.actual
-    if model.loss == "softmax":
+    if model.loss_function().coupled:
         actual, what = np.arange(len(names))[:, None] == actual, "probability"
     elif model.classes:
         what = f"probability of {model.classes[1]}"
@@ -53,7 +53,7 @@ def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
     ax = canvas(ax, "The fit", name, what)
     lines = []
     for k, curve in enumerate(predictions(model, scores_at(model, [grid]))):
-        shown = actual[k] if model.loss == "softmax" else slice(None)
+        shown = actual[k] if model.loss_function().coupled else slice(None)
         dots(ax, x[shown], actual[k][shown] * 1.0, colour(k))
         dark = len(x) > 600 and not model.classes  # a line must stand out from a dense cloud
         lines += ax.plot(

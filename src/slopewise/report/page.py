@@ -33,7 +33,7 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
     points = None if data is None else Points.of(model, data, y)
     scored = {"training": model.metrics, "pictured": _score(points), "held out": model.test_metrics}
     metrics = summary.metrics(model, scored)
-    if points and model.loss == "logistic":
+    if points and model.classes and len(model.parameters) == 1:
         metrics.append(_thresholds(points))
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True

@@ -1,4 +1,4 @@
 """The exact solvers. They see the data only as sums over blocks of rows.
 
-`exact` poses a `Problem` on a `Design`, and hands it to the folder that suits its loss and penalty.
+`exact` poses a `Problem` on a `Design` and picks a method, which yields steps to `loop.minimise`.
 """

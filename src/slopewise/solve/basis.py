@@ -17,12 +17,13 @@ import numpy as np
 from slopewise.arrays import EPSILON, Array
 from slopewise.data.block import Block
 from slopewise.errors import InputError
+from slopewise.penalties import Penalty
 from slopewise.solve.design import Design
 
 #: The largest variance inflation taken from a Gram matrix as it is: it leaves eight digits.
-MAX_GROWTH = 1e8
+MAX_VIF = 1e8
 #: An inflation that leaves digits to spare: two or three even in single precision.
-TAME_GROWTH = 1e3
+TAME_VIF = 1e3
 #: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
 NOISE_STEPS = 50
 ROUNDS = 5
@@ -34,7 +35,7 @@ class Whitened(NamedTuple):
     #: which hold the column less its projection on the strong ones before it.
     transform: Array
     weak: list[int]
-    growth: float
+    max_vif: float
 
     @property
     def root(self) -> Array:
@@ -46,13 +47,13 @@ def whiten(matrix: Array, limit: float) -> Whitened:
     size = len(matrix)
     diagonal = matrix.diagonal()
     if 0 < size <= PANEL and (whole := _inverse_factor(matrix)) is not None:
-        growth = max(np.dot(diagonal, whole * whole).tolist())
-        if growth < limit:
-            return Whitened(whole, [], growth)
+        max_vif = max(np.dot(diagonal, whole * whole).tolist())
+        if max_vif < limit:
+            return Whitened(whole, [], max_vif)
 
     inverse_scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     unit = matrix * inverse_scale * inverse_scale[:, None]
-    transform, weak, growth = np.eye(size), list[int](), 1.0
+    transform, weak, max_vif = np.eye(size), list[int](), 1.0
     for start in range(0, size, PANEL):
         panel = slice(start, min(start + PANEL, size))
         rest = unit[panel, panel]
@@ -65,12 +66,12 @@ def whiten(matrix: Array, limit: float) -> Whitened:
         vectors = transform[: panel.stop, panel]
         factor = _inverse_factor(rest)
         whole = None if factor is None else vectors @ factor
-        if whole is not None and (grown := np.einsum("ij,ij->j", whole, whole).max()) < limit:
-            vectors[:], growth = whole, max(growth, grown)
+        if whole is not None and (vif := np.einsum("ij,ij->j", whole, whole).max()) < limit:
+            vectors[:], max_vif = whole, max(max_vif, vif)
         else:
             weak += [start + j for j in _one_by_one(vectors, rest, limit)]
-            growth = np.inf
-    return Whitened(transform * inverse_scale[:, None], weak, growth)
+            max_vif = np.inf
+    return Whitened(transform * inverse_scale[:, None], weak, max_vif)
 
 
 def _inverse_factor(matrix: Array) -> Array | None:
@@ -127,7 +128,7 @@ class Axes(NamedTuple):
 
     def crossed(self, block: Block, factors: Array | None) -> Array:
         """The rows of `gram` that belong to the recipes."""
-        remainders = block.scores(self.recipes)
+        remainders = block.matvec(self.recipes)
         scaled = remainders if factors is None else remainders * factors
         crossed = block.rmatvec(scaled)[:, self.columns]
         crossed[:, self.mixed] = np.dot(block.weigh(scaled), remainders.T)
@@ -151,6 +152,14 @@ class Axes(NamedTuple):
         else:
             matrix.flat[:: len(matrix) + 1] += diagonal[self.columns]
 
+    def add_penalty(self, matrix: Array, penalty: Penalty) -> None:
+        """Add the penalty's quadratic part to a `matrix` in these coordinates."""
+        if penalty.coupling:
+            lifted = self.lift(np.eye(len(self.columns)))
+            matrix += penalty.matvec(lifted.T) @ lifted
+        elif penalty.ridge is not None:
+            self.add_diagonal(matrix, penalty.ridge)
+
     def without(self, places: list[int]) -> Axes:
         kept = ~np.isin(self.mixed, places)
         mixed = self.mixed[kept] - np.searchsorted(sorted(places), self.mixed[kept])
@@ -158,45 +167,44 @@ class Axes(NamedTuple):
 
 
 class Basis:
-    """Independent axes for curvature·Gram + ridge, which is `matrix` in them.
+    """Independent axes for curvature·Gram + Q, which is `matrix` in them.
 
     Its inverse is `inner`·`inner`' in those axes, and `root`·`root`' over the parameters.
     """
 
     def __init__(
-        self, design: Design, curvature: float, ridge: Array | None, limit: float = MAX_GROWTH
+        self, design: Design, curvature: float, penalty: Penalty, limit: float = MAX_VIF
     ) -> None:
         self.limit = limit
-        self.design, self.curvature, self.ridge = design, curvature, ridge
+        self.design, self.curvature, self.penalty = design, curvature, penalty
         width = design.width + 1
         self.axes = Axes.plain(np.arange(not design.intercept, width), width)
         #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
         self.redundant: dict[int, list[int]] = {}
-        self.matrix = self._with_ridge(self.axes.restrict(design.gram))
+        self.matrix = self._penalised(self.axes.restrict(design.gram))
         whitened = whiten(self.matrix, limit)
-        if design.known.rough and not whitened.growth < TAME_GROWTH:
-            design.forget_rough_gram()
-            self.matrix = self._with_ridge(self.axes.restrict(design.gram))
+        if design.known.float32 and not whitened.max_vif < TAME_VIF:
+            design.forget_float32_gram()
+            self.matrix = self._penalised(self.axes.restrict(design.gram))
             whitened = whiten(self.matrix, limit)
         for _ in range(ROUNDS):
             if not whitened.weak:
                 break
             self._look_closer(whitened)
             whitened = whiten(self.matrix, limit)
-        if whitened.weak and limit < MAX_GROWTH:  # being merely inconvenient, they stay
-            whitened = whiten(self.matrix, MAX_GROWTH)
+        if whitened.weak and limit < MAX_VIF:  # being merely inconvenient, they stay
+            whitened = whiten(self.matrix, MAX_VIF)
         self.inner = (
             np.delete(whitened.root, whitened.weak, axis=0) if whitened.weak else whitened.root
         )
         if whitened.weak:
             self._drop(whitened.weak, self.axes.lift(whitened.transform[:, whitened.weak]).T)
         self.root = self.axes.lift(self.inner)
-        self.growth = np.inf if len(self.axes.mixed) else whitened.growth
+        self.max_vif = np.inf if len(self.axes.mixed) else whitened.max_vif
 
-    def _with_ridge(self, gram: Array) -> Array:
+    def _penalised(self, gram: Array) -> Array:
         matrix = self.curvature * gram
-        if self.ridge is not None:
-            self.axes.add_diagonal(matrix, self.ridge)
+        self.axes.add_penalty(matrix, self.penalty)
         return matrix
 
     def _look_closer(self, whitened: Whitened) -> None:
@@ -209,23 +217,24 @@ class Basis:
         crossed = design.rows.reduce(lambda block: axes.crossed(block, None)) / design.weight
         gram = axes.restrict(design.gram).copy()
         gram[mixed], gram[:, mixed] = crossed, crossed.T
-        self.matrix = self._with_ridge(gram)
+        self.matrix = self._penalised(gram)
 
         # A recipe taken from the Gram matrix is itself inexact; project its error out too.
         earlier = np.delete(np.arange(len(gram)), weak)[:, None] < np.array(weak)
         overlap = (whitened.root.T @ self.matrix[:, weak]) * earlier
         left = self.matrix.diagonal()[weak] - (overlap**2).sum(axis=0)
         recipes = recipes - old.lift(whitened.root @ overlap).T
-        step = max(NOISE_STEPS * EPSILON, design.rows.storage.epsilon)
-        noise = self.curvature * (step * np.abs(recipes) @ self._sizes()) ** 2
+        noise = self.curvature * (np.abs(recipes) @ self._rounding()) ** 2
         gone = left <= noise
         self._drop(np.array(weak)[gone].tolist(), recipes[gone])
 
-    def _sizes(self) -> Array:
-        """The magnitude of each column as it was given, which sets its rounding error."""
+    def _rounding(self) -> Array:
+        """The rounding error of each column, from its magnitude and precision as it was given."""
         sizes = np.sqrt(self.design.gram.diagonal())
         if self.design.x_shift is not None:
             sizes[1:] += np.abs(self.design.x_shift)
+        sizes[0] *= NOISE_STEPS * EPSILON
+        sizes[1:] *= np.maximum(NOISE_STEPS * EPSILON, self.design.precision)
         return sizes
 
     def _drop(self, places: list[int], recipes: Array) -> None:
@@ -239,7 +248,10 @@ class Basis:
             )
         columns = self.axes.columns[places]
         shares = np.abs(recipes) * np.sqrt(design.gram.diagonal())
-        least = max(1e-6, 1e3 * design.rows.storage.epsilon) * shares.max(axis=1, keepdims=True)
+        noise = 1e3 * (np.abs(recipes) * self._rounding()).max(axis=1, keepdims=True)
+        least = np.clip(
+            noise, *(share * shares.max(axis=1, keepdims=True) for share in (1e-6, 1e-4))
+        )
         shares[range(len(columns)), columns] = 0.0
         for column, repeats in zip(columns.tolist(), shares > least, strict=True):
             self.redundant[column - 1] = (np.flatnonzero(repeats) - 1).tolist()

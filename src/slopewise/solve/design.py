@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, row_sums, to_device_of
+from slopewise.arrays import Array, quantile, row_sums, to_device_of
 from slopewise.data.block import Block
-from slopewise.data.rows import GLANCE_ROWS, Rows
+from slopewise.data.rows import PREVIEW_ROWS, Rows
 from slopewise.errors import NotFinite
+from slopewise.losses import Loss
+from slopewise.solve import tuning
 
 PILOT_ROWS = 1024
-#: Drawing a sample takes longer than looking at this many cells.
-MAX_UNSAMPLED_CELLS = 60_000
 #: A column this many of its own ranges away from zero is moved there, at the price of a copy of
 #: each block. Nearer columns cost the Gram matrix at most five digits, which refinement wins back.
 FAR = 30
@@ -28,9 +29,9 @@ class Known:
 
     gram: Array | None = None
     #: Whether `gram` is, or may be, summed in single precision.
-    rough: bool = False
+    float32: bool = False
     moments: tuple[Array, Array] | None = None
-    row_space: Any = None
+    derived: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -42,7 +43,10 @@ class Design:
     seed: int
     #: The number of classes where `y` holds class numbers for softmax, otherwise 0.
     classes: int
+    has_offset: bool
     width: int
+    #: The relative rounding of the columns as they were given: of each, or one figure for all.
+    precision: Any
     count: int
     weight: float
     #: The mean of each target, or the share of each class.
@@ -52,15 +56,36 @@ class Design:
     known: Known = field(default_factory=Known)
 
     @classmethod
-    def of(cls, rows: Rows, intercept: bool, seed: int, classes: int) -> Design:
-        return cls(rows, intercept, seed, classes, rows.storage.width, *_survey(rows, classes))
+    def of(cls, rows: Rows, loss: Loss, intercept: bool, seed: int, classes: int) -> Design:
+        storage, offset = rows.storage, rows.storage.offset
+        if offset and loss.shift_invariant:  # it is as good as taken from the target
+            rows, offset = rows.map(lambda b: b.changed(target=b.y - b.offset, offset=None)), False
+        width, precision = storage.width, storage.precision
+        return cls(
+            rows, intercept, seed, classes, offset, width, precision, *_survey(rows, classes)
+        )
+
+    def average(self, function: Callable[[Array, Any], Array]) -> Array:
+        """The weighted mean of function(y, offset), for each target."""
+        return self.averaged(self.rows.reduce_targets(lambda b: b.total(function(b.y, b.offset))))
+
+    def quantile(self, q: float) -> list[float]:
+        """Of each target, from a sample."""
+        return [quantile(y, self.pilot.weights, q) for y in self.pilot.y]
+
+    def remembered(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function` of the design, which is computed only once for these columns."""
+        if function not in self.known.derived:
+            self.known.derived[function] = function(self, *arguments)
+        return self.known.derived[function]
 
     @cached_property
     def pilot(self) -> Block:
         """Some rows from all over the data, in host memory."""
-        if self.rows.local and self.rows.stored * (self.width + 1) <= MAX_UNSAMPLED_CELLS:
-            return self.rows.collect()
-        return self.rows.sample(self._stored(PILOT_ROWS), self.seed).collect()
+        rows = self.rows
+        if rows.local and rows.stored * (self.width + 1) <= tuning.MAX_UNSAMPLED_CELLS:
+            return rows.collect()
+        return rows.sample(self._stored(PILOT_ROWS), self.seed).collect()
 
     def _stored(self, size: int) -> int:
         return size * self.rows.stored // self.count
@@ -82,9 +107,10 @@ class Design:
             rows = rows.shifted(x_shift)
         if y_shift is not None:
             column = y_shift[:, None]
-            rows = rows.map(lambda block: block.changed(y=block.y - to_device_of(column, block.y)))
-        moved = replace(self, rows=rows, x_shift=x_shift, y_shift=y_shift, known=Known())
-        return moved if y_shift is None else moved.over(rows)
+            rows = rows.map(lambda b: b.changed(target=b.y - to_device_of(column, b.y)))
+        mean = self.mean if y_shift is None else _survey(rows, 0)[2]
+        known = self.known if x_shift is None else Known()
+        return replace(self, rows=rows, mean=mean, x_shift=x_shift, y_shift=y_shift, known=known)
 
     def restore(self, theta: Array, *, direction: bool = False) -> Array:
         """Parameters (along the last axis), or a change of them, for the data as it was given."""
@@ -106,20 +132,23 @@ class Design:
 
     def target(self, which: int) -> Design:
         one = slice(which, which + 1)
-        rows = self.rows.map(lambda block: block.changed(y=block.y[one]))
+        rows = self.rows.map(lambda block: block.changed(target=block.y[one]))
         y_shift = None if self.y_shift is None else self.y_shift[one]
         return replace(self, rows=rows, mean=self.mean[one], y_shift=y_shift)
 
     def columns(self, chosen: Array) -> Design:
         x_shift = None if self.x_shift is None else self.x_shift[chosen]
         rows = self.rows.columns(chosen)
-        return replace(self, rows=rows, width=len(chosen), x_shift=x_shift, known=Known())
+        precision = self.precision[chosen] if np.ndim(self.precision) else self.precision
+        known = Known(moments=(self.moments[0][chosen], self.moments[1][chosen]))
+        return replace(
+            self, rows=rows, width=len(chosen), precision=precision, x_shift=x_shift, known=known
+        )
 
     @property
-    def single_precision_pays(self) -> bool:
-        """It halves the time of a Gram matrix, but the rows must first be converted."""
-        storage = self.rows.storage
-        large = self.width >= 30 and self.count * self.width**2 >= 5_000_000
+    def float32_pays(self) -> bool:
+        storage, work = self.rows.storage, self.count * self.width**2
+        large = self.width >= tuning.FLOAT32_COLUMNS and work >= tuning.FLOAT32_HESSIAN_WORK
         return large and storage.dense and not storage.gpu
 
     @property
@@ -130,11 +159,11 @@ class Design:
     def has_gram(self) -> bool:
         return self.known.gram is not None
 
-    def allow_rough_gram(self) -> None:
-        self.known.rough = True
+    def allow_float32_gram(self) -> None:
+        self.known.float32 = True
 
-    def forget_rough_gram(self) -> None:
-        self.known.gram, self.known.rough = None, False
+    def forget_float32_gram(self) -> None:
+        self.known.gram, self.known.float32 = None, False
 
     def adopt_normal_equations(self, sums: Array) -> None:
         """From the sums of [1, x, y]·[1, x]', which cross-validation has made anyway."""
@@ -153,15 +182,15 @@ class Design:
 
     def _gram(self, with_cross: bool) -> Array:
         """Make the pass, and keep its sums."""
-        rough = self.known.rough
+        float32 = self.known.float32
 
         def sums(block: Block) -> tuple[Array, ...]:
-            block = block.float32() if rough else block
+            block = block.float32() if float32 else block
             return (block.gram(), block.rmatvec(block.y)) if with_cross else (block.gram(),)
 
         gram, *cross = self.rows.reduce(sums)
-        if rough and not _within_single_range(gram.diagonal() / self.weight, *cross):
-            self.forget_rough_gram()
+        if float32 and not _within_float32_range(gram.diagonal() / self.weight, *cross):
+            self.forget_float32_gram()
             return self._gram(with_cross)
         self.known.gram = self.averaged(gram)
         if with_cross:
@@ -191,12 +220,12 @@ class Design:
         return spread_of(mean if self.intercept else 0 * mean, square)
 
     @property
-    def rough_spread(self) -> Array:
+    def sampled_spread(self) -> Array:
         """`spread`, but from a sample if it would take a pass."""
         if self.has_gram or self.known.moments is not None:
             return self.spread
         whole = self.count == self.rows.stored
-        return (self.over(self.rows.glance()) if whole else self.sample(GLANCE_ROWS)).spread
+        return (self.over(self.rows.preview()) if whole else self.sample(PREVIEW_ROWS)).spread
 
     @property
     def indicators(self) -> Array:
@@ -221,7 +250,7 @@ def _survey(rows: Rows, classes: int) -> tuple[int, float, Array]:
     return count, weight, totals / weight if count else totals
 
 
-def _within_single_range(squares: Array, cross: Any = 0.0) -> bool:
+def _within_float32_range(squares: Array, cross: Any = 0.0) -> bool:
     return squares.min() > 1e-24 and squares.max() < 1e24 and bool(np.isfinite(cross).all())
 
 

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
-from slopewise.losses import Absolute, Huber, Loss, Poisson, Quantile, Squared
+from slopewise.losses import Huber, Loss, Quantile, Squared
 from slopewise.penalties import ElasticNet
-from slopewise.solve import row_space
-from slopewise.solve.basis import TAME_GROWTH, whiten
+from slopewise.solve import row_space, tuning
+from slopewise.solve.basis import TAME_VIF, whiten
 from slopewise.solve.design import Design
 from slopewise.solve.l1.proximal import proximal_newton
 from slopewise.solve.least_squares import least_squares
-from slopewise.solve.newton import MAX_STEPS, newton
-from slopewise.solve.problem import MAX_FACTORED, ROUNDING, Problem, Solution, Trace
-from slopewise.solve.quantile.quantile import robust_scale, solve_quantile
+from slopewise.solve.loop import ROUNDING, Result, Step, minimise
+from slopewise.solve.newton import Aim, newton
+from slopewise.solve.problem import MAX_FACTORED, Problem
+from slopewise.solve.quantile.band import quantile_steps
 from slopewise.solve.sampling import from_sample
+from slopewise.solve.scale import robust_scale
 from slopewise.solve.separation import solve_separable
 
 #: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
 POLISHED = 1e-17
 SMALL_CELLS = 200_000
-#: Other fits aim this far inside their tolerance, since Newton's estimate of the gap may be low.
+#: Other fits aim this far inside their tolerance, since the measured gap exceeds the estimate.
 MARGIN = 0.8
-#: Huber's threshold in standard deviations. It gives 95% efficiency when the errors are normal.
-HUBER_THRESHOLD = 1.345
 
 
 @dataclass(frozen=True)
@@ -42,90 +44,105 @@ class Exact:
 
 def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem]:
     """The unpenalised problems that make up a fit: one, or one per target."""
-    if isinstance(loss, Poisson) and not design.mean.all():
-        raise InputError("The target is 0 in every row, so there is no rate to fit.")
-    design = design.centred(targets=loss.residual)
-    whole = Problem(design, loss)
-    together = isinstance(loss, Squared)
+    loss.check(design)
+    design = design.centred(targets=loss.shift_invariant)
+    together = loss.quadratic and design.width < MAX_FACTORED
     if penalty:
         together = together and not penalty.l1_ratio and design.gram_is_cheap
-    if design.classes or whole.outputs == 1 or (together and not whole.wide):
+    if design.classes or len(design.mean) == 1 or together:
         designs = [design]
     else:
-        designs = [design.target(which) for which in range(whole.outputs)]
-    if isinstance(loss, Huber) and loss.delta is None:
-        return [Problem(one, _huber_for(one)) for one in designs]
-    return [Problem(one, loss) for one in designs]
+        designs = [design.target(which) for which in range(len(design.mean))]
+    return [
+        Problem(one, loss.scaled(robust_scale(one, loss)) if loss.needs_scale else loss)
+        for one in designs
+    ]
 
 
-def _huber_for(design: Design) -> Huber:
-    return Huber(HUBER_THRESHOLD * robust_scale(Problem(design, Absolute())))
+def joint_loss(problems: list[Problem]) -> Loss:
+    """One loss for all the targets of a fit that is posed target by target."""
+    return problems[0].loss.joined([problem.loss for problem in problems[1:]])
 
 
-def _rough_gram_will_do(design: Design) -> bool:
+def solve(
+    problem: Problem, tol: float, polish: bool = False, start: Array | None = None,
+    with_limit: bool = False,
+) -> Result:  # fmt: skip
+    """`polish` works in full precision and goes on to rounding level. `with_limit` asks for the
+    cost that is approached where there is no optimum."""
+    design, l1 = problem.design, problem.penalty.l1
+    if _is_constant(problem):
+        return minimise(problem, [Step(problem.start, 0.0, 0.0, 0.0)], tol)
+    if row_space.applies(problem):
+        return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
+    small = design.count * design.width <= SMALL_CELLS and start is None
+    factored = problem.factorable or (small and l1 is not None)
+    aim = Aim(tol, POLISHED if (polish or small) and factored else MARGIN * tol)
+    needs_digits = polish or l1 is not None or not problem.loss.smooth
+    if not (needs_digits or design.has_gram) and _float32_gram_will_do(design):
+        design.allow_float32_gram()
+    if problem.loss.separable and not problem.penalty:
+        return solve_separable(problem, aim, with_limit)
+    return minimise(problem, _method(problem.loss, problem, aim, start), tol)
+
+
+def _smooth(loss: Loss, problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
+    if problem.penalty.l1 is not None:
+        return proximal_newton(problem, aim, start)
+    return newton(problem, aim, from_sample(problem) if start is None else start, patient=True)
+
+
+#: The table from a loss to its method. A new smooth loss needs no entry.
+_method = singledispatch(_smooth)
+
+
+@_method.register
+def _(loss: Squared, problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
+    if problem.wide or problem.penalty.l1 is not None:
+        return _smooth(loss, problem, aim, start)
+    return least_squares(problem, aim.tol)
+
+
+@_method.register
+def _(loss: Quantile, problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
+    if problem.design.width >= MAX_FACTORED:
+        raise InputError(
+            f"The {loss.name} loss takes up to {MAX_FACTORED - 1:,} columns after encoding, "
+            f"and this table has {problem.design.width:,}. Drop some, or use the Huber loss."
+        )
+    return quantile_steps(problem, aim.tol)
+
+
+@_method.register
+def _(loss: Huber, problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
+    """With few rows within delta, Newton's steps are short, and it is nearly a median fit."""
+    width = problem.design.width
+    for count, step in enumerate(_smooth(loss, problem, aim, start)):
+        yield step
+        patience = 5 if step.estimate <= aim.tol or width >= tuning.MAX_FORMED else 1
+        if width < MAX_FACTORED and count >= patience * tuning.HUBER_STEPS:
+            break
+    if width < MAX_FACTORED:
+        yield from quantile_steps(problem, aim.tol)
+
+
+def _float32_gram_will_do(design: Design) -> bool:
     """Whether to try single precision for a large Gram matrix. Later steps win the digits back."""
-    large = design.count * design.width**2 >= 1e9 and design.count >= 5 * design.width
-    if not (large and design.single_precision_pays and design.rows.local):
+    large = design.count * design.width**2 >= tuning.FLOAT32_GRAM_WORK
+    if not (
+        large and design.count >= 5 * design.width and design.float32_pays and design.rows.local
+    ):
         return False
     if design.count < 200 * design.width:
         return True
     gram = design.sample(20 * design.width).gram
-    return whiten(gram if design.intercept else gram[1:, 1:], TAME_GROWTH).growth < TAME_GROWTH
+    return whiten(gram if design.intercept else gram[1:, 1:], TAME_VIF).max_vif < TAME_VIF
 
 
 def _is_constant(problem: Problem) -> bool:
     """Whether the intercept alone is perfect, which leaves a gap nothing to be relative to."""
-    design = problem.design
-    if problem.loss.classifies or problem.outputs > 1:
-        return False
-    rounding = 1e-14 * design.mean[0] if isinstance(problem.loss, Poisson) else 0.0
-    return bool(problem.null[0] <= rounding and not np.ptp(design.pilot.y))
-
-
-def solve(
-    problem: Problem,
-    tol: float,
-    polish: bool = False,
-    start: Array | None = None,
-    infimum: bool = False,
-) -> Solution:
-    """`polish` works in full precision and goes on to rounding level. `infimum` asks for that of a
-    cost without an optimum."""
     design, loss = problem.design, problem.loss
-    if _is_constant(problem):
-        (trace := Trace()).add(problem.start, 0.0, 0.0)
-        return Solution(problem, problem.start, 0.0, 0.0, trace)
-    if row_space.applies(problem):
-        return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
-    small = design.count * design.width <= SMALL_CELLS and start is None
-    factored = problem.factorable or (small and problem.l1 is not None)
-    goal = POLISHED if (polish or small) and factored else MARGIN * tol
-    needs_digits = polish or problem.l1 is not None or isinstance(loss, Quantile)
-    if not (needs_digits or design.has_gram) and _rough_gram_will_do(design):
-        design.allow_rough_gram()
-
-    if problem.l1 is not None:
-        solution = proximal_newton(problem, tol, goal, start)
-    elif isinstance(loss, Squared) and not problem.wide:
-        solution = least_squares(problem, tol)
-    elif isinstance(loss, Quantile):
-        if design.width >= MAX_FACTORED:
-            raise InputError(
-                f"The {loss.name} loss takes up to {MAX_FACTORED - 1:,} columns after encoding, "
-                f"and this table has {design.width:,}. Drop some, or use the Huber loss."
-            )
-        solution = solve_quantile(problem, tol)
-    elif loss.separable and problem.ridge is None:
-        solution = solve_separable(problem, tol, goal, infimum)
-    else:
-        rescue = isinstance(loss, Huber) and not problem.wide
-        begin = from_sample(problem) if start is None else start
-        solution = newton(problem, tol, goal, begin, steps=30 if rescue else MAX_STEPS)
-        if rescue and solution.gap > tol:  # few rows lie within delta: it is nearly a median fit
-            solution = solve_quantile(problem, tol)
-
-    if problem.known_basis:  # a solver that needed none has stored no column as 0
-        solution.redundant = problem.known_basis.redundant
-    if solution.gap < ROUNDING:
-        solution.gap = 0.0
-    return solution
+    if loss.classifies or problem.outputs > 1:
+        return False
+    rounding = 0.0 if loss.shift_invariant else 1e-14 * problem.typical_curvature
+    return bool(problem.null[0] <= rounding and (design.has_offset or not np.ptp(design.pilot.y)))

@@ -1,76 +1,186 @@
-"""Newton's method for the smooth losses. A fit ends only on proof that it is close enough."""
+"""Newton's method for the smooth losses, with as few Hessians as the problem allows.
+
+Between Hessians, L-BFGS corrects the last one, which may be the Gram matrix or a sample's. A new
+one is taken when it costs less than the passes that it saves.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
-from slopewise.arrays import Array
-from slopewise.solve.anchor import Anchor, is_short
-from slopewise.solve.problem import Problem, Solution, Trace
-from slopewise.solve.search import Search
+import numpy as np
 
-MAX_STEPS = 300
+from slopewise.arrays import Array, row_sums
+from slopewise.solve import line_search, tuning
+from slopewise.solve.certificate import certify
+from slopewise.solve.hessian import (
+    MIN_DAMPING,
+    Cholesky,
+    Hessian,
+    MatrixFree,
+    hessian_cost_in_passes,
+    next_damping,
+)
+from slopewise.solve.loop import Step
+from slopewise.solve.problem import Point, Problem
+
 #: Steps that still move scores although all rows together gain less than this go on for ever.
 EXHAUSTED = 1e-11
+#: Below this gap, a step that is still long is running down an exponential tail.
+CLOSE = 1e-6
+
+
+class Aim(NamedTuple):
+    """A method offers a measured gap once it expects `goal`, or stalls anywhere below `tol`."""
+
+    tol: float
+    goal: float
+
+
+class _Reference:
+    """A Hessian from an earlier point or from a sample, and the steps taken since."""
+
+    def __init__(self, problem: Problem, hessian: Cholesky, cost: float) -> None:
+        self.problem, self.hessian, self.cost = problem, hessian, cost
+        #: The changes of the parameters and of the gradient, with their products.
+        self.pairs: list[tuple[Array, Array, float]] = []
+        self.age, self.last_estimate = 0, math.inf
+        #: How far its measured gap is expected to exceed the estimate. Rows outside a sample may
+        #: have no curvature at all.
+        self.bound_ratio = problem.design.weight / hessian.problem.design.weight
+
+    def remember(self, point: Point, following: Point, estimate: float) -> None:
+        moved, turned = following.theta - point.theta, following.gradient - point.gradient
+        if (product := float(np.vdot(moved, turned))) > 0:
+            self.pairs = [*self.pairs[-tuning.MEMORY :], (moved, turned, product)]
+        self.age, self.last_estimate = self.age + 1, estimate
+
+    def solve(self, gradient: Array) -> Array:
+        """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
+        shares = []
+        for moved, turned, product in reversed(self.pairs):
+            shares.append(np.vdot(moved, gradient) / product)
+            gradient = gradient - shares[-1] * turned
+        step = self.hessian.solve(gradient)
+        if self.pairs:
+            _, turned, product = self.pairs[-1]
+            step *= product / self.hessian.inverse_form(turned)
+        for (moved, turned, product), share in zip(self.pairs, reversed(shares), strict=True):
+            step += (share - np.vdot(turned, step) / product) * moved
+        return step
+
+    def is_slow(self, estimate: float, goal: float) -> bool:
+        """Whether a new Hessian would cost less than the passes that it saves."""
+        goal, rate = goal / self.bound_ratio, estimate / (self.last_estimate or estimate or 1.0)
+        if not goal > 0:
+            return True
+        if self.age < self.cost / 2 or estimate <= goal:
+            return False
+        return rate >= 1 or (rate > 0 and math.log(goal / estimate, rate) > self.cost + 2)
+
+    def measure(self, point: Point, estimate: float, goal: float) -> Iterator[Step]:
+        """Yields the point if this Hessian bounds its gap by `goal`. If not, it will aim lower."""
+        problem, hessian = self.problem, self.hessian
+        found = certify(problem, point, hessian.solve(point.gradient), hessian)
+        if found.gap > goal * self.bound_ratio and hessian.problem is not problem:
+            curvature = problem.curvature(point.theta)  # a sample's is cheap to bring up to date
+            hessian = Cholesky.at(hessian.problem, curvature, hessian.basis, hessian.float32)
+            found = certify(problem, point, hessian.solve(point.gradient), hessian)
+        if found.gap <= goal:
+            yield Step(point.theta, point.cost, estimate, *found, hessian)
+        ratio = 2 * min(found.gap, math.inf if found.finite else 16 * goal)
+        self.hessian, self.bound_ratio = hessian, ratio / estimate if estimate else math.inf
+
+
+def _proposal(problem: Problem, point: Point, step: Array) -> tuple[Array, float]:
+    """The step, and the share of the objective that it promises: g'H⁻¹g/2, the Newton decrement."""
+    if problem.design.classes:  # a shift common to all classes would be slow to undo
+        step = step - row_sums(step.T) / len(step)
+    gain = 0.5 * float(np.vdot(point.gradient, step))
+    return step, max(gain / problem.gap_unit(point.objective), 0.0)
+
+
+def _quasi_newton(reference: _Reference, point: Point, goal: float) -> Generator[Step, None, Point]:
+    """Steps with the reference for as long as they pay. Returns the last point."""
+    problem = reference.problem
+    while True:
+        step, estimate = _proposal(problem, point, reference.solve(point.gradient))
+        if reference.is_slow(estimate, goal):
+            return point
+        yield Step(point.theta, point.cost, estimate, hessian=reference.hessian)
+        if estimate * reference.bound_ratio <= goal:
+            yield from reference.measure(point, estimate, goal)
+            if reference.is_slow(estimate, goal):
+                return point
+        eager = point.theta is problem.start and _is_eager(reference.cost, problem, estimate)
+        following = line_search.by_slopes(problem, point, step, eager)[0]
+        if following is None:
+            return point
+        reference.remember(point, following, estimate)
+        point = following
+
+
+def _is_eager(cost: float, problem: Problem, estimate: float) -> bool:
+    return problem.loss.separable and (estimate <= CLOSE or cost > 1.5)
 
 
 def newton(
-    problem: Problem,
-    tol: float,
-    goal: float,
-    start: Anchor | Array | None = None,
-    steps: int = MAX_STEPS,
-) -> Solution:
-    """Go on to a gap of `goal`. Rounding may stop that anywhere below `tol`.
+    problem: Problem, aim: Aim, start: Cholesky | Array | None = None, patient: bool = False
+) -> Iterator[Step]:
+    """From a point, or from where a sample's Hessian was taken.
 
-    An `Anchor` to start from is a sample's finite optimum, so all the rows have one too.
+    It gives up on a cost that seems to fall for ever, unless it is `patient`.
     """
-    trace, search, before = Trace(), _begin(problem, start), math.inf
-    vouched_for = search.anchor is not None and search.anchor.problem is not problem
+    cost, known = hessian_cost_in_passes(problem), start if isinstance(start, Cholesky) else None
+    point = problem.first_point(start.curvature.theta if isinstance(start, Cholesky) else start)
+    if point.theta is problem.start or not known:
+        gram_will_do = point.theta is problem.start or cost > tuning.CHEAP_HESSIAN
+        known = Cholesky.of_gram(problem) if problem.factorable and gram_will_do else None
+    reference = known and _Reference(problem, known, cost)
+    float32, before = problem.design.float32_pays, math.inf
+    damping = float(problem.loss.damped and not problem.factorable)
+    while True:
+        if reference:
+            point = yield from _quasi_newton(reference, point, aim.goal)
+        theta, unit = point.theta, problem.gap_unit(point.objective)
+        floor = problem.diagonal_floor(point.gradient)
+        hessian: Hessian
+        if problem.factorable:
+            # What is independent in a sample is so in the whole.
+            basis, curvature = (
+                known.basis if known else problem.basis,
+                problem.curvature(theta, damping),
+            )
+            hessian = known = Cholesky.at(problem, curvature, basis, float32, floor)
+            reference, float32 = _Reference(problem, known, cost), known.float32
+        else:
+            curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
+            hessian = MatrixFree(problem, curvature, aim.goal * unit, floor)
+        step, estimate = _proposal(problem, point, hessian.solve(point.gradient))
+        yield Step(theta, point.cost, estimate, hessian=hessian)
 
-    def solution(gap: float, short: bool) -> Solution:
-        hessian = search.anchor.hessian if search.anchor else None
-        finite = vouched_for or (short and not (hessian and hessian.flat))
-        exact = hessian if search.exact and hessian and not hessian.rough else None
-        theta, cost = trace.thetas[-1], trace.costs[-1]
-        return Solution(problem, theta, cost, gap, trace, hessian, finite, exact)
-
-    for _ in range(steps):
-        search.propose(goal)
-        proven = search.prove(goal)
-        gap = search.gap
-        trace.add(search.point.theta, search.point.cost, gap)
-        if proven:
-            return solution(gap, short=True)
-        if search.exact and (gap <= goal or before / 2 < gap <= tol):  # rounding allows no more
-            short = is_short(problem, search.step)
-            if short or _is_exhausted(search):
-                return solution(gap, short)
-            search.must_renew = True  # only Newton's own steps get down a tail
-        before = gap if search.exact else before
-        if not search.advance():
-            return solution(gap, is_short(problem, search.step))
-    return solution(max(gap, 2 * tol), short=False)
-
-
-def _begin(problem: Problem, start: Anchor | Array | None) -> Search:
-    anchor, theta = (start, start.theta) if isinstance(start, Anchor) else (None, start)
-    if theta is not None and (point := problem.useful_point(theta)):
-        return Search(problem, point, anchor)
-    return Search(problem, problem.first_point(problem.start))
-
-
-def _is_exhausted(search: Search) -> bool:
-    problem = search.problem
-    gain = search.gap * problem.gap_unit(search.point.objective) * problem.design.count
-    return problem.loss.separable and gain <= EXHAUSTED * problem.typical_curvature
-
-
-def approach(problem: Problem, theta: Array, gap: float) -> Array:
-    """A few steps toward the optimum, for a start. They end on an unproven estimate of the gap."""
-    search = Search(problem, problem.first_point(theta))
-    for _ in range(12):
-        search.propose(gap)
-        if search.gap <= gap or not search.advance():
-            break
-    return search.point.theta
+        ending = estimate <= aim.goal or before / 2 < estimate <= aim.tol
+        if ending:
+            yield Step(
+                theta, point.cost, estimate, *certify(problem, point, step, hessian), hessian
+            )
+            gain = estimate * unit * problem.design.count / problem.typical_curvature
+            if problem.may_separate and gain <= EXHAUSTED and not patient:
+                return
+        eager = _is_eager(cost, problem, estimate)
+        following, length = line_search.by_slopes(problem, point, step, eager)
+        if following is None:
+            yield Step(
+                theta, point.cost, estimate, *certify(problem, point, step, hessian), hessian
+            )
+            return
+        # Only Newton's own steps get down a tail, and a rare level hardly shows in the changes
+        # that L-BFGS learns from.
+        lagging = floor is not None and cost <= tuning.CHEAP_HESSIAN and estimate > 30 * aim.goal
+        if ending or lagging:
+            reference = None
+        elif reference:
+            reference.remember(point, following, estimate)
+        point, before, damping = following, estimate, next_damping(problem, damping, length)

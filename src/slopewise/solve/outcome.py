@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.solve.problem import Problem, Solution
+from slopewise.solve.loop import Result, Separation
+from slopewise.solve.problem import Problem
 
 #: Parameters are kept for evenly spaced steps, up to about this many numbers in all.
 MAX_NUMBERS = 200_000
@@ -24,14 +25,14 @@ class Steps(NamedTuple):
     thetas: Array
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
-    #: The exact solution of each problem.
-    solutions: list[Solution]
+    #: The exact result of each problem.
+    results: list[Result]
     theta: Array
     cost: float
     gap: float
-    tol: float
+    status: Status
     steps: Steps
     #: `theta`, or if there is one, a like array whose scores the blocks still hold.
     scoring_point: Array
@@ -42,55 +43,53 @@ class Outcome:
     comparison: str = ""
 
     @classmethod
-    def of(cls, solutions: list[Solution], tol: float) -> Outcome:
-        first, design = solutions[0], solutions[0].problem.design
-        restored = [one.problem.design.restore(one.theta) for one in solutions]
-        theta = point = centred(np.concatenate(restored), first.problem)
-        if len(solutions) == 1 and design.x_shift is None and design.y_shift is None:
-            point = first.theta if first.scored is None else first.scored
+    def of(cls, results: list[Result]) -> Outcome:
+        first, design = results[0], results[0].problem.design
+        restored = np.concatenate([one.problem.design.restore(one.theta) for one in results])
+        theta = point = centred(restored, first.problem, first.separation)
+        if len(results) == 1 and design.x_shift is None and design.y_shift is None:
+            point = first.theta if first.evaluated is None else first.evaluated
+        separating = sorted({column for one in results for column in one.separating})
+        status: Status = "separated" if separating else "converged"
         return cls(
-            solutions,
+            results,
             theta,
-            cost=sum(one.cost for one in solutions) / len(solutions),
-            gap=max(one.gap for one in solutions),
-            tol=tol,
-            steps=_side_by_side(solutions),
+            cost=sum(one.cost for one in results) / len(results),
+            gap=max(one.gap for one in results),
+            status=status if all(one.converged for one in results) else "stopped",
+            steps=_side_by_side(results),
             scoring_point=point,
             redundant=first.redundant,
-            separating=sorted({column for one in solutions for column in one.separating}),
+            separating=separating,
         )
 
-    @property
-    def status(self) -> Status:
-        if not self.gap <= self.tol:
-            return "stopped"
-        return "separated" if self.separating else "converged"
 
-
-def centred(theta: Array, problem: Problem) -> Array:
-    """A copy. For softmax, without a shift common to all classes, where no penalty objects."""
+def centred(theta: Array, problem: Problem, separation: Separation | None = None) -> Array:
+    """A copy of (..., outputs, parameters). For softmax it sums to zero over the classes, where no
+    penalty objects; and where some classes run off, over the others."""
     theta = theta + 0.0  # no negative zeros
     if problem.design.classes:
-        free = slice(None) if problem.l1 is None else slice(1)
-        theta[:, free] -= theta[:, free].mean(axis=0)
+        free = slice(None) if problem.penalty.l1 is None else slice(1)
+        among = separation.identified | ~separation.identified.any(axis=0) if separation else True
+        theta[..., free] -= theta[..., free].mean(axis=-2, keepdims=True, where=among)
     return theta
 
 
-def stride(steps: int, parameters: int) -> int:
+def spacing(steps: int, parameters: int) -> int:
+    """Between the steps whose parameters are kept."""
     return min(-(-steps * parameters // MAX_NUMBERS), steps)
 
 
-def _side_by_side(solutions: list[Solution]) -> Steps:
+def _side_by_side(results: list[Result]) -> Steps:
     """A target that finished early stays where it ended."""
-    count = max(len(one.trace.costs) for one in solutions)
-    every = stride(count, sum(one.theta.size for one in solutions))
+    count = max(len(one.history) for one in results)
+    every = spacing(count, sum(one.theta.size for one in results))
     numbers = [*range(0, count - 1, every), count - 1]
     costs, seconds, thetas = [0.0] * count, [0.0] * count, []
-    for one in solutions:
-        trace, last = one.trace, len(one.trace.costs) - 1
-        for step in range(count):
-            costs[step] += trace.costs[min(step, last)] / len(solutions)
-            seconds[step] += trace.seconds[min(step, last)]
-        path = np.array([trace.thetas[min(number, last)] for number in numbers])
-        thetas.append(one.problem.design.restore(path))
+    for one in results:
+        history = one.history + one.history[-1:] * (count - len(one.history))
+        for step, (_, cost, taken) in enumerate(history):
+            costs[step] += cost / len(results)
+            seconds[step] += taken
+        thetas.append(one.problem.design.restore(np.array([history[n][0] for n in numbers])))
     return Steps(np.array(costs), np.array(seconds), np.array(numbers), np.concatenate(thetas, 1))

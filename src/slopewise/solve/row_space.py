@@ -11,60 +11,61 @@ from dataclasses import replace
 
 import numpy as np
 
-from slopewise.arrays import Array
-from slopewise.data.block import Block
+from slopewise.arrays import EPSILON, Array
 from slopewise.data.matrix import Dense
 from slopewise.data.rows import Rows
+from slopewise.penalties import NO_PENALTY
+from slopewise.solve import tuning
 from slopewise.solve.basis import whiten
 from slopewise.solve.design import Design, Known
-from slopewise.solve.problem import Problem, Solution
+from slopewise.solve.loop import Result
+from slopewise.solve.problem import Problem
 
-#: The rows are copied and factored, which must stay cheaper than conjugate gradients.
-MAX_ROWS = 1500
-MAX_CELLS = 10_000_000
 #: Rows that are this far from dependent give their axes by a Cholesky factor, at a tenth of the
 #: time of QR and to twelve digits.
-MAX_GROWTH = 1e4
+MAX_ROW_VIF = 1e4
 
 
 def applies(problem: Problem) -> bool:
-    design = problem.design
-    most_cells = MAX_CELLS // 10 if design.rows.storage.sparse else MAX_CELLS
-    small = design.count <= MAX_ROWS and design.count * design.width <= most_cells
-    ridge_alone = problem.ridge is not None and problem.l1 is None
+    design, penalty = problem.design, problem.penalty
+    most_cells = tuning.ROW_SPACE_CELLS // (10 if design.rows.storage.sparse else 1)
+    small = design.count <= tuning.ROW_SPACE_ROWS and design.count * design.width <= most_cells
+    ridge_alone = penalty.ridge is not None and penalty.l1 is None and not penalty.coupling
     return ridge_alone and small and design.width > 1.5 * design.count
 
 
-def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
-    design, ridge = problem.design, problem.ridge
-    assert ridge is not None
-    strength, block = ridge.max(), design.rows.collect()
-    if design.known.row_space is None:  # it does not depend on alpha, so a whole path shares it
-        unit = np.where(ridge > 0, np.sqrt(strength / ridge), 0.0)[1:]
-        design.known.row_space = _span(design, block, unit)
-    coordinates, mix, directions = design.known.row_space
-    rows = Rows.of(block.changed(X=Dense(coordinates)))
-    narrow = replace(design, rows=rows, width=len(mix.T), x_shift=None, known=Known())
-    ridge = np.append(0.0, np.full(narrow.width, strength))
-    found = solve(Problem(narrow, problem.loss, None, ridge))
+def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
+    """The two problems have the same objective at matching points, and so the same gap."""
+    design, ridge = problem.design, np.asarray(problem.penalty.ridge)
+    unit = np.where(ridge > 0, np.sqrt(ridge.max() / ridge), 0.0)[1:]
+    # It does not depend on alpha, so a whole path shares it.
+    coordinates, mix, directions = design.remembered(_span, unit)
+    rows, width = Rows.of(design.rows.collect().changed(Dense(coordinates))), len(mix.T)
+    narrow = replace(design, rows=rows, width=width, precision=EPSILON, x_shift=None, known=Known())
+    penalty = NO_PENALTY.with_ridge(np.append(0.0, np.ones(width)), ridge.max())
+    found = solve(Problem(narrow, problem.loss, penalty))
 
-    trace = found.trace
-    path = np.array([*trace.thetas, found.theta]).reshape(-1, narrow.width + 1)
+    thetas, costs, seconds = zip(*found.history, strict=True)
+    path = np.reshape(thetas, (-1, width + 1))
     coef = path[:, 1:] @ mix.T @ directions
     intercept = path[:, 0] - coef @ design.moments[0] * design.intercept
-    *trace.thetas, theta = np.column_stack([intercept, coef]).reshape(-1, *problem.start.shape)
-    return Solution(problem, theta, found.cost, found.gap, trace)
+    path = np.column_stack([intercept, coef]).reshape(-1, *problem.start.shape)
+    history = list(zip(path, costs, seconds, strict=True))
+    return replace(
+        found, problem=problem, theta=path[-1], history=history, hessian=None, evaluated=None
+    )
 
 
-def _span(design: Design, block: Block, unit: Array) -> tuple[Array, Array, Array]:
+def _span(design: Design, unit: Array) -> tuple[Array, Array, Array]:
     """The rows' coordinates on orthonormal axes, in the penalty's `unit`s, and those axes as a mix
     of some directions."""
+    block = design.rows.collect()
     rows = block.X.dense() - design.moments[0] * design.intercept
     rows *= unit
     if block.weights is None:
         overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
-        mix, _, growth = whiten(overlaps[first:, first:], MAX_GROWTH)
-        if growth < MAX_GROWTH:
+        mix, _, max_vif = whiten(overlaps[first:, first:], MAX_ROW_VIF)
+        if max_vif < MAX_ROW_VIF:
             return overlaps[:, first:] @ mix, mix, rows[first:] * unit
     axes, triangle = np.linalg.qr(rows.T)
     return triangle.T, np.eye(len(triangle)), axes.T * unit

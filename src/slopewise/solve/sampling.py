@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
-from slopewise.solve.anchor import Anchor, is_short
-from slopewise.solve.newton import approach
+from slopewise.solve import tuning
+from slopewise.solve.hessian import Cholesky
+from slopewise.solve.loop import approach, minimise
+from slopewise.solve.newton import Aim, newton
 from slopewise.solve.problem import Problem
-from slopewise.solve.search import Search
 
-#: Each full pass shrinks the gap by about parameters / sampled rows.
-ROWS_PER_PARAMETER = 600
-#: The sample is a copy, and must stay a small part of the time and the memory.
-MIN_THINNING = 14
-MAX_SAMPLE_BYTES = 100_000_000
 MAX_STEPS = 25
 
 
@@ -24,58 +18,56 @@ def sample_of(problem: Problem) -> Problem | None:
     """The same problem on a sample, if there are rows enough for one and it has every class."""
     design = problem.design
     parameters = problem.outputs * (design.width + 1)
-    single = design.rows.storage.epsilon > EPSILON  # then the copy takes twice the room
-    thinning = MIN_THINNING * (1 + single)
-    most = min(design.count / thinning, MAX_SAMPLE_BYTES / (design.rows.storage.row_bytes + 16))
-    size = int(min(max(ROWS_PER_PARAMETER * parameters, 10_000), most))
-    if size < max(20 * parameters, 2000) or not problem.factorable:
+    least = max(20 * parameters, tuning.MIN_SAMPLE_ROWS)
+    if design.count < tuning.MIN_THINNING * least or not problem.factorable:
         return None
-    sample = Problem(design.sample(size), problem.loss, problem.l1, problem.ridge)
-    sample.rare = None  # looking for rare levels would cost a pass, and this fit is only a start
+    float32 = np.max(design.precision) > EPSILON  # then the copy takes twice the room
+    room = tuning.MAX_SAMPLE_BYTES / (design.rows.storage.row_bytes + 16)
+    wanted = max(tuning.SAMPLE_ROWS_PER_PARAMETER * parameters, 5 * tuning.MIN_SAMPLE_ROWS)
+    size = int(min(wanted, design.count / tuning.MIN_THINNING / (1 + float32), room))
+    if size < least:
+        return None
+    sample = Problem(design.sample(size), problem.loss, problem.penalty, sampled=True)
     return sample if sample.design.count > size / 4 and np.isfinite(sample.start).all() else None
 
 
-def sampling_gap(sample: Problem) -> float:
+def sampling_aim(sample: Problem) -> Aim:
     """A gap well inside the sample's own error."""
-    return 0.02 * sample.start.size / sample.design.count
+    gap = 0.02 * sample.start.size / sample.design.count
+    return Aim(gap, gap)
 
 
-def from_sample(problem: Problem) -> Anchor | Array | None:
-    """An anchor if a sample has a single, finite optimum, or else perhaps a start."""
+def from_sample(problem: Problem) -> Cholesky | Array | None:
+    """A sample's Hessian at its optimum, if that is a single, finite one. Else perhaps a start."""
     sample = sample_of(problem)
     if sample is None:
         return None
-    inner = _anchor(smaller, sample) if (smaller := sample_of(sample)) else None
-    if anchor := _anchor(sample, problem, inner):
-        return anchor
+    inner = _at_optimum(smaller) if (smaller := sample_of(sample)) else None
+    if hessian := _at_optimum(sample, inner):
+        return hessian
     # The sample lacks some level, or separates. A row's worth of ridge still makes it a fair start.
-    design, basis = problem.design, problem.basis
+    design = problem.design
     scale = np.append(0.0, np.where(design.indicators, 1.0, design.spread))
-    ridge = scale**2 * (problem.typical_curvature / sample.design.count)
-    sample = sample.changed(ridge=ridge if problem.ridge is None else ridge + problem.ridge)
-    sample.known_basis = basis
-    return approach(sample, sample.start, 10 * sampling_gap(sample))
+    penalty = problem.penalty.with_ridge(scale**2, problem.typical_curvature / sample.design.count)
+    sample, gap = (
+        sample.changed(penalty=penalty, given_basis=problem.basis),
+        sampling_aim(sample).goal,
+    )
+    return approach(newton(sample, Aim(10 * gap, 10 * gap)), 10 * gap)
 
 
-def _anchor(sample: Problem, whole: Problem, inner: Anchor | None = None) -> Anchor | None:
-    """The Hessian near the sample's optimum. `inner` is an anchor for the sample itself."""
+def _at_optimum(sample: Problem, inner: Cholesky | None = None) -> Cholesky | None:
+    """`inner` is the same for a sample of this one."""
     if not inner:
-        if sample.ridge is None and not sample.design.gram.diagonal().all():
+        if not sample.penalty and not sample.design.gram.diagonal().all():
             return None
         if sample.basis.redundant or len(sample.basis.axes.mixed):
             return None
-    point = sample.at(sample.start if inner is None or inner.theta is None else inner.theta)
-    if not math.isfinite(point.objective):
+    aim = sampling_aim(sample)
+    result = minimise(sample, newton(sample, aim, inner), aim.tol, MAX_STEPS)
+    hessian, curvature = result.hessian, sample.curvature(result.theta)
+    if not (result.finite and isinstance(hessian, Cholesky)):
         return None
-    search, goal = Search(sample, point, inner), sampling_gap(sample)
-    for _ in range(MAX_STEPS):
-        search.propose(goal)
-        if not search.exact and search.gap * search.doubt <= goal:
-            search.renew(goal)
-        if search.exact and search.gap <= goal and (inner or is_short(sample, search.step)):
-            assert search.anchor is not None
-            thinning = whole.design.weight / sample.design.weight
-            return None if search.anchor.hessian.flat else search.anchor._replace(thinning=thinning)
-        if not search.advance():
-            break
-    return None
+    if hessian.problem is not sample or hessian.curvature.theta is not result.theta:
+        hessian = Cholesky.at(sample, curvature, result.basis, sample.design.float32_pays)
+    return None if hessian.faint else hessian

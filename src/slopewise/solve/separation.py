@@ -1,133 +1,208 @@
-"""Fits that have no finite optimum, because some columns predict some rows perfectly."""
+"""Fits that have no finite optimum, because some columns predict some rows perfectly.
+
+The cost then falls for ever along the directions of recession (Geyer, 2009). A ridge holds the
+columns that take part in them, so weakly that the other rows are fitted as in the limit.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.solve.anchor import is_short
+from slopewise.penalties import NO_PENALTY
 from slopewise.solve.basis import whiten
-from slopewise.solve.curvature import Implicit, anchored, curvatures, lift, row_matrix
-from slopewise.solve.newton import newton
-from slopewise.solve.problem import Problem, Solution
+from slopewise.solve.hessian import SATURATED, Hessian, MatrixFree, lift, row_matrix, without_shift
+from slopewise.solve.loop import Result, Separation, minimise
+from slopewise.solve.newton import Aim, newton
+from slopewise.solve.problem import Curvature, Problem
 from slopewise.solve.sampling import from_sample
 
-#: The ridge on each separating column, standardised, times the total weight.
-WEAK_RIDGE = 0.1
-#: A row with less curvature than this has been fitted perfectly.
-SATURATED = 1e-7
+#: The strongest hold: the ridge on each separating column, standardised, times the total weight.
+MAX_HOLD = 0.1
+#: The hold may change the other rows' slopes by this much, relative to their curvature.
+MAX_DRIFT = 1e-4
 #: A column with less than this share of a direction is in it only by rounding.
 MIN_SHARE = 1e-5
 
 
-def solve_separable(problem: Problem, tol: float, goal: float, infimum: bool) -> Solution:
-    """The optimum, or if there is none, that with a weak ridge on the columns that separate.
-
-    Unless the cost's `infimum` is wanted, a short cut may be taken that does not find it.
-    """
+def solve_separable(problem: Problem, aim: Aim, with_limit: bool) -> Result:
+    """The optimum, or if there is none, that with a hold on the columns that separate."""
     start = from_sample(problem)
-    if isinstance(start, np.ndarray) and not infimum:
-        solution = _hold_pure_levels(problem, tol, goal, start)
-        if solution:
-            return solution
-    solution = runaway = newton(problem, tol, goal, start)
-    separating = np.zeros(problem.design.width + 1, bool)
-    while not solution.finite:
-        find = _free_columns if problem.factorable else _moving_columns
-        found = find(solution) & ~separating
-        found[0] = False
-        if not found.any():
+    if isinstance(start, np.ndarray) and not with_limit and (found := _pure(problem, aim, start)):
+        return found
+    result = runaway = minimise(problem, newton(problem, aim, start), aim.tol)
+    directions = np.empty((0, *result.theta.shape))
+    columns: Any = np.zeros(problem.design.width, bool)
+    while not result.finite:
+        directions = np.concatenate([directions, _recession(result)])
+        identified = _identified(problem, directions)
+        before, columns = columns, np.any(~identified[:, 1:], axis=0)
+        if (columns == before).all():
             break
-        separating |= found
-        held = _with_weak_ridge(problem, separating)
-        steps = zip(runaway.trace.thetas, runaway.trace.costs, strict=True)
-        start = min(steps, key=lambda step: step[1] + held.penalty(step[0]).sum())[0]
-        solution = newton(held, tol, goal, start)
-    if separating.any():
-        solution.separating = (np.flatnonzero(separating) - 1).tolist()
-        solution.infimum = runaway.cost
-    return solution
+        result = _held(problem, aim, columns, MAX_HOLD, runaway)
+    if not result.converged:  # it was only slow, as when one far row lends all the curvature
+        steps = newton(result.problem, aim, result.theta, patient=True)
+        result = minimise(result.problem, steps, aim.tol)
+    if not columns.any():
+        return result
+    hold, perfect = MAX_HOLD, _saturation(runaway)
+    for turn in range(1, 8):
+        if (drift := _drift(result, runaway.theta, perfect)) <= 1:
+            break
+        weaker = hold / max(10.0**turn, 3 * drift)
+        if not (trial := _held(problem, aim, columns, weaker, runaway, result)).converged:
+            break
+        result, hold = trial, weaker
+    limit = _limit(runaway, aim) if with_limit and not runaway.converged else runaway
+    return replace(result, separation=Separation(identified, hold / problem.design.weight, limit))
 
 
-def _with_weak_ridge(problem: Problem, columns: Array) -> Problem:
+def _with_hold(problem: Problem, columns: Array, hold: float) -> Problem:
     design = problem.design
-    held = problem.changed(
-        ridge=columns * np.append(0.0, WEAK_RIDGE / design.weight * design.spread**2)
+    scale = np.append(0.0, columns * design.spread)
+    basis = None if problem.wide else problem.basis  # redundant columns stay out
+    penalty = problem.penalty.with_ridge(scale**2, hold / design.weight)
+    return problem.changed(penalty=penalty, given_basis=basis)
+
+
+def _held(problem: Problem, aim: Aim, columns: Array, hold: float, *earlier: Result) -> Result:
+    """The fit under a hold, from the best point on the way to the `earlier` ones."""
+    held = _with_hold(problem, columns, hold)
+    steps = (step for result in earlier for step in result.history)
+    start = min(steps, key=lambda step: step[1] + held.penalty.value(step[0]).sum())[0]
+    return minimise(held, newton(held, aim, start, patient=len(earlier) > 1), aim.tol)
+
+
+def _saturation(result: Result) -> Callable[[Block], Array]:
+    """The function that marks the scores that have run off, by the sign of the slope they have."""
+    problem, theta = result.problem, result.theta
+    least = max(SATURATED, 1e-11 * problem.design.count) * min(problem.typical_curvature, 1.0)
+    loss = problem.loss
+
+    def signs(block: Block) -> Array:
+        scores, _, slope = block.evaluate(loss, theta, keep=False)
+        spent = np.maximum(loss.curvature(scores, block.y, slope), np.abs(slope)) <= least
+        return np.copysign(spent, slope)
+
+    return signs
+
+
+def _drift(result: Result, limit: Array, perfect: Callable[[Block], Array]) -> float:
+    """How many times more than allowed the hold moves the other rows. At least 2 if it leaves a
+    row that can be separated on the wrong side."""
+    loss, theta, typical = result.problem.loss, result.theta, result.problem.typical_curvature
+
+    def worst(block: Block) -> list[float]:
+        if not len(block):
+            return []
+        spent, (scores, _, slope) = perfect(block) != 0, block.evaluate(loss, theta)
+        moved = np.abs(slope - block.evaluate(loss, limit, keep=False).slope)
+        astray = (np.abs(slope) * spent).sum(axis=0)
+        # A class that takes up all that the spent ones give back has not moved against another.
+        moved = (moved - astray * loss.coupled * (spent.sum(axis=0) == len(spent) - 1)) * ~spent
+        drift = float((moved / (loss.curvature(scores, block.y, slope) + typical)).max())
+        return [drift / MAX_DRIFT, 2.0 * (loss.classifies and float(astray.max()) >= 0.5)]
+
+    return max(result.problem.design.rows.reduce(worst))
+
+
+def _limit(runaway: Result, aim: Aim) -> Result:
+    """The fit with the spent scores at infinity. No cost of the problem itself is lower."""
+    problem, perfect = runaway.problem, _saturation(runaway)
+    rows = problem.design.rows.then(lambda b: b.changed(offset=b.offset - 1e4 * perfect(b)))
+    basis = None if problem.wide else runaway.basis
+    limit = problem.changed(design=replace(problem.design, rows=rows), given_basis=basis)
+    return minimise(limit, newton(limit, aim, runaway.theta, patient=True), aim.tol)
+
+
+@dataclass(frozen=True, eq=False)
+class _Unspent(Curvature):
+    """Equal curvature for the scores that have not run off, and none for the others."""
+
+    spent: Any = None
+
+    def __call__(self, block: Block, keep: bool = True) -> Array:
+        left = (self.spent(block) == 0) * 1.0
+        return left / left.sum(axis=0) if self.loss.coupled else left
+
+
+def _recession(result: Result) -> Array:
+    """The directions, (count, outputs, parameters), that move only scores which have run off."""
+    problem, theta = result.problem.changed(penalty=NO_PENALTY), result.theta
+    unspent = _Unspent(problem.loss, theta, spent=_saturation(result))
+    if problem.factorable:
+        axes = result.basis.axes
+        matrix = without_shift(row_matrix(problem, axes, unspent), problem.design.classes)
+        transform, weak, _ = whiten(matrix, 1e11)
+        return lift(axes, transform[:, weak], problem.outputs).T.reshape(len(weak), *theta.shape)
+    # Without a matrix there is one: the part of theta that the other scores do not need.
+    hessian, direction = MatrixFree(problem, unspent, math.inf), theta
+    for _ in range(2):
+        direction = direction - hessian.solve(hessian.matvec(direction))
+    moved = np.vdot(direction, Hessian(problem, problem.curvature(problem.start)).matvec(direction))
+    return direction[None][: int(moved * problem.design.count > problem.typical_curvature)]
+
+
+def _identified(problem: Problem, directions: Array) -> Array:
+    """The parameters that no direction moves. For softmax: in each column, the largest set of
+    classes that none moves against each other."""
+    design = problem.design
+    sizes = np.append(1.0, design.spread)
+    directions = directions - directions.mean(axis=1, keepdims=True) * bool(design.classes)
+    directions = directions / np.abs(directions * sizes).max(axis=(1, 2), keepdims=True, initial=0)
+    # A few random mixtures move whatever any one of the directions moves.
+    mixes = (
+        np.random.default_rng(0).normal(size=(3, len(directions))) / (len(directions) or 1) ** 0.5
     )
-    if not problem.wide:
-        held.known_basis = problem.basis  # redundant columns stay out
-    return held
+    moves = design.restore(np.tensordot(mixes, directions, 1), direction=True) * sizes
+    if not design.classes:
+        return np.abs(moves).max(axis=0) <= MIN_SHARE
+    together = np.stack([np.abs(moves - moves[:, [k]]).max(axis=0) for k in range(design.classes)])
+    together = together <= MIN_SHARE
+    largest = together[together.sum(axis=1).argmax(axis=0), :, np.arange(len(sizes))].T
+    return largest & (largest.sum(axis=0) > 1)
 
 
-def _hold_pure_levels(problem: Problem, tol: float, goal: float, start: Array) -> Solution | None:
+def _pure(problem: Problem, aim: Aim, start: Array) -> Result | None:
     """The usual case in a large table: rare levels all of one class, and nothing else separates."""
-    design = problem.design
+    design, loss = problem.design, problem.loss
     if design.classes or problem.basis.redundant:
         return None
     share, ones = design.gram[0], design.cross[0]
-    rising = (np.abs(ones - share) <= 1e-12 * share) & problem.loss.classifies
+    rising = (np.abs(ones - share) <= 1e-12 * share) & loss.classifies
     pure = np.append(False, design.indicators) & (rising | (ones == 0))
     if not pure.any():
         return None
-    held = _with_weak_ridge(problem, pure)
-    assert held.ridge is not None
-    solution = newton(held, tol, goal, _near_balance(held, start, pure, rising))
-    if not (solution.finite and solution.hessian):
+    held, marks = _with_hold(problem, pure[1:], MAX_HOLD), pure[None] * 1.0
+    result = minimise(held, newton(held, aim, _near_balance(held, start, pure, rising)), aim.tol)
+    if not (result.finite and result.hessian):
         return None
-    # Were the ridge let go, only the rows of those levels must run off.
-    if not is_short(held, solution.hessian.solve(held.ridge * solution.theta), pure[None] * 1.0):
+    theta, release = result.theta, result.hessian.solve(held.penalty.matvec(result.theta))
+
+    def disturbed(block: Block) -> Any:
+        """Were the hold let go, only the rows of those levels must move."""
+        moved, marked = block.matvec(np.concatenate([release, marks]))
+        astray = np.abs(block.evaluate(loss, theta).slope[0]) >= 0.5
+        return np.where(marked != 0, astray, np.abs(moved) > 4 * MAX_DRIFT).sum()
+
+    if design.rows.reduce(disturbed):
         return None
-    solution.separating = (np.flatnonzero(pure) - 1).tolist()
-    return solution
+    return replace(result, separation=Separation(~pure[None], MAX_HOLD / design.weight, None))
 
 
 def _near_balance(held: Problem, start: Array, pure: Array, rising: Array) -> Array:
-    """`start`, with each pure level's coefficient about where the ridge stops it."""
-    assert held.ridge is not None
+    """`start`, with each pure level's coefficient about where the hold stops it."""
     start, marks = start * ~pure, pure[None] * 1.0
     sign = np.where(rising, 1.0, -1.0)
-    rows = held.design.rows.collect(lambda block: block.where(block.scores(marks)[0] != 0))
+    rows = held.design.rows.collect(lambda block: block.where(block.matvec(marks)[0] != 0))
     # Far out, a level's slope is odds·exp(−t) at coefficient ±t, and the ridge's is ridge·t.
     odds = rows.rmatvec(np.exp(np.minimum((1 - 2 * rows.y) * rows.scores(start), 30)))[0]
-    balance = np.log(np.maximum(odds / held.design.weight / held.ridge, np.e)[pure])
+    balance = np.log(np.maximum(odds / held.design.weight / held.penalty.diagonal(), np.e)[pure])
     start[0, pure] = sign[pure] * (balance - np.log(balance))
     return start
-
-
-def _free_columns(solution: Solution) -> Array:
-    """The columns that can change together without moving any row that is not fitted perfectly."""
-    problem = solution.problem
-    design, axes = problem.design, problem.basis.axes
-    curvature = curvatures(problem, solution.theta)
-    least = max(SATURATED, 1e-11 * design.count) * min(problem.typical_curvature, 1.0)
-
-    def unsettled(block: Block) -> Array:
-        return (curvature(block) > least) * 1.0
-
-    transform, weak, _ = whiten(
-        anchored(row_matrix(problem, axes, unsettled), design.classes), 1e11
-    )
-    directions = lift(axes, transform[:, weak], problem.outputs)
-    return _involved(problem, directions.T.reshape(len(weak), *solution.theta.shape))
-
-
-def _moving_columns(solution: Solution) -> Array:
-    """Without a matrix: the columns that have no curvature left or are still moving."""
-    problem = solution.problem
-    hessian = Implicit(problem, solution.theta)
-    at_start = Implicit(problem, problem.start).diagonal
-    spent: Any = (hessian.diagonal < SATURATED * at_start).any(axis=0)
-    if spent.any():
-        return spent
-    return _involved(problem, hessian.solve(problem.at(solution.theta).gradient)[None])
-
-
-def _involved(problem: Problem, directions: Array) -> Array:
-    """Which columns take part in any of the (direction, output, parameter) array."""
-    if problem.design.classes:
-        directions = directions - directions.mean(axis=1, keepdims=True)
-    shares = np.abs(directions).max(axis=1) * np.append(1.0, problem.design.spread)
-    return (shares > MIN_SHARE * shares.max(axis=1, keepdims=True)).any(axis=0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Protocol
 
@@ -11,13 +12,16 @@ from slopewise.arrays import Array, to_device_of
 from slopewise.data import split
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
-from slopewise.losses import Squared
+from slopewise.errors import FitError
 from slopewise.penalties import ElasticNet
-from slopewise.solve.design import Design, spread_of
+from slopewise.solve import tuning
+from slopewise.solve.certificate import penalty_gap
+from slopewise.solve.design import spread_of
 from slopewise.solve.exact import solve
-from slopewise.solve.l1.active_set import Explicit, minimise
-from slopewise.solve.l1.proximal import MAX_FORMED
-from slopewise.solve.problem import Problem
+from slopewise.solve.hessian import MIN_CURVATURE
+from slopewise.solve.l1.active_set import Formed, minimum
+from slopewise.solve.loop import Result, Step, minimise
+from slopewise.solve.problem import GAP_FLOOR, Problem
 
 #: The folds' fits only rank the alphas, so they need not be as exact as the final one.
 FOLD_TOL = 1e-6
@@ -30,8 +34,17 @@ class Fold(Protocol):
         """The parameters on the training part, and their cost on the held-out part."""
 
 
+def _checked(result: Result, alpha: float) -> Array:
+    if not result.converged:
+        raise FitError(
+            f"A fold's fit at alpha {alpha:.4g} ended at a gap of {result.gap:.2g}. Give alpha a "
+            "value, or drop near-copies of columns."
+        )
+    return result.theta
+
+
 def needs_no_passes(problem: Problem) -> bool:
-    return isinstance(problem.loss, Squared) and problem.design.width < MAX_FORMED
+    return problem.loss.quadratic and problem.design.width < tuning.GRAM_FOLD_COLUMNS
 
 
 def folds_of(problem: Problem, penalty: ElasticNet, count: int) -> list[Fold]:
@@ -67,15 +80,14 @@ class _RowFold:
         self.weight, self.theta = held.design.weight, train.start
 
     def fit(self, alpha: float) -> tuple[Array, float]:
-        self.theta = solve(
-            self.train.with_penalty(self.penalty, alpha), FOLD_TOL, start=self.theta
-        ).theta
+        problem = self.train.with_penalty(self.penalty, alpha)
+        self.theta = _checked(solve(problem, FOLD_TOL, start=self.theta), alpha)
         return self.theta, float(self.held.costs(self.theta).mean())
 
 
 def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
     def part(number: int, held: bool) -> Problem:
-        chosen = rows.where(lambda block: (block.fold == number) == held)
+        chosen = rows.where(lambda block: (block.columns["fold"] == number) == held)
         return Problem(problem.design.over(chosen), problem.loss)
 
     pairs = [(part(number, False), part(number, True)) for number in range(count)]
@@ -86,7 +98,8 @@ def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) ->
 class _GramFold:
     """Least squares: the Gram matrices of [1, X, y] hold all that any alpha needs."""
 
-    def __init__(self, train: Array, held: Array, design: Design, penalty: ElasticNet) -> None:
+    def __init__(self, train: Array, held: Array, problem: Problem, penalty: ElasticNet) -> None:
+        self.problem, design = problem, problem.design
         self.weight, self.held, self.penalty = held[0, 0], held / held[0, 0], penalty
         train, width = train / train[0, 0], design.width
         self.mean = train[0, 1:] * design.intercept
@@ -97,20 +110,37 @@ class _GramFold:
         self.gram = centred[:width, :width] * self.unit * self.unit[:, None]
         self.cross = centred[width:, :width] * self.unit
         self.coef = np.zeros_like(self.cross)
-        if not penalty.l1_ratio:
-            self.sizes, self.turn = np.linalg.eigh(self.gram)
-        self.model = Explicit(self.gram)
+        self.null = 0.5 * centred.diagonal()[width:].sum()
+        self.least = MIN_CURVATURE * self.gram.diagonal() + 1e-300
+        self.model, self.ones = Formed(self.gram), np.ones(width)
+        self.eigen = None if penalty.l1_ratio else np.linalg.eigh(self.gram)
+
+    def _steps(self, alpha: float) -> Iterator[Step]:
+        """On half the squared error, whose gap at a point needs only the gradient there."""
+        penalty, coef = self.penalty.over(self.ones, alpha), self.coef
+        l1, ridge = penalty.l1, alpha * (1 - self.penalty.l1_ratio)
+        if self.eigen is not None:
+            sizes, turn = self.eigen
+            coef = (self.cross @ turn / (np.maximum(sizes, 0) + alpha)) @ turn.T
+        for again in range(3):
+            if l1 is not None or again:
+                model = Formed(self.gram + ridge * np.diag(self.ones)) if ridge else self.model
+                gradient = np.dot(coef, model.matrix) - self.cross
+                if l1 is None:  # on columns of very different scale, eigenvalues are too coarse
+                    coef = coef - [model.solve(row, self.ones) for row in gradient]
+                else:
+                    coef = minimum(model, coef, gradient, l1, l1 == 0)[0]
+            gradient = np.dot(coef, self.gram) - self.cross
+            cost = self.null + 0.5 * float(np.vdot(coef, gradient - self.cross))
+            least = self.least + ridge
+            excess, residual = penalty_gap(penalty, coef, 0 * coef, gradient + ridge * coef, least)
+            excess += 0.5 * float(np.vdot(residual, residual / least))
+            gap = excess / max(cost, GAP_FLOOR * self.null, 1e-300)
+            yield Step(coef, cost, gap, gap)
 
     def fit(self, alpha: float) -> tuple[Array, float]:
-        width = len(self.gram)
-        l1, ridge = self.penalty.strengths(alpha, np.ones(width))
-        if self.penalty.l1_ratio:
-            model = Explicit(self.gram + np.diag(ridge)) if ridge.any() else self.model
-            gradient = model.times(self.coef) - self.cross
-            self.coef = minimise(model, self.coef, gradient, l1, l1 == 0)[0]
-        else:
-            self.coef = (self.cross @ self.turn / (np.maximum(self.sizes, 0) + alpha)) @ self.turn.T
-        coef = self.coef * self.unit
+        self.coef = _checked(minimise(self.problem, self._steps(alpha), FOLD_TOL), alpha)
+        coef, width = self.coef * self.unit, len(self.gram)
         theta = np.column_stack([self.mean[width:] - coef @ self.mean[:width], coef])
         error = np.column_stack([theta, -np.eye(len(theta))])
         return theta, float(np.vdot(error @ self.held, error)) / len(theta)
@@ -118,7 +148,7 @@ class _GramFold:
 
 def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
     def sums(number: int, block: Block) -> tuple[Array, Array, Array]:
-        block = block.where(block.fold == number)
+        block = block.where(block.columns["fold"] == number)
         return block.gram(), block.rmatvec(block.y), np.dot(block.weigh(block.y), block.y.T)
 
     design = problem.design
@@ -127,7 +157,7 @@ def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -
     whole = np.sum(grams, axis=0)
     design.adopt_normal_equations(whole[:, : design.width + 1])
     return [
-        _GramFold(whole - held, held, design, penalty)
+        _GramFold(whole - held, held, problem, penalty)
         for held in grams
         if 0 < held[0, 0] < whole[0, 0]
     ]

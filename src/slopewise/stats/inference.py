@@ -9,9 +9,9 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.encode.weighting import Weighting
 from slopewise.errors import Notes
-from slopewise.losses import Huber, Poisson, Quantile, Squared
-from slopewise.solve.problem import MAX_FACTORED, Solution
-from slopewise.stats.covariance import covariance_root, inverse_hessian
+from slopewise.solve.loop import Result
+from slopewise.solve.problem import MAX_FACTORED
+from slopewise.stats.covariance import covariance_root, inverse_hessian, pearson
 from slopewise.stats.statistics import Statistics, Test, inflation, statistics_of
 
 #: Prediction intervals need the whole covariance, which is kept for models up to this wide.
@@ -57,53 +57,50 @@ def ratio(theta: Array, std_err: Array) -> Array:
 
 
 def infer(
-    solutions: list[Solution], se: str, weighting: Weighting, groups: dict[str, slice], notes: Notes
+    results: list[Result], se: str, weighting: Weighting, groups: dict[str, slice], notes: Notes
 ) -> Inference | None:
     """Inference for an unpenalised, exact fit, or None with a note that says why not."""
-    problem = solutions[0].problem
+    problem = results[0].problem
     design, loss = problem.design, problem.loss
     if not problem.factorable:
         notes.append(f"No standard errors: they take at most {MAX_FACTORED:,} coefficients.")
         return None
-    rank = len(problem.basis.axes.columns)
+    rank = len(results[0].basis.axes.columns)
     dof = weighting.observations - rank
     if dof <= 0 or not rank:
         notes.append("No standard errors: the fit has as many coefficients as rows, or none.")
         return None
-    trusted = not isinstance(loss, Poisson | Huber | Quantile) and weighting.plain
+    trusted = loss.errors[0] == "classical" and weighting.plain
     robust = se == "robust" or (se == "auto" and not trusted)
 
-    roots, statistics = [], []
-    for solution in solutions:
-        hessian = inverse_hessian(solution, weighting)
+    roots, statistics, std_err = [], [], []
+    for result in results:
+        hessian = inverse_hessian(result, weighting, robust)
         if hessian is None:
             notes.append(
                 "No standard errors: too many residuals are exactly zero to estimate them."
             )
             return None
-        for target in range(1 if design.classes else len(solution.theta)):
-            roots.append(covariance_root(solution, hessian, target, robust, weighting, dof))
-            statistics.append(statistics_of(solution, target, roots[-1], weighting, groups, notes))
-
-    std_err = np.vstack([np.sqrt(np.einsum("kjr,kjr->kj", root, root)) for root in roots])
-    for rows, solution in zip(np.split(std_err, len(solutions)), solutions, strict=True):
-        unknown = (*solution.redundant, *solution.separating)
-        rows[:, [column + 1 for column in unknown]] = np.nan
-        separating = np.isin(np.arange(design.width), solution.separating)
-        # The intercept runs off with anything but some of a column's levels.
-        if separating.any() and (
-            not design.indicators[separating].all()
-            or any(separating[span].all() for span in groups.values() if span.stop > span.start + 1)
-        ):
-            rows[:, 0] = np.nan
-    if not design.intercept:
-        std_err[:, 0] = np.nan
-    squared = isinstance(loss, Squared)
+        known = np.append(design.intercept, np.ones(design.width, bool))
+        known[[column + 1 for column in result.redundant]] = False
+        known = known & result.separation.identified if result.separation else known
+        # The variance of the mean slope, over the mean information.
+        variances = pearson(result) / dof if loss.dispersed else [1 / design.weight]
+        for target, variance in enumerate(map(float, variances)):
+            root = covariance_root(
+                result, hessian, target, None if robust else variance, weighting, dof
+            )
+            dispersion = variance * weighting.observations / loss.penalty_factor
+            roots.append(root)
+            std_err.append(np.where(known, np.sqrt(np.einsum("kjr,kjr->kj", root, root)), np.nan))
+            statistics.append(
+                statistics_of(result, target, root, dispersion, weighting, groups, notes)
+            )
     return Inference(
         "robust" if robust else "classical",
-        std_err,
-        float(dof) if squared else None,
-        inflation(solutions[0]),
+        np.vstack(std_err),
+        float(dof) if loss.dispersed else None,
+        inflation(results[0]),
         statistics,
-        np.vstack(roots) if squared and design.width <= MAX_KEPT else None,
+        np.vstack(roots) if loss.quadratic and design.width <= MAX_KEPT else None,
     )

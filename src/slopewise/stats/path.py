@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from slopewise import progress
 from slopewise.arrays import Array
-from slopewise.errors import InputError, option
-from slopewise.losses import Squared
+from slopewise.errors import FitError, InputError, Notes, option
 from slopewise.penalties import ElasticNet
 from slopewise.solve.problem import Problem
 from slopewise.stats.folds import folds_of, needs_no_passes
 
 #: Alphas per factor of ten: many where a step costs no pass over the data, few where it does.
 FINE, COARSE = 20, 6
-#: The path ends when a factor of ten has not lowered the held-out cost by this share.
+#: The path ends when a factor of ten has not lowered the held-out cost by this share,
 WORTHWHILE = 1e-4
+#: unless an alpha this many factors of ten further down lowers it by that share.
+PROBE_DECADES, PROMISING = 9, 0.01
+MAX_DECADES = 40
 MAX_TRACED = 50
 
 
@@ -39,61 +42,90 @@ class Path:
         return float(self.alphas[self.cost.argmin()])
 
 
-def cross_validate(problems: list[Problem], penalty: ElasticNet, count: int) -> Path:
+def cross_validate(problems: list[Problem], penalty: ElasticNet, count: int, notes: Notes) -> Path:
     """One alpha for all the targets, by their mean held-out cost."""
     progress.tell(stage="Cross-validating")
-    first = problems[0]
-    folds = [folds_of(problem, penalty, count) for problem in problems]
+    design, folds = problems[0].design, [folds_of(problem, penalty, count) for problem in problems]
     weights = np.array([fold.weight for fold in folds[0]])
     if len(weights) < 2:
         raise InputError(
-            f"There are too few rows to cross-validate. Give alpha a value: {option('ridge', 0.1)}."
+            f"There are too few rows to cross-validate. Give alpha a value: {option('Ridge', 0.1)}."
         )
-    steps = FINE if needs_no_passes(first) else COARSE
-    alphas, costs, means, thetas = [], [], [], []
-    grid = _grid(problems, penalty, steps)
-    for alpha, settling in grid:
+    steps, (top, awake) = (
+        FINE if needs_no_passes(problems[0]) else COARSE,
+        _range(problems, penalty),
+    )
+    #: For each alpha: the mean held-out cost, that of each fold, and the mean parameters.
+    tried: dict[float, tuple[float, Array, Array]] = {}
+
+    def falls(alpha: float) -> bool:
+        """Try `alpha`, and say whether the last factor of ten has been worthwhile."""
         fits = [[fold.fit(alpha) for fold in target] for target in folds]
-        alphas.append(alpha)
-        costs.append(np.mean([[cost for _, cost in target] for target in fits], axis=0))
-        means.append(costs[-1] @ weights / weights.sum())
-        thetas.append(
-            np.vstack([np.mean([theta for theta, _ in target], axis=0) for target in fits])
-        )
-        if (
-            settling
-            and len(means) > steps
-            and min(means[-steps:]) > (1 - WORTHWHILE) * min(means[:-steps])
-        ):
-            break
-    effect = np.abs(thetas[int(np.argmin(means))][:, 1:]).max(axis=0) * first.design.spread
+        costs = np.mean([[cost for _, cost in target] for target in fits], axis=0)
+        thetas = [np.mean([theta for theta, _ in target], axis=0) for target in fits]
+        tried[alpha] = costs @ weights / weights.sum(), costs, np.vstack(thetas)
+        means = [mean for mean, _, _ in tried.values()]
+        return min(means[-steps:]) < (1 - WORTHWHILE) * min(means[:-steps], default=math.inf)
+
+    def probe(alpha: float) -> float:
+        """One fold's cost with hardly any penalty. Nearly dependent columns can hide all that they
+        have to give behind a long plateau."""
+        try:
+            return sum(copy(own[0]).fit(alpha)[1] for own in folds) / len(folds)
+        except FitError:
+            return math.inf
+
+    lowest = promised = 0.0
+    try:
+        for step in range(steps * MAX_DECADES):
+            if falls(alpha := top * 10 ** (-step / steps)) or alpha > awake:
+                continue
+            if not lowest:
+                lowest = alpha * 10.0**-PROBE_DECADES
+                promised = probe(lowest) if design.count > 1.5 * design.width else math.inf
+            reached = min(costs[0] for _, costs, _ in tried.values())
+            if alpha <= lowest or promised >= (1 - PROMISING) * reached:
+                break
+        # Beyond its top, an L1 penalty has nothing more to remove.
+        if not penalty.l1_ratio and min(tried, key=lambda alpha: tried[alpha][0]) == top:
+            for step in range(1, steps * MAX_DECADES):
+                if not falls(top * 10 ** (step / steps)) and step >= steps:
+                    break
+    except FitError:
+        if not tried:
+            raise
+        notes.append(f"The path ends at alpha {min(tried):.4g}: a weaker one could not be solved.")
+
+    alphas = sorted(tried, reverse=True)
+    means, costs, thetas = zip(*map(tried.get, alphas), strict=True)
+    effect = np.abs(thetas[int(np.argmin(means))][:, 1:]).max(axis=0) * design.spread
     traced = np.sort(np.argsort(-effect, kind="stable")[:MAX_TRACED])
     std_err = np.std(costs, axis=1, ddof=1) / np.sqrt(len(weights))
     coef = np.array([theta[:, traced + 1] for theta in thetas])
     return Path(np.array(alphas), np.array(means), std_err, traced.tolist(), coef)
 
 
-def _grid(problems: list[Problem], penalty: ElasticNet, steps: int) -> Iterator[tuple[float, bool]]:
-    """Falling alphas, each with whether every column has by then had its chance to matter."""
+def _range(problems: list[Problem], penalty: ElasticNet) -> tuple[float, float]:
+    """The first alpha, and that by which every column has had its chance to matter."""
     design, factor = problems[0].design, problems[0].loss.penalty_factor
     spread = design.spread[design.spread > 0]
     sizes = np.ones(1) if penalty.standardize or not len(spread) else spread
     if penalty.l1_ratio:  # from the least alpha at which every coefficient is zero
         scale = np.where(design.spread, design.spread, np.inf) if penalty.standardize else 1.0
         top = max((np.abs(_null_gradient(p)[:, 1:]) / scale).max(initial=0) for p in problems)
-        top = top / factor / penalty.l1_ratio or 1.0
-        awake = top * sizes.min() / sizes.max() / 30
-    else:
-        curvatures = [problem.typical_curvature / factor for problem in problems]
-        top = 1e3 * max(curvatures) * sizes.max() ** 2
-        awake = 0.01 * min(curvatures) * sizes.min() ** 2
-    for step in range(int(steps * np.log10(top / awake * 1e6))):
-        alpha = float(top * 10 ** (-step / steps))
-        yield alpha, alpha <= awake
+        top = float(top / factor / penalty.l1_ratio) or 1.0
+        return top, top * sizes.min() / sizes.max() / 30
+    curvatures = [problem.typical_curvature / factor for problem in problems]
+    return float(1e3 * max(curvatures) * sizes.max() ** 2), 0.01 * min(
+        curvatures
+    ) * sizes.min() ** 2
 
 
 def _null_gradient(problem: Problem) -> Array:
     design = problem.design
-    if isinstance(problem.loss, Squared) and design.has_gram:
+    if problem.loss.quadratic and design.has_gram:
         return 2 * (problem.start @ design.gram - design.cross)
-    return problem.sums(problem.start)[1]
+    gradient = problem.sums(problem.start)[1]
+    if problem.loss.shift_invariant and design.intercept:  # whose start is only near the optimum
+        gradient[:, 1:] -= gradient[:, :1] * design.moments[0]
+    return gradient

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, to_device_of, to_host
+from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.encode.weighting import Weighting
 from slopewise.errors import Notes, counted, option
-from slopewise.losses import Poisson, Squared
+from slopewise.penalties import NO_PENALTY
 from slopewise.solve.basis import Basis
-from slopewise.solve.problem import Solution
+from slopewise.solve.loop import Result
 
 #: With fewer rows per coefficient than this, training R² flatters and is checked by leave-one-out.
 FEW_ROWS = 10
@@ -22,7 +22,7 @@ FEW_ROWS = 10
 
 @dataclass(frozen=True)
 class Test:
-    """A Wald test that several coefficients are all zero: F for least squares, otherwise χ²."""
+    """A Wald test that several coefficients are all zero: F with a dispersion, otherwise χ²."""
 
     statistic: float
     size: int
@@ -41,46 +41,44 @@ class Statistics:
     #: All slopes together, and the levels of each text column.
     overall: Test | None
     joint: dict[str, Test]
+    #: Pearson's estimate, for a loss whose variance has a free scale.
+    dispersion: float | None = None
 
 
 def statistics_of(
-    solution: Solution,
+    result: Result,
     target: int,
     root: Array,
+    dispersion: float,
     weighting: Weighting,
     groups: dict[str, slice],
     notes: Notes,
 ) -> Statistics:
-    problem = solution.problem
+    problem = result.problem
     design, loss, count = problem.design, problem.loss, weighting.observations
-    rank = len(problem.basis.axes.columns)
-    cost, null = float(solution.costs()[target]), problem.null[target]
+    rank = len(result.basis.axes.columns)
+    cost, null = float(result.costs()[target]), problem.null[target]
     adjusted = likelihood = held_out = deviation = None
-    if isinstance(loss, Squared):
-        deviation = math.sqrt(cost * count / (count - rank))
+    if loss.quadratic:
+        deviation = math.sqrt(dispersion)
         if null > 0:
             adjusted = float(1 - cost / null * (count - design.intercept) / (count - rank))
             if count < FEW_ROWS * rank and rank > 1:
-                held_out = _leave_one_out(solution, target, weighting, notes)
-        if cost > 0:
-            likelihood = -count / 2 * (math.log(2 * math.pi * cost) + 1)
-    elif loss.classifies:
-        likelihood = -count * cost
-    elif isinstance(loss, Poisson):
-        likelihood = float(design.rows.reduce_targets(_saturated_poisson)) - count * cost
-    if not weighting.plain:
-        likelihood = None  # sampling weights are not part of any likelihood
+                held_out = _leave_one_out(result, target, weighting, notes)
+    # Sampling weights are not part of any likelihood.
+    if weighting.plain and (each := loss.log_likelihood(design, cost, dispersion)) is not None:
+        likelihood = count * each
     size = rank * max(design.classes - 1, 1)
 
-    theta = solution.theta if design.classes else solution.theta[target : target + 1]
+    theta = result.theta if design.classes else result.theta[target : target + 1]
     usable = np.ones(design.width, bool)
-    usable[list(solution.redundant)] = False
+    usable[list(result.redundant)] = False
 
     def wald(span: slice) -> Test | None:
         columns = np.arange(design.width)[span][usable[span]]
-        if not len(columns) or np.isin(columns, solution.separating).any():
+        if not len(columns) or np.isin(columns, result.separating).any():
             return None
-        return _wald(theta[:, columns + 1], root[:, columns + 1], isinstance(loss, Squared))
+        return _wald(theta[:, columns + 1], root[:, columns + 1], loss.dispersed)
 
     joint = {name: test for name, span in groups.items() if (test := wald(span))}
     return Statistics(
@@ -92,6 +90,7 @@ def statistics_of(
         deviation,
         wald(slice(None)),
         joint,
+        dispersion if loss.dispersed else None,
     )
 
 
@@ -110,22 +109,13 @@ def _wald(theta: Array, root: Array, per_coefficient: bool) -> Test | None:
     return Test(statistic, theta.size) if math.isfinite(statistic) else None
 
 
-def _saturated_poisson(block: Block) -> Array:
-    from scipy.special import gammaln
-
-    y = block.y[0]
-    return block.total(y * np.log(y + (y == 0)) - y - to_device_of(gammaln(to_host(y) + 1), y))
-
-
-def _leave_one_out(
-    solution: Solution, target: int, weighting: Weighting, notes: Notes
-) -> float | None:
+def _leave_one_out(result: Result, target: int, weighting: Weighting, notes: Notes) -> float | None:
     """R² of each row's prediction by the fit without it, over the rows that have one."""
-    problem, theta = solution.problem, solution.theta
+    problem, theta = result.problem, result.theta
     root = problem.basis.root.T * np.sqrt(2 / problem.design.weight)
 
     def sums(block: Block) -> tuple[Array, ...]:
-        room = 1 - (block.scores(root) ** 2).sum(axis=0) * weighting.unit(block)
+        room = 1 - (block.matvec(root) ** 2).sum(axis=0) * weighting.unit(block)
         alone = room < 1e-7
         error = (block.scores(theta) - block.y)[target] / np.where(alone, np.inf, room)
         return block.total(error**2), block.total(~alone), alone.sum()
@@ -134,12 +124,12 @@ def _leave_one_out(
     if not weight:
         return None
     null = problem.null[target]
-    r2, trained = float(1 - press / weight / null), 1 - float(solution.costs()[target]) / null
+    r2, trained = float(1 - press / weight / null), 1 - float(result.costs()[target]) / null
     if trained - r2 > 0.02:
         notes.append(
             f"There are few rows per coefficient, so the training R² of {trained:.3f} flatters the "
             f"fit: its leave-one-out R² is {r2:.3f}. A penalty should predict better: try "
-            f"{option('ridge', 'cv')}."
+            f"{option('Ridge', 'cv')}."
         )
     if alone:
         notes.append(
@@ -149,11 +139,11 @@ def _leave_one_out(
     return r2
 
 
-def inflation(solution: Solution) -> Array:
+def inflation(result: Result) -> Array:
     """Variance inflation factors: 1 / (1 − R²) of each column on the others."""
-    problem = solution.problem
-    design, basis = problem.design, problem.basis
-    if basis.design is not design or basis.ridge is not None:
-        basis = Basis(design, basis.curvature, None)
+    problem = result.problem
+    design, basis = problem.design, result.basis
+    if basis.design is not design or basis.penalty:
+        basis = Basis(design, basis.curvature, NO_PENALTY)
     factors = basis.curvature * (basis.root[1:] ** 2).sum(axis=1) * design.spread**2
     return np.where(factors > 0, factors, np.nan)

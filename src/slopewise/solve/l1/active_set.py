@@ -15,7 +15,7 @@ from slopewise.arrays import Array
 from slopewise.solve.l1.thresholding import rough_minimum
 
 #: A slope that exceeds the penalty by less than this share of it does so by rounding.
-MARGIN = 1e-9
+MARGIN = 1e-11
 #: Added to the diagonal, relatively. Among dependent columns, a step then runs on to the next zero.
 JITTER = 1e-13
 #: Up to this many zeros are freed at once, or as many as are free already.
@@ -29,12 +29,12 @@ class Quadratic(Protocol):
     #: How often the signs may be guessed.
     rounds: int
 
-    def times(self, vector: Array) -> Array: ...
+    def matvec(self, vector: Array) -> Array: ...
 
     def solve(self, gradient: Array, free: Array) -> Array: ...
 
 
-class Explicit:
+class Formed:
     """A matrix over the flattened parameters."""
 
     rounds = 5000
@@ -46,7 +46,7 @@ class Explicit:
         self.unit = matrix * self.scale * self.scale[:, None]
         self.unit.flat[:: len(matrix) + 1] += JITTER
 
-    def times(self, vector: Array) -> Array:
+    def matvec(self, vector: Array) -> Array:
         return np.dot(self.matrix, vector.ravel()).reshape(vector.shape)
 
     def solve(self, gradient: Array, free: Array) -> Array:
@@ -60,19 +60,19 @@ class Explicit:
         return rough_minimum(self.unit, *scaled, np.flatnonzero(unpenalised))[None] * self.scale
 
 
-def violations(theta: Array, gradient: Array, l1: Array) -> Array:
+def kkt_violations(theta: Array, gradient: Array, l1: Array) -> Array:
     """By how much each zero's slope exceeds the penalty that holds it there."""
     return (np.abs(gradient) - l1 * (1 + MARGIN)) * ((theta == 0) & (l1 > 0))
 
 
-def minimise(
+def minimum(
     model: Quadratic, theta: Array, gradient: Array, l1: Array, unpenalised: Array
 ) -> tuple[Array, float]:
     """The minimiser, from `theta` where the quadratic has slope `gradient`, and what it gains."""
     gained, settled, curved = 0.0, False, model.diagonal > 0
-    cold = np.count_nonzero(violations(theta, gradient, l1) > 0) > MANY
+    cold = np.count_nonzero(kkt_violations(theta, gradient, l1) > 0) > MANY
     # Not for softmax, where it would spread each effect over all the classes.
-    if cold and isinstance(model, Explicit) and len(theta) == 1:
+    if cold and isinstance(model, Formed) and len(theta) == 1:
         guess = model.rough_minimum(theta, gradient, l1, unpenalised)
         turned, gain = _at(model, theta, gradient, l1, guess)
         if gain > 0:
@@ -80,8 +80,10 @@ def minimise(
     for turn in range(model.rounds):
         free, sign = (theta != 0) | unpenalised, np.sign(theta)
         # While the last guess is still shedding columns, new ones would only be shed again.
-        urge = violations(theta, gradient, l1) * curved if settled or not turn else None
-        step = None if urge is None else _widened_step(model, gradient, l1, free, sign, urge)
+        violation = kkt_violations(theta, gradient, l1) * curved if settled or not turn else None
+        step = (
+            None if violation is None else _widened_step(model, gradient, l1, free, sign, violation)
+        )
         if step is None and settled:
             break
         if step is None:
@@ -97,13 +99,13 @@ def minimise(
 
 
 def _widened_step(
-    model: Quadratic, gradient: Array, l1: Array, free: Array, sign: Array, urge: Array
+    model: Quadratic, gradient: Array, l1: Array, free: Array, sign: Array, violation: Array
 ) -> Array | None:
-    """The step that also frees the zeros with the most `urge`, or None if none will move."""
-    entering, room = urge > 0, max(MANY, int(np.count_nonzero(free)))
+    """The step that also frees the zeros of largest `violation`, or None if none will move."""
+    entering, room = violation > 0, max(MANY, int(np.count_nonzero(free)))
     if np.count_nonzero(entering) > room:
-        urge = np.where(entering, urge / np.sqrt(model.diagonal), 0.0)
-        entering = urge >= np.partition(urge, -room, axis=None)[-room]
+        violation = np.where(entering, violation / np.sqrt(model.diagonal), 0.0)
+        entering = violation >= np.partition(violation, -room, axis=None)[-room]
     while np.count_nonzero(entering):
         guess = sign - entering * np.sign(gradient)
         step = -model.solve(gradient + l1 * guess, free | entering)
@@ -130,6 +132,6 @@ def _at(
 ) -> tuple[Array, float]:
     """The gradient at `moved`, and what is gained by going there from `theta`."""
     change = moved - theta
-    turned = model.times(change)
+    turned = model.matvec(change)
     rise = float(np.vdot(change, gradient + 0.5 * turned))
     return gradient + turned, -rise - sum(np.dot(np.abs(moved) - np.abs(theta), l1).tolist())

@@ -2,7 +2,8 @@
 
 Each row's slope lies between two bounds; `below` is where it stands between them, from 0 to 1. At
 the optimum the slopes balance, and a row off the fitted plane has its slope at a bound. The steps
-are Mehrotra's predictor and corrector.
+are Mehrotra's predictor and corrector. An L1 penalty is one more row for each coefficient: the
+median loss of that coefficient against a target of 0.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense
-from slopewise.losses import SmoothedPinball
+from slopewise.losses import Pinball
 from slopewise.solve.basis import Axes, whiten
 
 #: Twenty is usual, but an extreme quantile of heavy-tailed rows can take hundreds.
@@ -23,57 +24,91 @@ MAX_STEPS = 600
 CAUTION = 0.9995
 
 
-def interior_point(
-    block: Block,
-    loss: SmoothedPinball,
-    axes: Axes,
-    start: Array,
-    tilt: Array,
-    bowl: Array,
-    ridged: bool,
-) -> Iterator[tuple[Array, Array, float]]:
-    """Minimise the block's summed loss + tilt·d + d'·bowl·d/2, for d = theta − start.
+class _Rows:
+    """The block's rows and then the penalty's, in the coordinates of some axes."""
 
-    `tilt` and `bowl` are in the coordinates of `axes`, and unless `ridged` the bowl is next to
-    nothing. Yields, for each step, theta, the rows' slopes, and the summed duality gap.
+    def __init__(self, block: Block, axes: Axes, l1: Array) -> None:
+        size = len(axes.columns)
+        self.axes = self.inner = axes
+        self.lift = self.inner_lift = axes.lift(np.eye(size))
+        self.held = np.flatnonzero(l1)
+        #: Every product below is weighted, so that a row's weight is its share of the objective.
+        self.weights = np.append(block.weigh(np.ones(len(block))), 2 * l1[self.held])
+        if len(axes.mixed) and isinstance(block.X, Dense):
+            # Recipes cancel digits anew in each product, and the steps' weights would magnify that.
+            block = block.changed(Dense(block.matvec(self.lift.T).T))
+            self.inner = Axes.plain(np.arange(1, size + 1), size + 1)
+            self.inner_lift = self.inner.lift(np.eye(size))
+        self.block, self.count = block, len(block)
+
+    def matvec(self, step: Array) -> Array:
+        own = self.block.matvec((self.inner_lift @ step)[None])[0]
+        return np.append(own, (self.lift @ step)[self.held]) if len(self.held) else own
+
+    def _on_coefficients(self, values: Array) -> Array:
+        spread = np.zeros(len(self.lift))
+        spread[self.held] = (values * self.weights)[self.count :]
+        return spread
+
+    def rmatvec(self, values: Array) -> Array:
+        own = self.block.rmatvec(values[None, : self.count])[0] @ self.inner_lift
+        return own + self._on_coefficients(values) @ self.lift if len(self.held) else own
+
+    def gram(self, factors: Array) -> Array:
+        gram = self.inner.gram(self.block, factors[: self.count])
+        if len(self.held):
+            self.axes.add_diagonal(gram, self._on_coefficients(factors))
+        return gram
+
+
+def interior_point(
+    block: Block, loss: Pinball, axes: Axes, start: Array, linear_term: Array,
+    quadratic_term: Array, l1: Array, ridged: bool,
+) -> Iterator[tuple[Array, Array, float]]:  # fmt: skip
+    """Minimise the block's summed loss + l1·|θ| + b·d + d'Bd/2, for d = θ − start.
+
+    The terms b and B are in the coordinates of `axes`, and unless `ridged` B is next to nothing.
+    Yields, for each step, θ, the rows' slopes, and the summed duality gap.
     """
-    q, width = loss.q, loss.width
-    tilt, bowl = tilt / loss.height, bowl / loss.height
-    lift = axes.lift(np.eye(len(tilt)))
-    error, outward = (block.scores(start) - block.y)[0], lift
-    if len(axes.mixed) and isinstance(block.X, Dense):
-        # Recipes cancel digits anew in each product, and the weights below would magnify that.
-        block = block.changed(X=Dense(block.scores(lift.T).T))
-        axes = Axes.plain(np.arange(1, len(tilt) + 1), len(tilt) + 1)
-        lift = axes.lift(np.eye(len(tilt)))
-    below, above = np.full(len(block), q), np.full(len(block), 1 - q)
-    size = float(block.total(np.abs(error)) / block.weight) + width or 1.0
-    over, under = np.maximum(error, 0) + 0.5 * size, np.maximum(-error, 0) + 0.5 * size
-    moved = np.zeros(len(tilt))
+    linear_term, quadratic_term = linear_term / loss.height, quadratic_term / loss.height
+    rows, count = _Rows(block, axes, l1 / loss.height), len(block)
+    weights, held = rows.weights, rows.held
+    error = np.append(block.scores(start) - block.y, start[0, held])
+    q, width = np.full(len(error), 0.5), np.zeros(len(error))
+    q[:count], width[:count] = loss.q, loss.width
+    below, above = q, 1 - q
+    # The barrier is the same for every row, so one of little weight starts far from its bounds.
+    margin = (0.5 * (weights @ (np.abs(error) + width)) / len(error) or 1.0) / weights
+    over, under = np.maximum(error, 0) + margin, np.maximum(-error, 0) + margin
+    moved = np.zeros(len(linear_term))
 
     for _ in range(MAX_STEPS):
-        slack = float(block.total(below * under + above * over))
-        yield start + outward @ moved, loss.height * (below - q), loss.height * slack
+        slack = float(weights @ (below * under + above * over))
+        theta = start + rows.lift @ moved
+        if len(held):  # of a coefficient and its slope's distance from a bound, one tends to 0
+            room = np.minimum(below, above)[count:] * (weights @ (under + over)) / len(error)
+            theta[0, held] *= np.abs(theta[0, held]) * weights[count:] > room
+        yield theta, loss.height * (below - q)[:count], loss.height * slack
         under_rate, over_rate = under / below, over / above
         ease = 1 / (under_rate + over_rate + width)
-        root = whiten(axes.gram(block, ease) + bowl, 1e15).root
-        imbalance = block.rmatvec((below - q)[None])[0] @ lift + tilt + bowl @ moved
+        root = whiten(rows.gram(ease) + quadratic_term, 1e15).root
+        imbalance = rows.rmatvec(below - q) + linear_term + quadratic_term @ moved
 
         # The first round aims at no slack at all; the second at what the first found reachable.
         under_aim, over_aim = -under, -over
         for correcting in (False, True):
             push = ease * (under_aim - over_aim)
-            step = -root @ ((imbalance + block.rmatvec(push[None])[0] @ lift) @ root)
-            d_below = push + ease * block.scores((lift @ step)[None])[0]
+            step = -root @ ((imbalance + rows.rmatvec(push)) @ root)
+            d_below = push + ease * rows.matvec(step)
             d_under, d_over = under_aim - under_rate * d_below, over_aim + over_rate * d_below
             dual = CAUTION / max(CAUTION, -(d_below / below).min(), (d_below / above).max())
             primal = CAUTION / max(CAUTION, -(d_under / under).min(), -(d_over / over).min())
-            if width or ridged:  # either ties the slopes to the parameters
+            if loss.width or ridged:  # either ties the slopes to the parameters
                 primal = dual = min(primal, dual)
             if not correcting:
                 reached = (below + dual * d_below) * (under + primal * d_under)
                 reached += (above - dual * d_below) * (over + primal * d_over)
-                aim = (float(block.total(reached)) / slack) ** 3 * slack / (2 * block.weight)
+                aim = (float(weights @ reached) / slack) ** 3 * slack / (2 * len(error)) / weights
                 under_aim = (aim - d_below * d_under) / below - under
                 over_aim = (aim + d_below * d_over) / above - over
         if not np.isfinite(step).all():

@@ -25,24 +25,26 @@ NEAREST = 100
 class Vertex(NamedTuple):
     #: The change of the parameters, and the summed loss, before each pivot and at the end.
     path: list[tuple[Array, float]]
-    #: Each row's slope in its score. Together they balance the tilt.
+    #: Each row's slope in its score. Together they balance the linear term.
     slopes: Array
 
 
-def best_vertex(Z: Array, error: Array, weights: Array, q: float, tilt: Array) -> Vertex | None:
-    """Minimise the weighted pinball loss of error + d·Z, plus tilt·d. Z is (parameters, rows).
+def best_vertex(
+    Z: Array, error: Array, weights: Array, q: float, linear_term: Array
+) -> Vertex | None:
+    """Minimise the weighted pinball loss of error + d·Z, plus linear_term·d.
 
-    None if the minimum is not one point. Z's rows should be about orthonormal.
+    Z is (parameters, rows), and about orthonormal. None if the minimum is not one point.
     """
     size, count = Z.shape
     shaken = error + SHAKE * (np.abs(error).sum() / count) * np.sin(np.arange(1.0, count + 1) ** 2)
-    pull = weights * ((shaken > 0) - q)  # each row's weighted slope; 0 while the plane holds it
+    slopes = weights * ((shaken > 0) - q)  # each row's weighted slope; 0 while the plane holds it
     # The plane starts out held by its own coordinates, as if by rows of no weight.
     held, room, edges = np.full(size, -1), np.zeros(size), np.eye(size)
     moved, path = np.zeros(size), []
     for _ in range(PIVOTS_PER_PARAMETER * size):
-        path.append((moved, float(np.dot(pull, shaken))))
-        lean = np.dot(edges, np.dot(Z, pull) + tilt)  # what the held rows must balance
+        path.append((moved, float(np.dot(slopes, shaken))))
+        lean = np.dot(edges, np.dot(Z, slopes) + linear_term)  # what the held rows must balance
         beyond = np.maximum(lean - q * room, (q - 1) * room - lean)
         j = int((beyond / np.sqrt(np.einsum("ij,ij->i", edges, edges))).argmax())
         if beyond[j] <= MARGIN * room[j]:
@@ -57,10 +59,10 @@ def best_vertex(Z: Array, error: Array, weights: Array, q: float, tilt: Array) -
         shaken[held[held >= 0]] = 0.0
         shaken += length * change
         moved = moved + length * sign * edges[j]
-        pull[crossed] += np.copysign(weights[crossed], change[crossed])
+        slopes[crossed] += np.copysign(weights[crossed], change[crossed])
         if held[j] >= 0:
-            pull[held[j]] = room[j] * ((sign > 0) - q)
-        held[j], room[j], pull[row] = row, weights[row], 0.0
+            slopes[held[j]] = room[j] * ((sign > 0) - q)
+        held[j], room[j], slopes[row] = row, weights[row], 0.0
         overlap = np.dot(edges, Z[:, row])
         edge = edges[j] / overlap[j]
         edges -= overlap[:, None] * edge
@@ -70,17 +72,17 @@ def best_vertex(Z: Array, error: Array, weights: Array, q: float, tilt: Array) -
     # The pivots have gathered rounding errors, and the rows were shaken, so solve once more.
     corner = Z[:, held]
     moved = moved - np.dot(error[held] + np.dot(moved, corner), edges)
-    pull[held] = -lean
-    pull[held] -= np.dot(edges, np.dot(Z, pull) + tilt)
-    return Vertex([*path[:-1], (moved, path[-1][1])], pull / weights)
+    slopes[held] = -lean
+    slopes[held] -= np.dot(edges, np.dot(Z, slopes) + linear_term)
+    return Vertex([*path[:-1], (moved, path[-1][1])], slopes / weights)
 
 
-def _crossings(rate: Array, change: Array, weights: Array, urge: float) -> Array | None:
-    """The rows that a slide crosses, in order, until their slopes have used up its `urge`."""
+def _crossings(rate: Array, change: Array, weights: Array, violation: float) -> Array | None:
+    """The rows that a slide crosses, in order, until their slopes have used up its `violation`."""
     for most in (NEAREST, 30 * NEAREST, len(rate)):
         near = np.argpartition(rate, most)[:most] if 3 * most < len(rate) else np.arange(len(rate))
         near = near[rate[near].argsort()]
-        last = (weights[near] * np.abs(change[near])).cumsum().searchsorted(urge)
+        last = (weights[near] * np.abs(change[near])).cumsum().searchsorted(violation)
         if last < len(near):
             return near[: last + 1] if rate[near[last]] < 0 else None
     return None

@@ -19,7 +19,7 @@ BINS = 4096
 def ranking_for(rows: Rows, theta: Array, loss: Loss) -> Sorted | Binned:
     if rows.local and (len(theta) == 1 or rows.stored * len(theta) <= MAX_SORTED):
         return Sorted()
-    pilot = rows.glance().collect()
+    pilot = rows.preview().collect()
     odds = log_odds(pilot.scores(theta), loss) if len(pilot) else np.zeros((len(theta), 1))
     low, centre, high = np.quantile(odds, [0.1, 0.5, 0.9], axis=1, keepdims=True)
     return Binned(centre, np.where(high > low, high - low, 1.0))

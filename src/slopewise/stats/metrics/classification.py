@@ -35,7 +35,7 @@ def classification(
     def tally(block: Block) -> Any:
         if not len(block):
             return None
-        scores, cost, _ = block.fitted(loss, theta)
+        scores, cost, _ = block.evaluate(loss, theta)
         label = block.y[0].astype(np.intp)
         confusion = np.bincount(label * count + decide(scores, threshold), block.weights, count**2)
         own = label[None] if len(scores) == 1 else label == np.arange(count, like=label)[:, None]
