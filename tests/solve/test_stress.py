@@ -101,7 +101,11 @@ def awkward(rng, size, loss, penalty, storage):
 def polished(model, X, y, offset):
     """The model's objective, and the least that SciPy finds from there. Separating columns stay."""
     varies = X.std(axis=0) > 1e-13 * np.abs(X).max(axis=0)
-    varies[model.separating] = False
+    if model.separating:  # and so do those that repeat them
+        R = np.linalg.qr((X - X.mean(axis=0)) / np.where(varies, X.std(axis=0), np.inf), "r")
+        ranks = [np.linalg.matrix_rank(R[:, : j + 1], 1e-6) for j in range(min(X.shape[1], 99))]
+        varies &= np.diff(np.r_[0, ranks, ranks[-1:] * X.shape[1]])[: X.shape[1]] > 0
+        varies[model.separating] = False
     spread = np.where(varies, X.std(axis=0), np.inf)
     Z = np.column_stack([np.ones(len(X)), (X - X.mean(axis=0)) / spread])
     l1, ridge = (np.append(0, w / spread**k) for k, w in enumerate(penalty_weights(model, X), 1))
@@ -169,7 +173,7 @@ def check(seed, size, loss, penalty):
         ours, best = quantile_bounds(model, X, y - offset)
     else:
         ours, best = polished(model, X, y, offset)
-    rounding = 1e-9 * np.abs(y).max() * (best < 1e-9)
+    rounding = (1e-9 * np.abs(y).max() + 1e-15 * np.abs(model.parameters).max()) * (best < 1e-9)
     assert ours - best <= 1e-8 * max(ours, 1e-6 * null) + rounding, seed
     independent = np.linalg.matrix_rank((X - X.mean(axis=0)) / (X.std(axis=0) + 1e-300), 1e-4)
     if loss in LOSSES[3:] and not penalty and independent == X.shape[1]:

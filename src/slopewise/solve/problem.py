@@ -96,7 +96,7 @@ class Problem:
         """Whether to do without a Gram matrix."""
         design = self.design
         cheaper = design.width > max(tuning.WIDE_COLUMNS, 2 * design.count) and bool(self.penalty)
-        return design.width >= MAX_FACTORED or cheaper
+        return design.width >= MAX_FACTORED or (cheaper and not self.given_basis)
 
     @cached_property
     def may_separate(self) -> bool:

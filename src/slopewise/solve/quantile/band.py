@@ -164,7 +164,7 @@ class _Pinball:
         best, whole = (math.inf, start, np.zeros(len(block))), len(block) == problem.design.count
         for theta, slopes, slack in interior_point(
             block, loss, basis.axes, start, linear_term, weight * quadratic_term, l1,
-            penalty.ridge is not None,
+            None if penalty.ridge is None else weight * penalty.ridge,
         ):  # fmt: skip
             cost = block.evaluate(loss, theta).cost.item() / weight if whole else problem.null[0]
             unit = problem.gap_unit(cost + penalty.value(theta).item())
@@ -175,7 +175,7 @@ class _Pinball:
                 gap += self._imbalance(theta, folded + block.rmatvec(slopes[None])) / unit
             if gap < best[0]:
                 best = gap, theta, slopes
-            if gap <= goal or promised <= goal / (10 if best[0] < 1e-9 else 1e4):
+            if gap <= goal or promised <= goal / (10 if best[0] < 1e-9 else 1e13):
                 break
         return best[1:]
 

@@ -22,6 +22,7 @@ from slopewise.solve.basis import Axes, whiten
 MAX_STEPS = 600
 #: Steps stop this far along the way to a bound.
 CAUTION = 0.9995
+MAX_STIFFNESS = 1e11
 
 
 class _Rows:
@@ -63,11 +64,11 @@ class _Rows:
 
 def interior_point(
     block: Block, loss: Pinball, axes: Axes, start: Array, linear_term: Array,
-    quadratic_term: Array, l1: Array, ridged: bool,
+    quadratic_term: Array, l1: Array, ridge: Array | None,
 ) -> Iterator[tuple[Array, Array, float]]:  # fmt: skip
     """Minimise the block's summed loss + l1·|θ| + b·d + d'Bd/2, for d = θ − start.
 
-    The terms b and B are in the coordinates of `axes`, and unless `ridged` B is next to nothing.
+    The terms b and B are in the coordinates of `axes`. B is next to nothing but for its `ridge`.
     Yields, for each step, θ, the rows' slopes, and the summed duality gap.
     """
     linear_term, quadratic_term = linear_term / loss.height, quadratic_term / loss.height
@@ -80,7 +81,16 @@ def interior_point(
     # The barrier is the same for every row, so one of little weight starts far from its bounds.
     margin = (0.5 * (weights @ (np.abs(error) + width)) / len(error) or 1.0) / weights
     over, under = np.maximum(error, 0) + margin, np.maximum(-error, 0) + margin
-    moved = np.zeros(len(linear_term))
+    moved, unmet = np.zeros(len(linear_term)), 0.0
+    # Rows on the plane grow ever stiffer while a ridge does not, and the factor would lose it. A
+    # proximal term on the slopes bounds their ratio (Friedlander and Orban, 2012). What it leaves
+    # `unmet` of error = over − under is made up in the next step.
+    ridged, proximal = ridge is not None, 0.0
+    if ridge is not None:
+        softness = np.where(ridge > 0, loss.height / ridge, 0.0)
+        first, second = (sums[0] / block.weight for sums in block.moments(np.ones((1, count))))
+        reach = np.append(np.full(count, (second - first**2) @ softness), softness[held])
+        proximal = weights * reach / MAX_STIFFNESS
 
     for _ in range(MAX_STEPS):
         slack = float(weights @ (below * under + above * over))
@@ -90,16 +100,21 @@ def interior_point(
             theta[0, held] *= np.abs(theta[0, held]) * weights[count:] > room
         yield theta, loss.height * (below - q)[:count], loss.height * slack
         under_rate, over_rate = under / below, over / above
-        ease = 1 / (under_rate + over_rate + width)
+        ease = 1 / (under_rate + over_rate + width + proximal)
         root = whiten(rows.gram(ease) + quadratic_term, 1e15).root
         imbalance = rows.rmatvec(below - q) + linear_term + quadratic_term @ moved
 
         # The first round aims at no slack at all; the second at what the first found reachable.
         under_aim, over_aim = -under, -over
         for correcting in (False, True):
-            push = ease * (under_aim - over_aim)
+            push = ease * (under_aim - over_aim + unmet)
             step = -root @ ((imbalance + rows.rmatvec(push)) @ root)
             d_below = push + ease * rows.matvec(step)
+            # A penalty leaves some directions far softer than others, and the solve short of digits.
+            for _ in range(2 * (correcting and bool(ridged or len(held)))):
+                left = imbalance + rows.rmatvec(d_below) + quadratic_term @ step
+                more = -root @ (left @ root)
+                step, d_below = step + more, d_below + ease * rows.matvec(more)
             d_under, d_over = under_aim - under_rate * d_below, over_aim + over_rate * d_below
             dual = CAUTION / max(CAUTION, -(d_below / below).min(), (d_below / above).max())
             primal = CAUTION / max(CAUTION, -(d_under / under).min(), -(d_over / over).min())
@@ -113,5 +128,6 @@ def interior_point(
                 over_aim = (aim + d_below * d_over) / above - over
         if not np.isfinite(step).all():
             return
+        unmet = unmet + primal * (proximal * d_below - unmet) if ridged else 0.0
         below, above = below + dual * d_below, above - dual * d_below
         under, over, moved = under + primal * d_under, over + primal * d_over, moved + primal * step
