@@ -163,7 +163,7 @@ def check(seed, size, loss, penalty):
     chosen = {"quantile": sw.Quantile(rng.choice([0.02, 0.3, 0.5, 0.9]))}
     chosen["tweedie"] = sw.Tweedie(rng.uniform(1.1, 1.9))
     options = {"loss": chosen.get(loss, loss), "weights": repeats, "offset": offset}
-    penalty = penalty and penalty(10 ** rng.uniform(-6, -1))
+    penalty = penalty and penalty(10 ** rng.uniform(-10 if rng.random() < 0.2 else -6, -1))
     model = sw.fit(data, y, penalty=penalty, se=rng.choice([None, "auto"]), **options)
     null = sw.fit(X[:, :0], y, **options).cost
     offset = np.zeros(len(y)) if offset is None else offset

@@ -128,8 +128,13 @@ class Block:
         return product
 
     def scores(self, theta: Array) -> Array:
-        if self._cached and self._cached[0] == theta.tobytes():
-            return self._cached[2].scores
+        return self._cached[2].scores if self._cached and self._holds(theta) else self._scores(theta)
+
+    def _holds(self, theta: Array) -> bool:
+        key = self._cached[0]  # type: ignore[index]
+        return len(key) == theta.nbytes and key.startswith(theta.ravel())  # type: ignore[arg-type]
+
+    def _scores(self, theta: Array) -> Array:
         scores = self.matvec(theta)
         if "offset" in self.columns:
             scores += self.offset
@@ -137,16 +142,16 @@ class Block:
 
     def evaluate(self, loss: Loss, theta: Array, keep: bool = True) -> Evaluation:
         """Its arrays may be shared with other callers, and are then read-only."""
-        key, cached = theta.tobytes() if len(theta) <= self._cached_outputs else b"", self._cached
-        if cached and cached[1] is loss and cached[0] == key:
+        cached = self._cached if self._cached and self._holds(theta) else None
+        if cached and cached[1] is loss:
             return cached[2]
-        scores = self.scores(theta)
+        scores = cached[2].scores if cached else self._scores(theta)
         value, slope = loss.value_and_gradient(scores, self.y)
         found = Evaluation(scores, self.total(value), slope)
-        if key and keep:
+        if keep and len(theta) <= self._cached_outputs:
             for array in found if type(scores) is np.ndarray else ():
                 array.setflags(write=False)
-            self._cached = key, loss, found
+            self._cached = theta.tobytes(), loss, found
         return found
 
     def weigh(self, values: Array) -> Array:

@@ -113,7 +113,9 @@ def coefficients(model: Model) -> Iterator[Section]:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
 
     def section(title: str, columns: dict[str, list[str]]) -> Section:
-        table = [("", names), *columns.items(), ("", remarks)]
+        errors = columns.get("std err", [""] * len(names))
+        left = [remark * (not error) for remark, error in zip(remarks, errors, strict=True)]
+        table = [("", names), *columns.items(), ("", left)]
         return Section.of(title, [(head, cells) for head, cells in table if any(cells)], cut)
 
     def figures(values: Any, digits: int = 5) -> list[str]:

@@ -27,6 +27,8 @@ from slopewise.solve.sampling import from_sample
 MAX_HOLD = 0.1
 #: The hold may change the other rows' slopes by this much, relative to their curvature.
 MAX_DRIFT = 1e-4
+#: It leaves the wrong classes of a row that can be separated less than this probability.
+MAX_ASTRAY = 1 / 3
 #: A column with less than this share of a direction is in it only by rounding.
 MIN_SHARE = 1e-5
 
@@ -95,7 +97,7 @@ def _saturation(result: Result) -> Callable[[Block], Array]:
 
 def _drift(result: Result, limit: Array, perfect: Callable[[Block], Array]) -> float:
     """How many times more than allowed the hold moves the other rows. At least 2 if it leaves a
-    row that can be separated on the wrong side."""
+    row that can be separated in doubt."""
     loss, theta, typical = result.problem.loss, result.theta, result.problem.typical_curvature
 
     def worst(block: Block) -> list[float]:
@@ -107,7 +109,7 @@ def _drift(result: Result, limit: Array, perfect: Callable[[Block], Array]) -> f
         # A class that takes up all that the spent ones give back has not moved against another.
         moved = (moved - astray * loss.coupled * (spent.sum(axis=0) == len(spent) - 1)) * ~spent
         drift = float((moved / (loss.curvature(scores, block.y, slope) + typical)).max())
-        return [drift / MAX_DRIFT, 2.0 * (loss.classifies and float(astray.max()) >= 0.5)]
+        return [drift / MAX_DRIFT, 2.0 * (loss.classifies and float(astray.max()) >= MAX_ASTRAY)]
 
     return max(result.problem.design.rows.reduce(worst))
 
@@ -188,7 +190,7 @@ def _pure(problem: Problem, aim: Aim, start: Array) -> Result | None:
     def disturbed(block: Block) -> Any:
         """Were the hold let go, only the rows of those levels must move."""
         moved, marked = block.matvec(np.concatenate([release, marks]))
-        astray = np.abs(block.evaluate(loss, theta).slope[0]) >= 0.5
+        astray = np.abs(block.evaluate(loss, theta).slope[0]) >= MAX_ASTRAY
         return np.where(marked != 0, astray, np.abs(moved) > 4 * MAX_DRIFT).sum()
 
     if design.rows.reduce(disturbed):

@@ -91,6 +91,8 @@ def interior_point(
         first, second = (sums[0] / block.weight for sums in block.moments(np.ones((1, count))))
         reach = np.append(np.full(count, (second - first**2) @ softness), softness[held])
         proximal = weights * reach / MAX_STIFFNESS
+        if count > len(moved):  # then the errors must still be told apart
+            proximal = np.minimum(proximal, 1e-8 * margin)
 
     for _ in range(MAX_STEPS):
         slack = float(weights @ (below * under + above * over))
