@@ -124,7 +124,13 @@ def pinball_optimum(X, y, q, weights=None, l1=0, linear=0):
     slack = np.append(0, l1 * weights.sum() / spread)
     bounds, A = np.vstack([bounds, np.c_[-slack, slack]]), np.vstack([A, np.eye(len(slack))])
     costs = np.append(-y, 0 * slack)
-    result = linprog(costs, A_eq=A.T, b_eq=np.append(0, linear * weights.sum() / spread), bounds=bounds, method="highs-ipm")
+    result = linprog(
+        costs,
+        A_eq=A.T,
+        b_eq=np.append(0, linear * weights.sum() / spread),
+        bounds=bounds,
+        method="highs-ipm",
+    )
     return -result.fun / weights.sum()
 
 

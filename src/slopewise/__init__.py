@@ -10,7 +10,7 @@ from slopewise.descent.settings import Descent
 from slopewise.errors import DataWarning, DivergenceError, FitError, InputError
 from slopewise.fitting import fit
 from slopewise.losses import Huber, Quantile, Tweedie
-from slopewise.model.model import Model
+from slopewise.model.model import Model, load
 from slopewise.penalties import ElasticNet, Lasso, Ridge
 from slopewise.readers.source import read
 from slopewise.report import report
@@ -18,7 +18,6 @@ from slopewise.solve.exact import Exact
 
 if TYPE_CHECKING:
     from slopewise import plot
-    from slopewise.model.file import load
 
 __version__ = "0.1.0"
 
@@ -46,9 +45,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Matplotlib and msgspec are imported only by those who use them."""
+    """Matplotlib is imported only by those who use it."""
     if name == "plot":
         return importlib.import_module("slopewise.plot")
-    if name == "load":
-        return importlib.import_module("slopewise.model.file").load
     raise AttributeError(f"module 'slopewise' has no attribute {name!r}")

@@ -17,7 +17,8 @@ from slopewise.encode.request import Request
 from slopewise.errors import FitError, InputError, Notes, require_choice, require_count
 from slopewise.losses import Loss, as_loss
 from slopewise.model.build import build
-from slopewise.model.model import AppliedPenalty, Model
+from slopewise.model.model import Model
+from slopewise.model.record import AppliedPenalty
 from slopewise.penalties import ElasticNet
 from slopewise.solve.design import Design
 from slopewise.solve.exact import Exact, pose, solve

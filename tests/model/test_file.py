@@ -32,9 +32,15 @@ def test_version_1_files_open_whole(path, tmp_path):
         (model.predict_proba if model.classes else model.predict)(PENGUINS)[:5], expected
     )
     model.save(tmp_path / "again.json")
-    assert (
-        json.loads((tmp_path / "again.json").read_text())["model"]
-        == json.loads(path.read_text())["model"]
+    assert holds(json.loads((tmp_path / "again.json").read_text()), json.loads(path.read_text()))
+
+
+def holds(new, old):
+    """Whether all of the old record is in the new one, and what is added to it is null."""
+    if isinstance(old, dict):
+        return all(holds(new[key], old.get(key)) for key in old | new)
+    return (
+        all(map(holds, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
     )
 
 

@@ -11,6 +11,8 @@ from problems import LOSSES, PENGUINS, draw
 from sklearn.metrics import roc_auc_score
 
 import slopewise as sw
+from slopewise.data.rows import Rows
+from slopewise.plot.points import Points
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +46,16 @@ def test_the_cost_curve_and_the_path():
     assert_allclose(curve.get_ydata(), 14 / 3 * (curve.get_xdata() - 1) ** 2, atol=1e-12)
     assert_allclose(path.get_ydata(), model.history.cost)
     assert_allclose(sw.plot.history(model).lines[0].get_ydata(), model.history.cost)
+
+
+def test_drawing_the_cost_does_not_change_it():
+    x, y = [1, 2, 3, 4], [0, 1, 0, 1]
+    model = sw.fit(x, y, intercept=False, solver=sw.Descent(lr=0.1, epochs=9))
+    points = Points.of(model, x, y)
+    model.scorer.measure(Rows.of(points.block), model.scorer.theta)  # as the report does
+    for _ in range(2):
+        path = sw.plot.cost(model, points).lines[1]
+        assert_allclose(path.get_ydata(), model.history.cost)
 
 
 def test_the_roc_curve_has_the_right_area():

@@ -297,6 +297,19 @@ def test_a_mangled_file_gives_a_result_or_an_input_error(seed, write):
 EXPECTED = json.loads((SHARED / "expected.json").read_text()) if SHARED.is_dir() else []
 
 
+def least_squares(path):
+    """Of the last column on all but the first, with missing values filled and marked."""
+    data = pd.read_csv(path, index_col=0, keep_default_na=False, na_values="NA")
+    y, X = data.pop(data.columns[-1]), pd.get_dummies(data, dummy_na=True, dtype=float)
+    A = np.column_stack([X.fillna(X.mean()), X.isna()])
+    return np.mean((A @ np.linalg.lstsq(A, y, rcond=1e-13)[0] - y) ** 2)
+
+
+@needs_shared
+def test_the_reference_tables_are_all_listed():
+    assert {Path(entry["file"]).parent.name for entry in EXPECTED} == {"course", "wild"}
+
+
 @needs_shared
 @pytest.mark.parametrize("entry", EXPECTED, ids=lambda entry: entry["file"])
 def test_tables_as_they_circulate(entry, tmp_path, run):
@@ -305,7 +318,10 @@ def test_tables_as_they_circulate(entry, tmp_path, run):
         run("fit", path, *entry["options"], "--json", "-o", tmp_path / "model.json").out
     )
     assert fitted["rows"] == entry["rows"]
-    assert fitted["cost"] == pytest.approx(entry["cost"] or fitted["cost"], rel=1e-6)
+    if "zoo" in path.name:  # a linear program separates its classes
+        assert (fitted["status"], fitted["metrics"]["accuracy"]) == ("separated", 1)
+    else:
+        assert fitted["cost"] == pytest.approx(entry["cost"] or least_squares(path), rel=1e-6)
     with_gaps = {
         "auto-mpg.data": 398,
         "penguins.csv": 344,

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from problems import SHARED, draw, needs_shared
@@ -47,9 +48,9 @@ def test_certified_results(name):
 
 
 @pytest.mark.parametrize(
-    ("rows", "width", "se"), [(300, 5, "auto"), (170_000, 40, None), (170_000, 40, "auto")]
+    ("rows", "width", "se"), [(300, 5, "auto"), (110_000, 100, None), (110_000, 100, "auto")]
 )
-def test_a_constructed_optimum(rows, width, se):
+def test_a_constructed_optimum(rows, width, se, routes):
     X, noise = draw("squared", rows, width)
     A = np.column_stack([np.ones(rows), X])
     true = np.append(1, 1 / X.std(axis=0))
@@ -57,12 +58,28 @@ def test_a_constructed_optimum(rows, width, se):
     model = sw.fit(X, A @ true + noise, se=se)
     assert_allclose(model.parameters[0], true, rtol=1e-8)
     assert model.cost == pytest.approx(np.mean(noise**2), rel=1e-12)
+    assert ("float32" in routes) == (se is None)
 
 
-def test_a_row_that_the_sample_misses_does_not_spoil_single_precision():
-    X, y = draw("squared", 170_000, 40)
+def test_a_row_that_the_sample_misses_does_not_spoil_single_precision(routes):
+    X, y = draw("squared", 110_000, 100)
     X[12_345, :2] = 1e9
-    assert_allclose(sw.fit(X, y, se=None).coef, sw.fit(X, y).coef, rtol=1e-7)
+    coef, A = sw.fit(X, y, se=None).coef, np.column_stack([X, np.ones(len(X))])
+    assert "float32" in routes
+    assert_allclose(coef, np.linalg.lstsq(A, y, rcond=1e-15)[0][:-1], rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_each_column_has_its_own_precision(text):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"start": 1.7e9 + rng.uniform(0, 3e7, 1000)})
+    table["end"] = table.start + rng.uniform(0, 100, 1000)
+    table["other"] = rng.normal(size=1000).astype(np.float32)
+    table["thirds"] = table.other / np.float32(3)  # a copy, to its own precision
+    table = table.assign(g=["u", "v"] * 500) if text else table
+    model = sw.fit(table, table.end - table.start + rng.normal(size=1000))
+    assert model.redundant == {3: [2]}
+    assert model.cost == pytest.approx(1, abs=0.1)
 
 
 def test_a_copy_among_nearly_dependent_columns():

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from problems import draw, objective, optimality, pinball_optimum
 from scipy.optimize import minimize
+from sklearn.linear_model import QuantileRegressor
 
 import slopewise as sw
 
@@ -105,3 +106,35 @@ def test_a_ridge_on_more_columns_than_rows_meets_its_dual(seed):
         options={"ftol": 1e-18, "maxiter": 1000},
     )
     assert model.cost + alpha / 2 * model.coef @ model.coef == pytest.approx(-dual.fun, rel=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["plain", "all discrete", "redundant", "heavy tails"])
+@pytest.mark.parametrize(("rows", "q"), [(12, 0.5), (150, 0.9), (12_000, 0.3)])
+def test_the_lasso_is_a_linear_programs(kind, rows, q):
+    X, y = degenerate(kind, rows, rows)
+    X = np.column_stack([X, np.random.default_rng(0).normal(size=(rows, 6))])
+    model = sw.fit(X, y, loss=sw.Quantile(q), penalty=sw.Lasso(0.05))
+    best = pinball_optimum(X, y, q, l1=0.05 * X.std(axis=0))
+    assert objective(model, X, y) == pytest.approx(best, rel=1e-9)
+    assert (model.coef == 0).any()
+
+
+def test_the_lasso_has_scikit_learns_coefficients_and_zeros():
+    X, y = draw("absolute", 200, 12)
+    model = sw.fit(X, y, loss=sw.Quantile(0.7), penalty=sw.Lasso(0.1, standardize=False))
+    peer = QuantileRegressor(quantile=0.7, alpha=0.1).fit(X, y)
+    assert_allclose(model.coef, peer.coef_, rtol=1e-7)
+
+
+def test_an_extreme_quantile_with_very_unequal_weights():
+    X, y = draw("absolute", 20_000, 14)
+    weights = np.exp(5 * np.random.default_rng(0).normal(size=len(y)))
+    model = sw.fit(X, y, loss=sw.Quantile(0.999), weights=weights)
+    assert model.cost == pytest.approx(pinball_optimum(X, y, 0.999, weights), rel=1e-8)
+
+
+def test_hubers_threshold_on_many_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 510))
+    y = X @ rng.normal(0, 5, 510) + rng.normal(size=len(X)) + 100 * (rng.random(len(X)) < 0.05)
+    assert sw.fit(X, y, loss="huber", se=None).loss_parameters == pytest.approx([1.43], abs=0.08)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from problems import draw, separating_columns
 
@@ -97,3 +98,40 @@ def test_a_pure_reference_level_is_not_lost_in_rounding(loss, seed):
     level[: 1 + seed % 3] = y[: 1 + seed % 3] = 0
     table = pd.DataFrame({"x": X[:, 0], "level": pd.Categorical(level)})
     assert sw.fit(table, y, loss=loss).separating == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("rows", [7, 1000])
+def test_a_far_row_leaves_no_other_on_the_wrong_side(rows):
+    x = np.random.default_rng(0).normal(size=rows)
+    x = np.append(x[1:], 9999) if rows > 7 else np.array([2, 3, 4, 5, 7, 9, 500]) - 4.5
+    model = sw.fit(x, x > 0)
+    assert model.status == "separated"
+    assert (model.predict_proba(x)[np.arange(rows), 1 * (x > 0)] > 0.66).all()
+
+
+def test_a_separated_class_does_not_pull_on_the_others():
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.repeat([-9, 0, 1], [50, 100, 100]), np.repeat([0.5, 1], [50, 200]))
+    y = np.repeat(list("abc"), [50, 100, 100])
+    model, alone = sw.fit(x, y), sm.Logit(y[50:] == "c", sm.add_constant(x[50:])).fit(disp=0)
+    assert_allclose(model.parameters[2] - model.parameters[1], alone.params, rtol=1e-3)
+    assert_allclose(2 * model.inference.std_err[2], alone.bse, rtol=1e-3)
+    assert_allclose(model.p_values[1:, 0], alone.pvalues[1], rtol=1e-2)
+    assert np.isnan(model.inference.std_err[0]).all()
+
+
+def test_redundant_columns_stay_out_of_a_wide_separated_fit():
+    X, y = draw("logistic", 20, 400)
+    model = sw.fit(X, y)
+    assert model.separating == list(range(19))
+    assert not model.coef[19:].any()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "poisson"])
+def test_descent_is_measured_against_the_fit_without_the_separated_rows(loss):
+    X, y = draw(loss, 200, 2)
+    X, y[:20] = np.column_stack([X, np.arange(200) < 20]), 0
+    model = sw.fit(X, y, loss=loss, solver=sw.Descent(epochs=20))
+    limit = 0.9 * sw.fit(X[20:, :2], y[20:], loss=loss).cost
+    assert model.gap == pytest.approx(1 - limit / model.cost, abs=1e-8)
+    assert "separable" in model.notes[0]

@@ -67,7 +67,9 @@ def awkward(rng, size, loss, penalty, storage):
     width = 320 if size == "wide" else int(rng.integers(1, 9))
     Z = rng.normal(size=(rows, width))
     if "ill-conditioned" in twists:
-        Z = Z * 10.0 ** -rng.uniform(1, 3 if storage == "float32" else 4) + rng.normal(size=(rows, 1))
+        Z = Z * 10.0 ** -rng.uniform(1, 3 if storage == "float32" else 4) + rng.normal(
+            size=(rows, 1)
+        )
     if "heavy-tailed" in twists:
         Z *= np.abs(rng.standard_t(1.5, (rows, 1)))
     if "tied" in twists:
@@ -124,7 +126,9 @@ def polished(model, X, y, offset):
         values, slopes = losses_and_slopes(trial, scores + Z @ change.T, y, offset)
         slope = (slopes.T @ Z / len(Z) + ridge * (start + change)) @ turn
         held = l1 if l1.any() else 0.0
-        value = values.mean() + np.sum(held * (up + down)) + np.sum(ridge * (start + change) ** 2) / 2
+        value = (
+            values.mean() + np.sum(held * (up + down)) + np.sum(ridge * (start + change) ** 2) / 2
+        )
         return value, np.ravel([held + slope, held - slope])
 
     halves = np.maximum([first, -first], 0).ravel()
@@ -163,7 +167,9 @@ def check(seed, size, loss, penalty):
     chosen = {"quantile": sw.Quantile(rng.choice([0.02, 0.3, 0.5, 0.9]))}
     chosen["tweedie"] = sw.Tweedie(rng.uniform(1.1, 1.9))
     options = {"loss": chosen.get(loss, loss), "weights": repeats, "offset": offset}
-    penalty = penalty and penalty(10 ** rng.uniform(-10 if rng.random() < 0.2 else -6, -1))
+    # A wide quantile lasso fits every row, and below 1e-6 its objective is lost in their rounding.
+    tiny = rng.random() < 0.2 and (size, loss, penalty) != ("wide", "quantile", sw.Lasso)
+    penalty = penalty and penalty(10 ** rng.uniform(-10 if tiny else -6, -1))
     model = sw.fit(data, y, penalty=penalty, se=rng.choice([None, "auto"]), **options)
     null = sw.fit(X[:, :0], y, **options).cost
     offset = np.zeros(len(y)) if offset is None else offset

@@ -35,10 +35,8 @@ def test_held_out_costs_are_those_of_a_scaler_in_a_pipeline(l1_ratio, by_sums, m
     )
 
 
-@pytest.mark.parametrize(
-    ("loss", "kind"),
-    [*((loss, sw.Lasso) for loss in SMOOTH), *((loss, sw.Ridge) for loss in [*SMOOTH, "absolute"])],
-)
+@pytest.mark.parametrize("loss", [*SMOOTH, "absolute"])
+@pytest.mark.parametrize("kind", [sw.Ridge, sw.Lasso])
 def test_the_chosen_penalty_beats_none_on_new_rows(loss, kind):
     X, y = draw(loss, 2060, 25)
     chosen, plain = (sw.fit(X[:60], y[:60], loss=loss, penalty=p) for p in (kind("cv"), None))
@@ -108,3 +106,26 @@ def test_a_cross_validated_ridge_predicts_new_houses_better():
         )
 
     assert score(sw.Ridge("cv")) > max(score(None), 0.78)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "absolute"])
+@pytest.mark.parametrize("kind", [sw.Ridge, sw.Lasso])
+def test_the_path_crosses_a_plateau(kind, loss):
+    u, z, noise = np.random.default_rng(0).normal(size=(3, 400))
+    X = np.column_stack([1000 * u, 1000 * u + z])
+    model = sw.fit(X, z + 0.1 * noise, loss=loss, penalty=kind("cv"), test=0.25)
+    assert model.test_metrics["r2"] > 0.98
+
+
+def test_a_best_alpha_at_the_top_extends_the_path():
+    x, y = np.random.default_rng(3).normal(size=(2, 40))
+    y -= np.polyval(np.polyfit(x, y, 1), x)  # so whatever a fold learns is wrong for the rest
+    model = sw.fit(np.tile(x[:, None], 200), y, penalty=sw.Ridge("cv"))
+    assert model.penalty.alpha > 1e5
+    assert (np.diff(model.path.alphas) < 0).all()
+
+
+def test_a_fold_that_is_not_solved_is_not_used(monkeypatch):
+    monkeypatch.setattr("slopewise.solve.loop.MAX_STEPS", 1)
+    with pytest.raises(sw.FitError, match="A fold's fit"):
+        sw.fit(*draw("logistic"), penalty=sw.Ridge("cv"))

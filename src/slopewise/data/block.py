@@ -128,7 +128,9 @@ class Block:
         return product
 
     def scores(self, theta: Array) -> Array:
-        return self._cached[2].scores if self._cached and self._holds(theta) else self._scores(theta)
+        return (
+            self._cached[2].scores if self._cached and self._holds(theta) else self._scores(theta)
+        )
 
     def _holds(self, theta: Array) -> bool:
         key = self._cached[0]  # type: ignore[index]

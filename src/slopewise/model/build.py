@@ -5,8 +5,9 @@ from __future__ import annotations
 from slopewise import progress
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
-from slopewise.model.model import AppliedPenalty, History, Model, Optimum
+from slopewise.model.model import Model
 from slopewise.model.notes import explain
+from slopewise.model.record import AppliedPenalty, History, Optimum
 from slopewise.model.scoring import Scorer
 from slopewise.solve.outcome import Outcome
 from slopewise.stats.inference import Inference, infer

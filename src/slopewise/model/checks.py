@@ -9,14 +9,14 @@ from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
 from slopewise.errors import InputError
 from slopewise.losses import NAMED
-from slopewise.model.model import History, Model
+from slopewise.model.record import History, Record
 from slopewise.readers.cells import TEXT
 from slopewise.stats.inference import Inference
 from slopewise.stats.metrics.results import Metrics
 from slopewise.stats.path import Path
 
 
-def check(model: Model) -> None:
+def check(model: Record) -> None:
     """Raises a ValueError that names the part at fault."""
     width, classes = _check_encoding(model.encoding), model.classes
     _check_loss(model)
@@ -46,7 +46,7 @@ def _shaped(array: Array, *shape: int) -> bool:
     return array.shape == shape and bool(np.isfinite(array).all())
 
 
-def _check_loss(model: Model) -> None:
+def _check_loss(model: Record) -> None:
     parameters, targets, classes = model.loss_parameters, len(model.targets), model.classes or []
     _require("loss", model.loss in NAMED)
     kind = NAMED[model.loss]
@@ -66,7 +66,7 @@ def _check_loss(model: Model) -> None:
     _require("classes", *(isinstance(label, str) == text for label in classes))
 
 
-def _check_metrics(metrics: Metrics, model: Model) -> None:
+def _check_metrics(metrics: Metrics, model: Record) -> None:
     if not model.classes:
         _require("metrics", {"rows", "mse", "rmse", "mae", "r2"} <= set(metrics))
         _require("metrics", list(metrics.get("targets", model.targets[:1])) == model.targets)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,7 +12,9 @@ from slopewise.arrays import Array
 from slopewise.errors import InputError
 from slopewise.files import PathLike, replacing
 from slopewise.model.checks import check
-from slopewise.model.model import Model
+from slopewise.model.record import Record
+
+R = TypeVar("R", bound=Record)
 
 FORMAT = "slopewise model"
 VERSION = 2
@@ -36,15 +38,14 @@ def _array(kind: type, values: Any) -> Array:
     return array if array.dtype.kind == "i" else array.astype(float)
 
 
-def save(model: Model, path: PathLike) -> None:
+def save(model: Record, path: PathLike) -> None:
     """Under the lowest version that holds the model, so that older releases can open it too."""
     version = 2 if model.encoding.offset else model.loss_function().format_version
     with replacing(path) as stream:
         stream.write(encode({"format": FORMAT, "version": version, "model": model}) + b"\n")
 
 
-def load(path: PathLike) -> Model:
-    """Open a model that `Model.save` wrote. The file is data, and nothing in it is ever run."""
+def read(path: PathLike, kind: type[R]) -> R:
     try:
         with open(os.path.expanduser(path), "rb") as stream:
             start = stream.read(1024).removeprefix(b"\xef\xbb\xbf")
@@ -60,7 +61,7 @@ def load(path: PathLike) -> Model:
             )
         if file.version < 1:
             raise ValueError(f"there is no format {file.version}")
-        model = msgspec.json.decode(file.model, type=Model, dec_hook=_array)
+        model = msgspec.json.decode(file.model, type=kind, dec_hook=_array)
         check(model)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -8,136 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.arrays import Array
-from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label
 from slopewise.errors import InputError, require_number
 from slopewise.files import PathLike
-from slopewise.losses import NAMED, Loss
 from slopewise.model import scoring
-from slopewise.solve.outcome import Status
-from slopewise.stats.inference import MAX_KEPT, Inference
+from slopewise.model.record import Record
+from slopewise.stats.inference import MAX_KEPT
 from slopewise.stats.metrics.classification import decide
 from slopewise.stats.metrics.results import Metrics
-from slopewise.stats.path import Path
 
 if TYPE_CHECKING:
     from slopewise.model.sections import Summary
 
 
-@dataclass(frozen=True, eq=False)
-class History:
-    """Item 0 is the start, and item i follows i steps or epochs."""
-
-    cost: Array
-    seconds: Array
-    #: The steps whose parameters were kept: all of them, unless that would take too much room.
-    steps: Array
-    parameters: Array
-
-    @property
-    def coef(self) -> Array:
-        return (
-            self.parameters[:, 0, 1:] if self.parameters.shape[1] == 1 else self.parameters[..., 1:]
-        )
-
-    @property
-    def intercept(self) -> Array:
-        return (
-            self.parameters[:, 0, 0] if self.parameters.shape[1] == 1 else self.parameters[..., 0]
-        )
-
-    def __len__(self) -> int:
-        return len(self.cost)
-
-
-@dataclass(frozen=True)
-class AppliedPenalty:
-    """The penalty as it was applied, with the alpha that cross-validation chose if it was asked."""
-
-    name: str
-    alpha: float
-    l1_ratio: float
-    standardize: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Optimum:
-    """The exact fit, which a descent is measured against."""
-
-    cost: float
-    parameters: Array
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """Immutable, and without any training rows. Coefficients are in the data's own units."""
-
-    loss: str
-    #: The quantile, Tweedie's power, or Huber's threshold for each target.
-    loss_parameters: list[float]
-    penalty: AppliedPenalty | None
-    has_intercept: bool
-    classes: list[Label] | None
-    #: (outputs, 1 + features), intercept first.
-    parameters: Array
-    rows: int
-    cost: float
-    status: Status
-    gap: float
-    notes: list[str]
-    metrics: Metrics
-    test_metrics: Metrics | None
-    #: By position in `features`: the columns stored as 0, each with those that it repeats (−1 is
-    #: the intercept), and the columns that separate.
-    redundant: dict[int, list[int]]
-    separating: list[int]
-    #: Each feature's standard deviation (of a sample, if there are many rows), to compare effects.
-    spread: Array
-    encoding: Encoding
-    inference: Inference | None
-    optimum: Optimum | None
-    path: Path | None
-    history: History
-
-    def __post_init__(self) -> None:
-        for record in (self, self.history, self.inference, self.optimum, self.path):
-            for value in vars(record).values() if record is not None else ():
-                if type(value) is np.ndarray:
-                    value.setflags(write=False)
-
-    @property
-    def coef(self) -> Array:
-        return _slopes(self.parameters)
-
-    @property
-    def intercept(self) -> float | Array:
-        return _intercepts(self.parameters)
-
-    @property
-    def std_err(self) -> Array | None:
-        return _slopes(self.inference.std_err) if self.inference else None
-
-    @property
-    def intercept_std_err(self) -> float | Array | None:
-        return _intercepts(self.inference.std_err) if self.inference else None
-
-    @property
-    def p_values(self) -> Array | None:
-        """Two-sided, in the shape of `coef`. NaN for redundant and separating columns."""
-        return _slopes(self.inference.p_values(self.parameters)) if self.inference else None
-
-    @property
-    def features(self) -> list[str]:
-        return self.encoding.features
-
-    @property
-    def targets(self) -> list[str]:
-        return [target.name for target in self.encoding.targets]
-
-    def loss_function(self, output: int = 0) -> Loss:
-        kind = NAMED[self.loss]
-        return kind(*self.loss_parameters[output * kind.per_target :][:1])
+class Model(Record):
+    """A fitted model: it predicts, scores, describes and saves itself."""
 
     @cached_property
     def scorer(self) -> scoring.Scorer:
@@ -215,9 +101,8 @@ class Model:
         )
 
 
-def _slopes(table: Array) -> Array:
-    return table[0, 1:] if len(table) == 1 else table[:, 1:]
+def load(path: PathLike) -> Model:
+    """Open a model that `Model.save` wrote. The file is data, and nothing in it is ever run."""
+    from slopewise.model.file import read
 
-
-def _intercepts(table: Array) -> float | Array:
-    return float(table[0, 0]) if len(table) == 1 else table[:, 0]
+    return read(path, Model)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import counted
-from slopewise.model.model import Model
+from slopewise.model.record import Record
 from slopewise.model.sections import Section, Summary
 from slopewise.readers.attach import OFFSET
 from slopewise.stats.inference import ratio
@@ -43,11 +43,11 @@ def _p(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
-def headline(model: Model) -> str:
+def headline(model: Record) -> str:
     return f"{model.loss_function().heading} of {', '.join(model.targets)}"
 
 
-def verdict(model: Model) -> str:
+def verdict(model: Record) -> str:
     steps = counted(len(model.history) - 1, "epoch" if model.optimum else "step")
     gap = f"gap {model.gap:.2g}"
     if model.status == "stopped":
@@ -62,7 +62,7 @@ def verdict(model: Model) -> str:
     return f"Converged to the optimum in {steps} ({gap})."
 
 
-def facts(model: Model) -> str:
+def facts(model: Record) -> str:
     items = [
         counted(model.rows, "row"),
         counted(len(model.spread), "feature"),
@@ -75,7 +75,7 @@ def facts(model: Model) -> str:
     return ", ".join([*items, f"cost {model.cost:.8g}"])
 
 
-def summarise(model: Model, with_notes: bool = True) -> Summary:
+def summarise(model: Record, with_notes: bool = True) -> Summary:
     sections = [Section(headline(model), lines=[facts(model), verdict(model)])]
     sections += [*coefficients(model), *tests(model)]
     sections += metrics(model, {"training": model.metrics, "held out": model.test_metrics})
@@ -84,19 +84,19 @@ def summarise(model: Model, with_notes: bool = True) -> Summary:
     return Summary(sections)
 
 
-def output_names(model: Model) -> list[str]:
+def output_names(model: Record) -> list[str]:
     if model.loss_function().coupled:
         return [str(label) for label in model.classes or ()]
     return model.targets
 
 
-def leading(model: Model, most: int) -> list[int]:
+def leading(model: Record, most: int) -> list[int]:
     """The positions of the features with the largest effects, in their own order."""
     effect = np.abs(model.parameters[:, 1:]).max(axis=0) * model.spread
     return sorted(np.argsort(-effect, kind="stable")[:most].tolist())
 
 
-def coefficients(model: Model) -> Iterator[Section]:
+def coefficients(model: Record) -> Iterator[Section]:
     features, inference, theta = model.features, model.inference, model.parameters
     shown = [-1] * model.has_intercept + leading(model, MAX_FEATURES)
     names = [features[j] if j >= 0 else "(intercept)" for j in shown]
@@ -150,7 +150,7 @@ def coefficients(model: Model) -> Iterator[Section]:
         yield section(f"{own}, with {inference.kind} standard errors", columns)
 
 
-def tests(model: Model) -> Iterator[Section]:
+def tests(model: Record) -> Iterator[Section]:
     inference = model.inference
     if inference is None:
         return
@@ -181,7 +181,7 @@ def _statistics(one: Statistics) -> dict[str, float | None]:
     }
 
 
-def metrics(model: Model, scored: dict[str, Metrics | None]) -> list[Section]:
+def metrics(model: Record, scored: dict[str, Metrics | None]) -> list[Section]:
     """A column for each set of rows that was scored."""
     sets: dict[str, Any] = {name: found for name, found in scored.items() if found}
     columns: dict[str, dict[str, float | None]] = {}

@@ -1,6 +1,6 @@
 """The measured gap, by Fenchel duality. docs/architecture.md has the derivation and its sources.
 
-Give each row a slope u, and let v be the mean of u·x. With a step d to the point t = θ − d, and any z
+Give each row a slope u, and let v be the mean of u·x. With a step d to t = θ − d, and any z
 between −l1 and l1, the objective at θ exceeds the optimum by at most
 
     mean(ℓ(s) + ℓ*(u) − u·s)  +  d'Qd/2  +  (l1·|θ| − z·θ)  +  |ρ·d| + ρ'H⁻¹ρ/2,   ρ = v + Qt + z.

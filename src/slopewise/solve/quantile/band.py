@@ -108,10 +108,10 @@ class _Pinball:
     def on_all(self, goal: float) -> Iterator[Step]:
         problem, root = self.problem, self.basis.root
         block = problem.design.rows.collect()
-        product = block.rmatvec(block.y - problem.start[0, 0]) / problem.design.weight
-        start = (
-            problem.start + problem.typical_curvature * (product @ root) @ root.T
-        )  # least squares
+        start = problem.start
+        if problem.penalty.l1 is None:  # least squares
+            product = block.rmatvec(block.y - start[0, 0]) / problem.design.weight
+            start = start + problem.typical_curvature * (product @ root) @ root.T
         theta, slopes = yield from self._solve(block, start, np.zeros_like(start), goal)
         sums = _row_gaps(self.loss, block, theta, slopes)
         yield self._measured(theta, *sums, block.rmatvec(slopes[None]))

@@ -83,12 +83,13 @@ def interior_point(
     over, under = np.maximum(error, 0) + margin, np.maximum(-error, 0) + margin
     moved, unmet = np.zeros(len(linear_term)), 0.0
     # Rows on the plane grow ever stiffer while a ridge does not, and the factor would lose it. A
-    # proximal term on the slopes bounds their ratio (Friedlander and Orban, 2012). What it leaves
-    # `unmet` of error = over − under is made up in the next step.
+    # proximal term on the slopes bounds their ratio (Friedlander and Orban, 2012). What that or
+    # rounding leaves `unmet` of error = over − under is made up in the next step.
     ridged, proximal = ridge is not None, 0.0
+    penalised = ridged or len(held) > 0
     if ridge is not None:
-        softness = np.where(ridge > 0, loss.height / ridge, 0.0)
         first, second = (sums[0] / block.weight for sums in block.moments(np.ones((1, count))))
+        softness = np.where(ridge > 0, loss.height / ridge, 0.0)
         reach = np.append(np.full(count, (second - first**2) @ softness), softness[held])
         proximal = weights * reach / MAX_STIFFNESS
         if count > len(moved):  # then the errors must still be told apart
@@ -101,6 +102,8 @@ def interior_point(
             room = np.minimum(below, above)[count:] * (weights @ (under + over)) / len(error)
             theta[0, held] *= np.abs(theta[0, held]) * weights[count:] > room
         yield theta, loss.height * (below - q)[:count], loss.height * slack
+        if penalised:
+            unmet = error + rows.matvec(moved) - (over - under + width * (below - q))
         under_rate, over_rate = under / below, over / above
         ease = 1 / (under_rate + over_rate + width + proximal)
         root = whiten(rows.gram(ease) + quadratic_term, 1e15).root
@@ -112,8 +115,8 @@ def interior_point(
             push = ease * (under_aim - over_aim + unmet)
             step = -root @ ((imbalance + rows.rmatvec(push)) @ root)
             d_below = push + ease * rows.matvec(step)
-            # A penalty leaves some directions far softer than others, and the solve short of digits.
-            for _ in range(2 * (correcting and bool(ridged or len(held)))):
+            # A penalty leaves some directions so soft that the solve needs refining.
+            for _ in range(2 * (correcting and penalised)):
                 left = imbalance + rows.rmatvec(d_below) + quadratic_term @ step
                 more = -root @ (left @ root)
                 step, d_below = step + more, d_below + ease * rows.matvec(more)
@@ -130,6 +133,5 @@ def interior_point(
                 over_aim = (aim + d_below * d_over) / above - over
         if not np.isfinite(step).all():
             return
-        unmet = unmet + primal * (proximal * d_below - unmet) if ridged else 0.0
         below, above = below + dual * d_below, above - dual * d_below
         under, over, moved = under + primal * d_under, over + primal * d_over, moved + primal * step
