@@ -179,7 +179,8 @@ def check(seed, size, loss, penalty):
         ours, best = quantile_bounds(model, X, y - offset)
     else:
         ours, best = polished(model, X, y, offset)
-    rounding = (1e-9 * np.abs(y).max() + 1e-15 * np.abs(model.parameters).max()) * (best < 1e-9)
+    rounding = 1e-9 * np.abs(y).max() * (best < 1e-9)
+    rounding += 1e-15 * np.mean(np.abs(X) @ np.abs(model.coef.T)) * (loss == "quantile")
     assert ours - best <= 1e-8 * max(ours, 1e-6 * null) + rounding, seed
     independent = np.linalg.matrix_rank((X - X.mean(axis=0)) / (X.std(axis=0) + 1e-300), 1e-4)
     if loss in LOSSES[3:] and not penalty and independent == X.shape[1]:

@@ -155,13 +155,14 @@ class _Pinball:
                     yield Step(start + moved @ axes, loss.height * total / weight, 1.0)
                 return start + vertex.path[-1][0] @ axes, loss.height * vertex.slopes
 
-        quadratic_term = TETHER * basis.matrix
+        quadratic_term = TETHER * (1 if penalty.l1 is None else 1e-3) * basis.matrix
         basis.axes.add_penalty(quadratic_term, penalty)
         linear_term = (folded + weight * penalty.matvec(start))[0] @ basis.axes.lift(
             np.eye(len(axes))
         )
         l1 = np.zeros(start.size) if penalty.l1 is None else weight * penalty.l1
         best, whole = (math.inf, start, np.zeros(len(block))), len(block) == problem.design.count
+        balanced: list[Array] = []
         for theta, slopes, slack in interior_point(
             block, loss, basis.axes, start, linear_term, weight * quadratic_term, l1,
             None if penalty.ridge is None else weight * penalty.ridge,
@@ -170,11 +171,15 @@ class _Pinball:
             unit = problem.gap_unit(cost + penalty.value(theta).item())
             gap = promised = slack / weight / unit
             yield Step(theta, cost, gap)
-            if gap <= max(goal, 1e-6):  # by now the slopes should balance too
-                gap = float(_row_gaps(loss, block, theta, slopes)[1]) / weight / unit
-                gap += self._imbalance(theta, folded + block.rmatvec(slopes[None])) / unit
-            if gap < best[0]:
-                best = gap, theta, slopes
+            if promised > max(goal, 1e-6) and not balanced:
+                best = best if best[0] < math.inf else (math.inf, theta, slopes)
+                continue
+            # Any slopes go with any point, and they may lose their last digits before it does.
+            for duals in [slopes, *balanced]:
+                excess = float(_row_gaps(loss, block, theta, duals)[1]) / weight
+                gap = (excess + self._imbalance(theta, folded + block.rmatvec(duals[None]))) / unit
+                best = min(best, (gap, theta, duals), key=lambda found: found[0])
+            gap, balanced = best[0], [best[2]] * bool(penalty)
             if gap <= goal or promised <= goal / (10 if best[0] < 1e-9 else 1e13):
                 break
         return best[1:]
