@@ -21,7 +21,7 @@ def small_blocks(monkeypatch):
 def streamed(monkeypatch):
     """Makes any file count as too large for memory."""
     monkeypatch.setattr("slopewise.readers.files.MEMORY_BYTES", 0)
-    monkeypatch.setattr("slopewise.readers.formats.lines.CHUNK_BYTES", 6000)
+    monkeypatch.setattr("slopewise.readers.formats.text.CHUNK_BYTES", 6000)
 
 
 @pytest.fixture

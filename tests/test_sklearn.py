@@ -1,15 +1,18 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from problems import draw
+from problems import PENGUINS, draw
 from sklearn import linear_model
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import slopewise as sw
 from slopewise.sklearn import Classifier, Regressor
 
 
@@ -61,4 +64,27 @@ def test_the_documented_conversions(loss, theirs, ours):
     X, y = draw(loss)
     assert_allclose(
         ours.set_params(standardize=False).fit(X, y).coef_, theirs.fit(X, y).coef_, rtol=1e-6
+    )
+
+
+def test_a_raw_frame_is_fitted_as_fit_does():
+    table = pd.read_csv(PENGUINS).assign(
+        day=lambda t: pd.to_datetime(t.year * 10_000 + 101, format="%Y%m%d")
+    )
+    X, options = (
+        table.drop(columns=["species", "year"]),
+        {"terms": ["body_mass_g:sex"], "missing": "fill"},
+    )
+    estimator = Classifier(alpha=0.01, **options).fit(X, table.species)
+    expected = sw.fit(X, table.species, penalty=sw.Ridge(0.01), **options)
+    assert estimator.model_.features == expected.features
+    assert estimator.feature_names_in_.tolist() == list(X)
+    assert_allclose(estimator.predict_proba(X), expected.predict_proba(X))
+    assert cross_val_score(estimator, pl.DataFrame(X), table.species).min() > 0.9
+
+
+def test_categorical_columns_of_an_array():
+    X = np.array([[1], [2], [3], [1], [2], [3]])
+    assert_allclose(
+        Regressor(categorical="x").fit(X, [0, 5, 1] * 2).predict(X[:3]), [0, 5, 1], atol=1e-12
     )

@@ -6,6 +6,7 @@ import importlib
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from types import ModuleType
 from typing import Any
 
@@ -17,7 +18,7 @@ class InputError(ValueError):
 class NotFinite(InputError):
     """A sum over X was not finite. Whoever holds the raw data can say which cell is to blame."""
 
-    def __init__(self) -> None:
+    def __init__(self, *_: object) -> None:  # a worker's error is rebuilt from its message
         super().__init__("The data holds numbers too large to fit. Rescale those beyond 1e150.")
 
 
@@ -53,8 +54,8 @@ class Notes(list[str]):
         self.warnings.append(note)
 
     def absorb(self, other: Notes) -> None:
-        self.extend(other)
-        self.warnings += other.warnings
+        self.extend(note for note in other if note not in self)
+        self.warnings += [note for note in other.warnings if note not in self.warnings]
 
     def emit(self, stacklevel: int) -> None:
         for note in self.warnings:
@@ -137,8 +138,8 @@ def require_number(
 
 
 def require_count(option: str, value: object, low: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < low:
-        raise InputError(f"{option} must be a whole number, at least {low}, not {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+        raise InputError(f"{option} must be a whole number, at least {low}, not {value!r:.60}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -19,9 +19,11 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A stream whose bytes take the place of `path` only if the block ends without an error."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
+    # A device, a pipe or what a shell has opened for this process is written to, never replaced.
+    opened = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe is never replaced
-            with open(path, "wb") as stream:
+        if opened or (os.path.exists(path) and not os.path.isfile(path)):
+            with open(path, "ab") as stream:
                 yield stream
             return
         with draft.open("xb") as stream:

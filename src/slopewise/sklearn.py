@@ -11,6 +11,7 @@ from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
 from slopewise.losses import NAMED, Loss, as_loss
 from slopewise.penalties import ElasticNet
+from slopewise.readers.frames import Frame
 from slopewise.solve.exact import Exact
 
 import_extra("sklearn", "sklearn")
@@ -23,25 +24,39 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
+def _is_frame(X: Any) -> bool:
+    return len(getattr(X, "shape", ())) == 2 and Frame.of(X) is not None
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
         penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         more |= {"folds": self.folds} if self.alpha == "cv" else {}
         self.model_ = fit(
             X, y, loss=loss, penalty=penalty, solver=Exact(self.tol), weights=weights, se=self.se,
-            intercept=self.fit_intercept, seed=self.seed, **more,
+            intercept=self.fit_intercept, seed=self.seed, terms=self.terms,
+            categorical=self.categorical, missing=self.missing, **more,
         )  # fmt: skip
         self.alpha_ = self.model_.penalty.alpha if self.model_.penalty else 0.0
         self.n_iter_ = max(len(self.model_.history) - 1, 1)
         return self
 
+    def _training(self, X: Any, y: Any, **of_y: Any) -> tuple[Any, Array]:
+        """A frame stays as it is, with its names, text, dates and missing values."""
+        if not _is_frame(X):
+            return validate_data(self, X, y, **of_y, **_ACCEPTED)
+        y = validate_data(self, y=y, **of_y)
+        return validate_data(self, X, skip_check_array=True), y
+
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_ACCEPTED)
+        by_columns = _is_frame(X) and not self.model_.encoding.is_matrix
+        return validate_data(self, X, reset=False, skip_check_array=by_columns, **_ACCEPTED)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing in ("drop", "fill")
         return tags
 
 
@@ -67,17 +82,21 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         se: str | None = None,
         folds: int = 5,
         seed: int = 0,
+        terms: Any = None,
+        categorical: Any = None,
+        missing: str = "auto",
     ) -> None:
         self.loss, self.quantile, self.delta, self.power = loss, quantile, delta, power
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
         self.fit_intercept, self.tol, self.se = fit_intercept, tol, se
         self.folds, self.seed = folds, seed
+        self.terms, self.categorical, self.missing = terms, categorical, missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         require_choice("loss", self.loss, [n for n, kind in NAMED.items() if not kind.classifies])
         median = 0.5 if self.loss == "quantile" and self.quantile is None else self.quantile
         loss = as_loss(self.loss, quantile=median, delta=self.delta, power=self.power) or self.loss
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_ACCEPTED)
+        X, y = self._training(X, y, multi_output=True, y_numeric=True)
         self._fit(X, y, loss, sample_weight, offset=offset)
         table: Any = self.model_.parameters.copy()
         self.coef_, self.intercept_ = (
@@ -116,15 +135,19 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         se: str | None = None,
         folds: int = 5,
         seed: int = 0,
+        terms: Any = None,
+        categorical: Any = None,
+        missing: str = "auto",
     ) -> None:
         self.loss, self.class_weight = loss, class_weight
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
         self.fit_intercept, self.tol, self.se = fit_intercept, tol, se
         self.folds, self.seed = folds, seed
+        self.terms, self.categorical, self.missing = terms, categorical, missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
-        X, y = validate_data(self, X, y, **_ACCEPTED)
+        X, y = self._training(X, y)
         labels = np.unique(y)
         if type_of_target(labels[:20]) not in ("binary", "multiclass") or len(labels) > 20:
             check_classification_targets(y)  # which takes longer than many fits

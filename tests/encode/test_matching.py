@@ -1,5 +1,8 @@
 """New data that is not written the way the training file was."""
 
+import re
+import warnings
+
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -32,7 +35,7 @@ def test_another_spelling(training, new, expected, write):
     [
         ("x,y\n10%,1\n20%,2\n", "x\n25\n", "was in %.*plain numbers"),
         ("x,y\n€1,1\n€2,2\n", "x\n$3\n", "was in €"),
-        (POINTS, "x,z\n1,2\n,\n3,4\n", "Passed over empty"),
+        (POINTS, "x,z\n1,2\n# a remark\n3,4\n", "Passed over empty"),
     ],
 )
 def test_what_may_mislead_is_a_warning(training, new, message, write):
@@ -72,3 +75,40 @@ def test_unseen_levels_are_named():
     model = sw.fit({"smoker": ["yes", "no"] * 2, "y": [1, 2, 3, 5]})
     with pytest.warns(sw.DataWarning, match='in 3 rows.*: "True", "False"'):
         model.predict({"smoker": ["True", "no", "False", "True"]})
+
+
+def test_a_level_that_pandas_takes_for_missing_is_a_warning(write):
+    path = write("porch,y\n" + "None,1\nOpen,2\nNA,5\n" * 2)
+    with pytest.warns(sw.DataWarning, match='"porch".*"None"'):
+        sw.fit(path).predict(pd.read_csv(path))
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [
+        ({"built": [0, 1990, 0], "area": [900] * 3}, '"built".*far outside.*2 rows: "0"'),
+        ({"built": [1990] * 2, "area": [84, 120]}, '"area".*far outside.*2 rows'),
+        ({"built": [2030], "area": [400]}, None),
+    ],
+)
+def test_numbers_far_outside_training_are_a_warning(new, message, recwarn):
+    model = sw.fit(
+        {"built": [1900, 2010, 1950, 1970], "area": [600, 900, 3000, 1500], "y": range(4)}
+    )
+    warnings.simplefilter("always")
+    model.predict(new)
+    assert [bool(re.search(message, str(one.message))) for one in recwarn] == [True] * bool(message)
+
+
+@pytest.mark.parametrize("new", [{"x": [None], "k": ["a"]}, {"x": [1], "k": ["c"]}])
+def test_a_strict_model_refuses_what_it_never_saw(new):
+    model = sw.fit({"x": [1, 2, 4], "k": list("aba"), "y": [1, 2, 3]}, missing="error")
+    with pytest.raises(sw.InputError, match=r"row 0.*never saw"):
+        model.predict(new)
+
+
+def test_incomplete_rows_are_not_scored_when_they_are_dropped():
+    table = pd.DataFrame({"x": [None if k % 3 else k for k in range(120)], "y": range(120)})
+    model = sw.fit(table, missing="drop", test=0.25)
+    assert model.rows + model.test_metrics["rows"] == 40
+    assert model.test_metrics["mse"] < 1e-20

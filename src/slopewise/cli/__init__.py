@@ -17,11 +17,14 @@ def main() -> None:
     errors.spell_for_command_line()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # which removes drafts
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        complain("Standard output is closed. To discard it, send it to /dev/null.", 2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
-            app(prog_name="slopewise")
+            app(prog_name="slopewise", windows_expand_args=False)  # a glob is one argument
         finally:
             sys.stdout.flush()
             gc.freeze()  # collecting the libraries at exit takes longer than a small fit

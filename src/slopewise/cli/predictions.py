@@ -13,7 +13,8 @@ import polars as pl
 
 from slopewise.data.parts import add
 from slopewise.encode.encoding import UnseenValues
-from slopewise.encode.matching import KEPT, unlabelled
+from slopewise.encode.load import KEPT
+from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
 from slopewise.model.model import Model
@@ -57,7 +58,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
     scorer, goals = model.scorer, [target.column for target in model.encoding.targets]
     ends = None if extras.interval is None else model.interval_scorer(extras.interval)
     unseen: UnseenValues = {}
-    for part in unlabelled(source, model.encoding, notes, extras.offset, extras.keep):
+    for part in matched(source, model.encoding, notes, offset=extras.offset, keep=extras.keep):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
         scores, unseen = scores.T, add(unseen, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]

@@ -17,6 +17,8 @@ from slopewise.model.sections import Section
 
 #: Work that ends sooner than this shows no progress bar.
 PATIENCE = 0.7
+#: What stands for our own signs where the output's encoding lacks them.
+PLAIN = {"─": "-", "→": ">", "χ": "X", "²": "2"}
 
 
 def complain(error: object, status: int) -> NoReturn:
@@ -31,7 +33,11 @@ def say(notes: Iterable[str]) -> None:
 
 def show(sections: Iterable[Section]) -> None:
     blocks = ["\n".join([click.style(printable(s.title), bold=True), *s.body()]) for s in sections]
-    click.echo("\n\n".join(blocks))
+    text, encoding = "\n\n".join(blocks), sys.stdout.encoding or "utf-8"
+    lacking = {
+        ord(sign): plain for sign, plain in PLAIN.items() if not sign.encode(encoding, "ignore")
+    }
+    click.echo(text.translate(lacking))
 
 
 def show_json(value: Any) -> None:

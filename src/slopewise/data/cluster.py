@@ -63,10 +63,10 @@ def _add_up(*values: Any) -> Any:
 
 
 class Cluster(Parts[T]):
-    def __init__(self, recipes: Sequence[Recipe]) -> None:
+    def __init__(self, recipes: Sequence[Recipe], lengths: Sequence[int] | None = None) -> None:
         self.recipes = recipes
         #: The rows in each part, where that is known without asking the cluster.
-        self.lengths: Sequence[int] | None = None
+        self.lengths = lengths
         self.dask = import_extra("dask", "dask")
 
     @classmethod

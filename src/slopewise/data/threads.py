@@ -23,10 +23,11 @@ _worker = threading.local()
 
 @cache
 def count() -> int:
-    """The cores that this process may use, or OMP_NUM_THREADS where that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    """The cores that this process may use, within any quota, or OMP_NUM_THREADS if that is less."""
+    from loky import cpu_count
+
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(asked) if asked.isdigit() else 32))
+    return max(1, min(cpu_count(), int(asked) if asked.isdigit() else 32))
 
 
 @cache
@@ -106,6 +107,13 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(counts: list[int]) -> None:
+    for library, threads in zip(_blas(), counts, strict=True):
+        library.set_num_threads(threads)
+        # From version 3.8, threadpoolctl ignores every other thread until this one lets go.
+        getattr(library, "clear_controlling_thread", int)()
+
+
 class _SerialBlas(ContextDecorator):
     """Holds BLAS at one thread. The setting is global, so the last user to leave restores it."""
 
@@ -118,16 +126,14 @@ class _SerialBlas(ContextDecorator):
         with self.lock:
             if not self.users:
                 self.before = [library.get_num_threads() for library in _blas()]
-                for library in _blas():
-                    library.set_num_threads(1)
+                _set_threads([1] * len(self.before))
             self.users += 1
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                for library, threads in zip(_blas(), self.before, strict=True):
-                    library.set_num_threads(threads)
+                _set_threads(self.before)
 
 
 serial_blas = _SerialBlas()

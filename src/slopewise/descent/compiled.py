@@ -5,8 +5,11 @@ Importing this module takes most of a second, so only long runs do.
 
 from __future__ import annotations
 
+import inspect
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -57,8 +60,14 @@ def _register(formula: Callable[..., Any]) -> None:
     register_jitable(**_OPTIONS)(formula)
 
 
-def _compile(loop: Callable[..., None]) -> Callable[..., None]:
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(loop)
+def _compile(loop: Callable[..., None], formula: Any) -> Callable[..., None]:
+    """Numba looks for changes only in this file, so the loop is named for the others' contents."""
+    sources = [Path(inspect.getfile(function)).read_bytes() for function in (formula, update)]
+    loop.__qualname__ += f"_{zlib.crc32(b''.join(sources)):x}"
+    try:
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(loop)
+    except RuntimeError:  # there is no folder that it may write to
+        return numba.njit(nogil=True, **_OPTIONS)(loop)
 
 
 @cache
@@ -89,7 +98,7 @@ def plain_rows(formula: Any) -> Callable[..., None]:
             for j in range(len(coef)):
                 state[0, k, j + 1] = coef[j]
 
-    return _compile(loop)
+    return _compile(loop, formula)
 
 
 @cache
@@ -123,7 +132,7 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
             steps += 1
             _step(rule, state, summed, 1 / (stop - start), rates, momentum, penalty, steps)
 
-    return _compile(loop)
+    return _compile(loop, formula)
 
 
 @cache
@@ -172,4 +181,4 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
                     path[epoch, k, j] = theta[k, j]
             _step(rule, state, summed, 1 / rows, rates[epoch], momentum, penalty, steps + epoch + 1)
 
-    return _compile(loop)
+    return _compile(loop, formula)

@@ -17,11 +17,10 @@ from slopewise.data.rows import Rows
 from slopewise.data.spill import Spilled
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label, target_values
-from slopewise.encode.terms import Atom
 from slopewise.errors import InputError, NotFinite
 from slopewise.losses import Loss
 from slopewise.readers.attach import OFFSET
-from slopewise.readers.table import Part, Text, spelt
+from slopewise.readers.table import Part, spelt
 
 SEARCHED_ROWS = 10_000
 
@@ -53,24 +52,6 @@ def to_rows(
     if absent:
         rows = rows.where(lambda block: block.weights != 0)
     return rows.map(lambda block: block.changed(weight=None)) if absent and not weighted else rows
-
-
-def with_offset(parts: Parts[Part], atom: Atom | None) -> Parts[Part]:
-    """The parts with the values of the offset under `OFFSET`."""
-
-    def add(part: Part) -> Part:
-        assert atom is not None
-        name, values = atom.column, part.columns[atom.column]
-        what = "the offset" if name == OFFSET else f'the offset "{name}"'
-        if isinstance(values, Text):
-            raise InputError(f"An offset must be numbers, but {what} holds text.")
-        values = np.log(values, dtype=float) if atom.log else values.astype(float)
-        need = "above 0 to have a logarithm" if atom.log else "a finite number"
-        fact = f"{what} is {{}}, but it must be {need}. Correct or remove the row."
-        part.refuse(~np.isfinite(values), fact, name)
-        return part.changed(columns=part.columns | {OFFSET: values})
-
-    return parts.map(add) if atom else parts
 
 
 def offsets(part: Part) -> Array | None:
@@ -120,8 +101,8 @@ def _search(part: Part) -> None:
             wrong = ~np.isfinite(values)
             found = to_host((*np.nonzero(wrong), values[wrong]))
         for row, column, value in zip(*found, strict=True):
-            gap = ', or pass missing="drop" or "fill" when fitting' * bool(value != value)
+            advice = ', or pass missing="drop" or "fill" when fitting' * bool(value != value)
             raise InputError(
                 f"{part.place(start + row)}, column {column} of X is {spelt(value)}. Correct the "
-                f"value or remove the row{gap}."
+                f"value or remove the row{advice}."
             ) from None

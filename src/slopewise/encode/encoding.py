@@ -5,30 +5,35 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, compress, pairwise, product
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.coded import Coded, Factor
-from slopewise.data.matrix import Columns, Stored
+from slopewise.data.matrix import Stored
 from slopewise.encode.levels import Lookup
+from slopewise.encode.moments import Moments
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
+from slopewise.errors import option
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.frames import matrix_names
 from slopewise.readers.table import Format, Kind, Part, Text
 
 MISSING_LEVEL = "(missing)"
 
-#: For each column, how many cells training had no match for, and the first few of them.
-UnseenValues: TypeAlias = dict[str, tuple[int, list[str]]]
+#: A number is far outside training if it lies this many of the column's ranges beyond it.
+FAR = 2
+
+#: For each column and each kind of surprise, the number of cells and the first few of them.
+UnseenValues: TypeAlias = dict[tuple[str, str], tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class Input:
-    """A column as training saw it: a number's mean, or each level's share of the rows."""
+    """A column as training saw it: a number's mean and range, or each level's share of the rows."""
 
     column: str
     reading: ColumnType
@@ -36,23 +41,32 @@ class Input:
     #: The reference level comes first.
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
+    range: tuple[float, float] | None = None
 
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(list(self.levels))
 
-    def values(self, part: Part) -> tuple[Array, Array | None]:
-        """The numbers with gaps filled, or the levels (−1 if new); and which rows were unknown."""
+    def values(self, part: Part) -> Array:
+        """The numbers with missing ones filled, or the levels, with −1 for a new one."""
         column, find = part.columns[self.column], self._lookup
         if isinstance(column, Text):
-            codes = column.spread(
-                np.array(list(map(find, column.labels)), np.intp), find(MISSING_LEVEL)
+            return column.spread(
+                np.array([*map(find, column.labels)], np.intp), find(MISSING_LEVEL)
             )
-            return codes, codes < 0
-        if column.dtype.kind != "f" or math.isfinite(np.add.reduce(column)):
-            return column, None
         part.require_finite(self.column)
-        return np.where(np.isnan(column), self.mean, column), np.isnan(column)
+        return np.where(column != column, self.mean, column)
+
+    def surprises(self, part: Part, values: Array, marked: bool) -> dict[str, Array]:
+        """Which rows are unlike training's. `marked`: it too had missing numbers."""
+        column, missing = part.columns[self.column], part.incomplete([self.column])
+        if isinstance(column, Text):
+            lost = "None" in self.levels and "None" not in column.labels  # as pandas reads it
+            return {"unseen": values < 0} | ({"none": missing & (values >= 0)} if lost else {})
+        low, high = self.range or (0, 0)
+        far = np.abs(values - (low + high) / 2) > (FAR + 0.5) * (high - low)
+        shrunk = low > 0 and (missing | (values < low / 2)).all()  # as in another unit
+        return {"unseen": missing & (not marked), "far": (far | shrunk) & ~missing & (high > low)}
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,8 @@ class Encoding:
     first: int = 1
     #: The column `OFFSET` stands for values that were given beside the data.
     offset: Atom | None = None
+    #: Whether new rows are refused for a missing value or a new level.
+    strict: bool | None = None
 
     @property
     def is_matrix(self) -> bool:
@@ -133,40 +149,59 @@ class Encoding:
         return {term: span for term, span in pairs if self.texts(term)}
 
     @cached_property
-    def is_plain(self) -> bool:
-        """Whether the features are number columns, as they are."""
-        numbers = all(one.reading.kind == "number" for one in self.inputs)
-        return numbers and self.terms == [Term((Atom(one.column),)) for one in self.inputs]
+    def types(self) -> dict[str, ColumnType]:
+        columns: list[Input | Target] = [*self.inputs, *self.targets]
+        return {one.column: one.reading for one in columns}
+
+    @cached_property
+    def levels(self) -> set[str]:
+        return {level for one in self.inputs for level in one.levels}
+
+    @cached_property
+    def _number_ranges(self) -> tuple[list[str], Array]:
+        numbers = [one for one in self.inputs if not one.levels]
+        ranges = [one.range or (-1e300, 1e300) for one in numbers]
+        return [one.column for one in numbers], np.reshape(ranges, (-1, 2)).T
 
     def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, UnseenValues]:
-        """The part's rows of X, and the cells that training had no match for.
+        """The part's rows of X, and when `predicting` the cells that are unlike training's.
 
-        When `predicting`, each term with levels has one more feature, for those cells; see `widen`.
+        Each term with levels then has one more feature, for the levels that are new; see `widen`.
         """
         if part.matrix is not None:
             return part.matrix, {}
-        values, unseen = {}, {}
         marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
-        for name, one in self.by_name.items():
-            values[name], unknown = one.values(part)
-            if predicting and unknown is not None and name not in marked:
-                counted = unknown if part.weights is None else unknown & (part.weights > 0)
-                first = np.flatnonzero(counted)[:20]
-                unseen[name] = int(counted.sum()), [part.cell(name, row) for row in first]
+        odd = [*marked, *(one.column for one in self.inputs if one.levels)]
+        if predicting:  # all number columns are looked at together, and only the odd ones apart
+            names, (low, high) = self._number_ranges
+            found = Moments.of(part, names)
+            odd += compress(names, (found.low < low) | (found.high > high) | (found.missing > 0))
+        values: dict[str, Any] = dict(part.columns)
+        unseen: UnseenValues = {}
+        for name in dict.fromkeys(odd):
+            values[name] = self.by_name[name].values(part)
+            kinds = predicting and self.by_name[name].surprises(part, values[name], name in marked)
+            for kind, rows in (kinds or {}).items():
+                if self.strict and kind != "far":
+                    fact = f'column "{name}" is "{{}}", which training never saw. Correct it: the'
+                    part.refuse(rows, f"{fact} model has {option('missing', 'error')}.", name)
+                rows = np.flatnonzero(rows if part.weights is None else rows & (part.weights > 0))
+                unseen[name, kind] = len(rows), [part.cell(name, row) for row in rows[:20]]
 
         plain, positions, factors, start = [], [], [], 0
         for term in self.terms:
             numbers, size = self._numbers(term, values, part), 1
-            if texts := self.texts(term):
-                size = self.size(term) + predicting
-                factors.append(
-                    Factor(self._codes(term, texts, values, predicting), numbers, start, size)
+            if texts := self.groups and self.texts(term):
+                size, codes = (
+                    self.size(term) + predicting,
+                    self._codes(term, texts, values, predicting),
                 )
+                factors.append(Factor(codes, numbers, start, size))
             else:
                 plain.append(numbers)
                 positions.append(start)
             start += size
-        columns = Columns(plain, part.length)
+        columns = part.stacked(plain)
         return Coded(columns, np.array(positions, int), factors) if factors else columns, unseen
 
     def _numbers(self, term: Term, values: dict[str, Array], part: Part) -> Any:

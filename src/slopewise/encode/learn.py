@@ -1,121 +1,110 @@
-"""Learning an `Encoding` from the training rows: which columns stay, their gaps and levels."""
+"""Learning an `Encoding` from the training rows: its columns, levels and missing values."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any
+import re
+from dataclasses import replace
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import MISSING_LEVEL, Encoding, Input, Term
 from slopewise.encode.levels import MAX_LEVELS, Lookup, Tally
+from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
 from slopewise.encode.terms import Atom
 from slopewise.errors import InputError, Notes, counted, listing, option, suggestion
-from slopewise.readers.cells import TEXT, ColumnType
-from slopewise.readers.table import Part, Text
+from slopewise.readers.cells import TEXT, ColumnType, as_text
+from slopewise.readers.table import Part
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
 MAX_DROPPED = 0.05
 MAX_FEATURES = 1_000_000
 
 
-@dataclass
-class Sums:
-    """A number column's weighted sum, and the weight of its values and of its gaps."""
-
-    total: float
-    weight: float
-    gaps: float
-
-    @classmethod
-    def of(cls, part: Part, name: str) -> Sums:
-        values = part.array(name)
-        weights = part.weights
-        weight = float(part.length if weights is None else weights.sum())
-        total = values.sum(dtype=float) if weights is None else np.dot(values, weights)
-        if math.isfinite(total):
-            return cls(float(total), weight, 0.0)
-        part.require_finite(name)
-        gap = np.isnan(values)
-        lost = float(gap.sum() if weights is None else weights[gap].sum())
-        rest = np.where(np.isfinite(values), values, 0.0)  # a row of weight 0 may be infinite
-        kept = float((~gap).sum() if weights is None else weights[~gap].sum())
-        return cls(float(rest.sum(dtype=float) if weights is None else rest @ weights), kept, lost)
-
-    def __add__(self, other: Sums) -> Sums:
-        return Sums(self.total + other.total, self.weight + other.weight, self.gaps + other.gaps)
+#: Names that mark a column as an identifier if its whole numbers nearly all differ, and names that
+#: do if it also counts the rows.
+_ID = re.compile(r"(?i:(^|[\W_])id|^id[\W_].*)$|[a-z]I[dD]$")
+_COUNTER = re.compile(
+    r"(?i)(row|obs|serial|((row|s|sl|sr|serial|obs|case)[\W_]*)?(no|nr|num(ber)?|names?|index))\.?$"
+)
 
 
-def _survey(parts: Parts[Part], names: list[str]) -> dict[str, Any]:
-    def on_part(part: Part) -> dict[str, Sums | Tally]:
-        columns = ((name, part.columns[name]) for name in names)
-        return {
-            n: Tally.of(c, part.weights) if isinstance(c, Text) else Sums.of(part, n)
-            for n, c in columns
-        }
+class Numbers(NamedTuple):
+    """`mean` is NaN if the column is empty."""
 
-    return parts.reduce(on_part)
+    mean: float
+    range: tuple[float, float]
+    missing: float
+
+
+def _survey(parts: Parts[Part], names: list[str], types: dict[str, ColumnType]) -> dict[str, Any]:
+    texts, numbers = [n for n in names if types[n] == TEXT], [n for n in names if types[n] != TEXT]
+
+    def on_part(part: Part) -> tuple[Moments, dict[str, Tally]]:
+        found = Moments.of(part, numbers)
+        for name in compress(numbers, np.isinf(found.low) | np.isinf(found.high)):
+            part.require_finite(name)
+        return found, {name: Tally.of(as_text(part.columns[name]), part.weights) for name in texts}
+
+    found, tallies = parts.reduce(on_part)
+    means = np.where(found.low <= found.high, found.total / (found.weight - found.missing), np.nan)
+    ranges = zip(found.low.tolist(), found.high.tolist(), strict=True)
+    each = map(Numbers, means.tolist(), ranges, found.missing.tolist())
+    return dict(zip(numbers, each, strict=True)) | tallies
 
 
 def learn(
     parts: Parts[Part],
     base: Encoding,
-    readings: dict[str, ColumnType],
+    types: dict[str, ColumnType],
     selection: Selection,
     request: Request,
     notes: Notes,
 ) -> tuple[Encoding, Parts[Part]]:
     """The encoding, and the parts with weight 0 on the rows that it leaves out."""
     crossed = selection.crossed
-    survey = _survey(parts, list(dict.fromkeys(selection.main + crossed)))
+    survey = _survey(parts, list(dict.fromkeys(selection.main + crossed)), types)
     main = [
         name for name in selection.main if _is_usable(parts, name, survey[name], selection, notes)
     ]
     names = list(dict.fromkeys(main + crossed))
-    holed = [name for name in names if survey[name].gaps]
-    if dropped := _columns_that_drop_rows(parts, holed, readings, request.missing, notes):
+    holed = [name for name in names if survey[name].missing]
+    if dropped := _columns_that_drop_rows(parts, holed, types, request.missing, notes):
         parts = parts.map(lambda part: part.keeping(~part.incomplete(dropped)))
-        survey = _survey(parts, names)
+        survey = _survey(parts, names, types)
 
-    inputs = [
-        _input(name, readings[name], survey[name], selection.reference.get(name), notes)
-        for name in names
-    ]
-    filled = [name for name in names if survey[name].gaps and readings[name] != TEXT]
+    inputs = [_input(name, types[name], survey[name], selection, notes) for name in names]
+    filled = [name for name in names if survey[name].missing and types[name] != TEXT]
     if filled:
         notes.warn(
-            f"Filled the gaps in {listing(filled)} with the mean, and added a column that marks "
-            "them."
+            f"Filled the missing values in {listing(filled)} with the mean, and added a column "
+            "that marks them."
         )
-    if levelled := [name for name in names if survey[name].gaps and readings[name] == TEXT]:
-        notes.append(
-            f'The gaps in {listing(levelled)} are a level of their own, "{MISSING_LEVEL}".'
-        )
+    if levelled := [name for name in names if survey[name].missing and types[name] == TEXT]:
+        notes.append(f'The missing values in {listing(levelled)} are the level "{MISSING_LEVEL}".')
     for kind, unit in (("date", "days since 1970-01-01"), ("time", "hours")):
-        if these := [name for name in names if readings[name].kind == kind]:
+        if these := [name for name in names if types[name].kind == kind]:
             notes.append(f"Read the {kind}s in {listing(these)} as {unit}.")
-    if short := [name for name in names if "%y" in readings[name].style]:
+    if short := [name for name in names if "%y" in types[name].style]:
         notes.append(f"Took the two-digit years in {listing(short)} to lie from 1940 to 2039.")
     for name in selection.reference:
-        if name not in names or readings[name] != TEXT:
+        if name not in names or types[name] != TEXT:
             raise InputError(
                 f'reference names "{name}", which is not a text column of the model. Add '
                 f"{option('categorical', name)}."
             )
 
-    encoding = replace(
-        base, inputs=inputs, terms=_terms(main, filled, readings, selection, request)
-    )
-    for term in encoding.terms:
-        for atom in term.atoms:
-            if readings[atom.column] == TEXT and atom != Atom(atom.column):
-                raise InputError(
-                    f'The term "{term.name}" needs numbers, but "{atom.column}" holds text.'
-                )
-    if (size := sum(map(encoding.size, encoding.terms))) > MAX_FEATURES:
+    encoding = replace(base, inputs=inputs, terms=_terms(main, filled, types, selection, request))
+    for atom in (atom for atoms in selection.terms for atom in atoms):
+        if types[atom.column] == TEXT and atom != Atom(atom.column):
+            raise InputError(
+                f'The term "{atom.name}" needs numbers, but "{atom.column}" holds text.'
+            )
+    if encoding.groups and (size := encoding.spans[-1].stop) > MAX_FEATURES:
         raise InputError(
             f"The levels and terms make {size:,} features, and the limit is {MAX_FEATURES:,}. "
             "Drop a column or a term."
@@ -124,9 +113,9 @@ def learn(
 
 
 def _is_usable(
-    parts: Parts[Part], name: str, found: Sums | Tally, selection: Selection, notes: Notes
+    parts: Parts[Part], name: str, found: Numbers | Tally, selection: Selection, notes: Notes
 ) -> bool:
-    if not (found.cells if isinstance(found, Tally) else found.weight):
+    if not (found.cells if isinstance(found, Tally) else found.mean == found.mean):
         if name not in selection.unnamed:
             notes.warn(f'Left out column "{name}", which is empty.')
         return False
@@ -136,8 +125,8 @@ def _is_usable(
         all_differ = found.count == found.cells > 4 and len(selection.main) > 1
         identifies = all_differ or found.count > max(found.cells / 2, 10)
     else:
-        suspect = selection.may_be_an_identifier(name)
-        identifies = suspect and all(parts.gather(lambda part: _counts_rows(part, name)))
+        called_id = name in selection.unnamed or bool(_ID.search(name))
+        identifies = bool(called_id or _COUNTER.match(name)) and _identifies(parts, name, called_id)
     if identifies:
         notes.warn(
             f'Left out column "{name}", which looks like an identifier. To use it, list it in '
@@ -146,22 +135,28 @@ def _is_usable(
     return not identifies
 
 
-def _counts_rows(part: Part, name: str) -> bool:
-    values = part.array(name)
-    return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
+def _identifies(parts: Parts[Part], name: str, called_id: bool) -> bool:
+    """Of many rows it takes the multiples of a prime, among which repeats are just as common."""
+    every = 1 if parts.reduce(lambda part: part.length) < 1_000_000 else 61
+
+    def some(part: Part) -> Array:
+        values = part.array(name).astype(float)
+        return values[(values % every == 0) | (values % 1 > 0)][:1_000_000]
+
+    values = np.concatenate(parts.gather(some))
+    distinct, count = len(np.unique(values)), len(values)
+    if not count or (values % 1).any():
+        return False
+    return distinct > 0.9 * count if called_id else distinct == count > np.ptp(values) / every
 
 
 def _columns_that_drop_rows(
-    parts: Parts[Part],
-    holed: list[str],
-    readings: dict[str, ColumnType],
-    missing: str,
-    notes: Notes,
+    parts: Parts[Part], holed: list[str], types: dict[str, ColumnType], missing: str, notes: Notes
 ) -> list[str]:
     if missing == "error" and holed:
-        advice = f'column "{holed[0]}" has a gap. Fill it, or pass {option("missing", "auto")}.'
+        advice = f'"{holed[0]}" is missing. Fill it, or pass {option("missing", "auto")}.'
         parts.gather(lambda part: part.refuse(part.incomplete(holed[:1]), advice, holed[0]))
-    names = [name for name in holed if missing == "drop" or readings[name] != TEXT]
+    names = [name for name in holed if missing == "drop" or types[name] != TEXT]
     if not names or missing == "fill":
         return []
 
@@ -175,30 +170,30 @@ def _columns_that_drop_rows(
         return []
     if lost >= whole:
         raise InputError(
-            f"No row is complete: there are gaps in {listing(names)}. Pass "
+            f"No row is complete: there are missing values in {listing(names)}. Pass "
             f"{option('missing', 'fill')}."
         )
-    notes.warn(f"Left out {counted(count, 'row')} with gaps in {listing(names)}.")
+    notes.warn(f"Left out {counted(count, 'row')} with missing values in {listing(names)}.")
     return names
 
 
 def _input(
-    name: str, reading: ColumnType, found: Sums | Tally, reference: Any, notes: Notes
+    name: str, reading: ColumnType, found: Numbers | Tally, selection: Selection, notes: Notes
 ) -> Input:
-    if isinstance(found, Sums):
-        if not found.weight:
+    if isinstance(found, Numbers):
+        if found.mean != found.mean:
             raise InputError(f'Column "{name}" is empty. Remove the terms that use it.')
-        return Input(name, reading, found.total / found.weight)
+        return Input(name, reading, found.mean, range=found.range)
     if found.weights is None:
         raise InputError(
             f'Column "{name}" has more than {MAX_LEVELS:,} levels, which is the limit. Leave it '
             f"out with {option('drop', name)}."
         )
-    weights = found.levels(name, notes)
-    if found.gaps:
-        weights[MISSING_LEVEL] = weights.get(MISSING_LEVEL, 0) + found.gaps
+    weights = found.levels(name, name in selection.categorical, notes)
+    if found.missing:
+        weights[MISSING_LEVEL] = weights.get(MISSING_LEVEL, 0) + found.missing
     levels, whole = list(weights), sum(weights.values())
-    if reference is not None:
+    if (reference := selection.reference.get(name)) is not None:
         place = Lookup(levels)(str(reference))
         if place < 0:
             raise InputError(
@@ -213,24 +208,16 @@ def _input(
 def _terms(
     main: list[str],
     filled: list[str],
-    readings: dict[str, ColumnType],
+    types: dict[str, ColumnType],
     selection: Selection,
     request: Request,
 ) -> list[Term]:
-    products = list(
-        {
-            tuple(sorted(p)): p for p in [*((Atom(name),) for name in main), *selection.terms]
-        }.values()
-    )
-    present = {tuple(sorted(atoms)) for atoms in products} | ({()} if request.intercept else set())
-    terms = []
-    for atoms in products:
+    products: dict[Any, Any] = {(atom,): (atom,) for atom in map(Atom, main)}
+    products |= {tuple(sorted(atoms)): atoms for atoms in selection.terms}
+    present, terms = {*products, *[()] * request.intercept}, []
+    for key, atoms in products.items():
         # A reference level can be left out only if the rest of the term stands in the model for it.
-        rests = [
-            tuple(sorted(a for a in atoms if a != atom))
-            for atom in atoms
-            if readings[atom.column] == TEXT
-        ]
+        rests = [tuple(a for a in key if a != atom) for atom in key if types[atom.column] == TEXT]
         full = bool(rests) and (request.penalised or not present.issuperset(rests))
         terms.append(Term(atoms, "full" if full else "contrast"))
         present.update(rests)

@@ -2,113 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from slopewise import errors
-from slopewise.data.cluster import Cluster
-from slopewise.data.matrix import Columns, Stored
 from slopewise.data.parts import Parts
-from slopewise.encode.blocks import with_offset
 from slopewise.encode.encoding import Encoding
-from slopewise.encode.plain import as_numbers
-from slopewise.encode.terms import Atom, parse_offset
-from slopewise.encode.weights import weighed
+from slopewise.encode.load import KEPT, Roles, Targets, load
+from slopewise.encode.terms import parse_offset
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
-from slopewise.readers import cells
-from slopewise.readers.attach import OFFSET, WEIGHTS, attach, require_aligned
+from slopewise.readers.attach import OFFSET, WEIGHTS, require_aligned
+from slopewise.readers.cells import TEXT
 from slopewise.readers.columns import library
 from slopewise.readers.frames import matrix_names
-from slopewise.readers.inference import infer_types
 from slopewise.readers.marks import PASSED_OVER
 from slopewise.readers.source import Source, names_files, open_table
 from slopewise.readers.table import Part, Table, Text, fold, tidy
 
-#: Columns carried into the output stand under this prefix, since a model may use them as well.
-KEPT = "\0"
 
-
-def unlabelled(
-    data: Any, encoding: Encoding, notes: Notes, offset: Any = None, keep: Sequence[str] = ()
-) -> Parts[Part]:
-    """Typed parts with the model's inputs under its own names, and the raw columns in `keep`."""
-    require_aligned(data, offset)
-    table, inputs = _open(data, encoding)
-    where, (atom, source) = (
-        _locate(table, encoding, inputs, inputs),
-        _offset(table, encoding, offset),
-    )
-    kept = {KEPT + name: table.require(name) for name in keep}
-    parts = _read(table, encoding, where | kept | source)
-    if atom and not source:
-        parts, _ = attach(parts, offset, OFFSET, ())
-    # Looking at the cells would set a cluster to work, and a prediction there stays lazy.
-    look = not isinstance(parts, Cluster)
-    return with_offset(_typed(parts, table, encoding, inputs, notes, kept, look), atom)
-
-
-def _offset(table: Table, encoding: Encoding, given: Any) -> tuple[Atom | None, dict[str, str]]:
-    """The offset of the new rows, and if it is in the table, where."""
-    atom = encoding.offset
-    if atom is None and given is not None:
-        raise InputError("The model was fitted without an offset, so it takes none.")
-    if atom is None:
-        return None, {}
-    if given is not None and not isinstance(given, str):
-        return Atom(OFFSET), {}
-    atom = parse_offset(given, table) if given else atom
-    by_place = table.kind != "named" and len(table.names) != len(encoding.order)
-    if not (found := table.find(atom.column)) or (by_place and not given):
-        column = "" if atom.column == OFFSET else f'Add the column "{atom.column}", or pass '
-        raise InputError(
-            f"The model has an offset, which the data lacks. {column or 'Pass '}"
-            f"{option('offset', 'COLUMN')}" + " or its values." * (not errors.command_line)
-        )
-    return atom, {atom.column: found}
-
-
-def plain_inputs(data: Any, encoding: Encoding) -> Stored | None:
-    """X, if the data is a frame and its number columns are the features. It may hold gaps."""
-    is_frame = library(data) in ("pandas", "polars") and hasattr(data, "shape")
-    if not (is_frame and encoding.is_plain):
-        return None
-    table, inputs = _open(data, encoding)
-    return as_numbers(table, list(_locate(table, encoding, inputs, inputs).values()))
-
-
-def labelled(
-    data: Any, encoding: Encoding, notes: Notes, y: Any, weights: Any = None, offset: Any = None
-) -> Parts[Part]:
-    """Typed parts that also hold the model's targets, with their weights."""
+def matched(
+    data: Any, encoding: Encoding, notes: Notes, *, labelled: bool = False, y: Any = None,
+    weights: Any = None, offset: Any = None, keep: Sequence[str] = (),
+) -> Parts[Part]:  # fmt: skip
+    """Typed parts with the model's inputs under its own names, and the raw columns in `keep`. If
+    `labelled`, they also hold its targets, with their weights."""
     require_aligned(data, y, weights, offset)
     table, inputs = _open(data, encoding)
-    goals = [target.column for target in encoding.targets]
-    where = _locate(table, encoding, inputs, inputs + goals * (y is None))
-    if weights is None and encoding.weights:
+    goals = [target.column for target in encoding.targets] * (labelled and y is None)
+    where = _locate(table, encoding, inputs, inputs + goals)
+    kept = {KEPT + name: table.require(name) for name in keep}
+    if labelled and weights is None and encoding.weights:
         weights = table.find(encoding.weights)
-    weighted = None if weights is None else WEIGHTS
     if isinstance(weights, str):
-        where[WEIGHTS] = table.require(weights)
-    atom, source = _offset(table, encoding, offset)
-    where |= source
-    parts = _read(table, encoding, where)
-    if y is not None:
-        parts, names = attach(parts, y, "y", inputs)
-        if len(names) != len(goals):
-            raise InputError(
-                f"The model has {counted(len(goals), 'target')}, but y has {len(names)}."
+        where[WEIGHTS], weights = table.require(weights), WEIGHTS
+    if offset is not None and not encoding.offset:
+        raise InputError("The model was fitted without an offset, so it takes none.")
+    if encoding.offset and isinstance(offset, str | None):
+        by_place = not offset and table.kind != "named" and len(table.names) != len(encoding.order)
+        offset = parse_offset(offset, table) if offset else encoding.offset
+        if by_place or not table.find(offset.column):
+            add = (
+                "Pass" if offset.column == OFFSET else f'Add the column "{offset.column}", or pass'
             )
-        if set(names) == set(goals):  # a frame's columns go by name
-            names = goals
-        parts = _renamed(
-            parts, {name: name for name in where} | dict(zip(goals, names, strict=True))
-        )
-    if weighted and WEIGHTS not in where:
-        parts, (weighted,) = attach(parts, weights, WEIGHTS, inputs + goals)
-    if atom and not source:
-        parts, _ = attach(parts, offset, OFFSET, ())
-    parts = _typed(parts, table, encoding, inputs, notes)
-    return with_offset(weighed(parts, encoding.targets, weighted, False, notes), atom)
+            raise InputError(
+                f"The model has an offset, which the data lacks. {add} {option('offset', 'COLUMN')}"
+                + ("." if errors.command_line else " or its values.")
+            )
+        where[offset.column] = table.require(offset.column)
+
+    verbatim = {*kept, *(name for name, kind in encoding.types.items() if kind == TEXT)}
+    roles = Roles(where | kept, inputs, verbatim, Targets() if goals else y, weights, offset)
+    parts = load(table, roles, "auto", found := Notes(), encoding)[0]
+    for note in found:  # how a file is laid out is no news, unless its rows are fewer for it
+        if note in found.warnings or note == PASSED_OVER:
+            notes.warn(note)
+    if table.kind == "libsvm":
+        from slopewise.readers.formats.libsvm import aligned
+
+        return aligned(
+            parts, encoding.first if encoding.kind == "libsvm" else None, encoding.width
+        )[0]
+    if (read_as := table.format.encoding) and table.separator:
+        return parts.map(lambda part: _ungarbled(part, encoding, read_as))
+    return parts
 
 
 def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:
@@ -140,9 +96,9 @@ def _locate(
     """The table's column for each that is wanted: by name, or by position where a side has none."""
     if table.kind == "libsvm" or not wanted:
         return dict.fromkeys(wanted, "label")
-    absent = [name for name in wanted if table.kind != "named" or not table.find(name)]
-    if not absent:
-        return {name: table.require(name) for name in wanted}
+    where: dict[str, Any] = {name: table.kind == "named" and table.find(name) for name in wanted}
+    if not (absent := [name for name, found in where.items() if not found]):
+        return where
     if table.kind == encoding.kind == "named":
         read_as = table.separator and table.format.encoding
         close = nearest(absent[0], [name for name in table.names if name not in wanted])
@@ -171,63 +127,7 @@ def _locate(
     )
 
 
-def _trained(encoding: Encoding) -> dict[str, cells.ColumnType]:
-    readings = {one.column: one.reading for one in encoding.inputs}
-    return readings | {target.column: target.reading for target in encoding.targets}
-
-
-def _read(table: Table, encoding: Encoding, where: dict[str, str]) -> Parts[Part]:
-    """`where` has the table's name for each column that is wanted."""
-    trained = _trained(encoding)
-    verbatim = [n for n in where if n.startswith(KEPT) or trained.get(n) == cells.TEXT]
-    parts = table.read(list(dict.fromkeys(where.values())), {where[name] for name in verbatim})
-    return _renamed(parts, where)
-
-
-def _renamed(parts: Parts[Part], where: dict[str, str]) -> Parts[Part]:
-    return parts.map(
-        lambda p: p.changed(columns={new: p.columns[old] for new, old in where.items()})
-    )
-
-
-def _typed(
-    parts: Parts[Part],
-    table: Table,
-    encoding: Encoding,
-    inputs: list[str],
-    notes: Notes,
-    kept: Collection[str] = (),
-    look: bool = True,
-) -> Parts[Part]:
-    trained = dict.fromkeys(inputs, cells.NUMBER) | _trained(encoding)
-    readings = {name: trained[name] for name in inputs}
-    if look:
-        found = infer_types(parts, table, kept, notes, trained)
-        readings = {name: reading for name, reading in found.items() if name not in kept}
-    options, kind, width = table.format, table.kind, encoding.width
-    delimited = table.separator is not None
-    for note in table.notes:
-        if note in table.notes.warnings or note == PASSED_OVER:  # the output has fewer lines
-            notes.warn(note)
-
-    def convert(raw: Part) -> Part:
-        part = cells.typed(raw, readings, options)
-        if options.encoding and delimited:
-            _refuse_garbled(part, encoding, options.encoding)
-        for name in inputs if kind == "matrix" or width is not None else ():
-            part.require_finite(name, gaps_too=readings[name] != cells.TEXT)
-        if kind == "libsvm":
-            from slopewise.readers.formats.libsvm import resized
-
-            return resized(part, encoding.first, width or 0)
-        if width and inputs:
-            part.matrix = Columns([part.array(name) for name in inputs], part.length)
-        return part
-
-    return parts.map(convert)
-
-
-def _refuse_garbled(part: Part, encoding: Encoding, read_as: str) -> None:
+def _ungarbled(part: Part, encoding: Encoding, read_as: str) -> Part:
     """The training file's encoding carries over, and in it UTF-8 makes known levels look new."""
     for one in encoding.inputs:
         column = part.columns[one.column]
@@ -240,3 +140,4 @@ def _refuse_garbled(part: Part, encoding: Encoding, read_as: str) -> None:
                 f'Column "{one.column}" holds "{label}", which is "{garbled[label]}" in UTF-8 '
                 f"read as {read_as}. Pass {option('encoding', 'utf-8')}."
             )
+    return part

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data.device import cupy
+from slopewise.encode.load import Roles, Targets
 from slopewise.encode.terms import Atom, parse_atom, parse_offset, parse_term
 from slopewise.errors import (
     InputError,
@@ -19,7 +20,7 @@ from slopewise.errors import (
     require_number,
 )
 from slopewise.losses import Loss
-from slopewise.readers.table import Table, fold
+from slopewise.readers.table import Table
 
 
 @dataclass(frozen=True)
@@ -63,43 +64,19 @@ class Request:
 
 
 class Selection(NamedTuple):
-    """Columns under the table's own names."""
+    """The inputs, under the table's own names."""
 
-    #: Empty if the target comes as `y`.
-    targets: list[Atom]
-    weights: str | None
-    offset: Atom | None
     main: list[str]
     terms: list[tuple[Atom, ...]]
     categorical: set[str]
     reference: dict[str, Any]
-    #: Inputs that the user named, which are never left out for looking like identifiers.
+    #: Those that the user named, which are never left out for looking like identifiers.
     named: set[str]
-    unnamed: set[str]
+    unnamed: Collection[str]
 
     @property
     def crossed(self) -> list[str]:
         return [atom.column for term in self.terms for atom in term]
-
-    def may_be_an_identifier(self, name: str) -> bool:
-        """Of a number column, going by its name alone."""
-        called_id = len(name) <= 3 and not name.isdigit() and fold(name) == "id"
-        return (called_id or name in self.unnamed) and name not in self.named
-
-    @property
-    def takes_columns_as_they_are(self) -> bool:
-        """Whether complete number columns would be the features, all of them and no others."""
-        derived = self.terms or self.reference or not self.categorical.isdisjoint(self.main)
-        return not (derived or any(map(self.may_be_an_identifier, self.main)))
-
-    @property
-    def not_inputs(self) -> list[str]:
-        atoms = [*self.targets, *_listed(self.offset)]
-        return list(dict.fromkeys([*(atom.column for atom in atoms), *_listed(self.weights)]))
-
-    @property
-    def wanted(self) -> list[str]:
-        return list(dict.fromkeys([*self.main, *self.crossed, *self.not_inputs]))
 
 
 def _listed(names: Any) -> list[Any]:
@@ -108,7 +85,7 @@ def _listed(names: Any) -> list[Any]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
-def select(table: Table, request: Request) -> Selection:
+def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     def columns(names: Any) -> list[str]:
         return [table.require(name) for name in _listed(names)]
 
@@ -121,8 +98,8 @@ def select(table: Table, request: Request) -> Selection:
             raise InputError("The data has no columns to take a target from. Pass its values in y.")
     weights = table.require(request.weights) if isinstance(request.weights, str) else None
     offset = parse_offset(request.offset, table) if isinstance(request.offset, str) else None
-    dropped, beside = set(columns(request.drop)), {weights, offset.column if offset else None}
-    targets = _targets(table, request, {*dropped, *table.unnamed, *beside})
+    dropped, beside = set(columns(request.drop)), [weights, offset.column if offset else None]
+    targets = _targets(table, request, {*dropped, *table.unnamed, *table.index, *beside})
     taken = {atom.column for atom in targets}
 
     features, categorical = columns(request.features), set(columns(request.categorical))
@@ -134,14 +111,17 @@ def select(table: Table, request: Request) -> Selection:
             "features and terms, or name another target."
         )
     if request.features is None:
-        features = [name for name in table.names if name not in taken and name not in beside]
+        others = {*taken, *beside, *table.index}
+        features = [name for name in table.names if name not in others]
     main = [name for name in dict.fromkeys(features) if name not in dropped]
 
     if not isinstance(request.reference or {}, Mapping):
         raise InputError("reference must map columns to levels, such as {'region': 'north'}.")
     reference = {table.require(name): level for name, level in (request.reference or {}).items()}
     if taken & set(reference):
-        raise InputError("reference applies to inputs. The target's classes are in sorted order.")
+        raise InputError(
+            "reference applies to inputs. Order the target's categories to order its classes."
+        )
     if reference and request.penalised:
         raise InputError(
             "A penalised fit keeps every level, so it has no reference. Leave one of the two out."
@@ -152,9 +132,13 @@ def select(table: Table, request: Request) -> Selection:
             "features, or take it out of categorical."
         )
     named |= categorical
-    return Selection(
-        targets, weights, offset, main, terms, categorical, reference, named, table.unnamed
-    )
+    selection = Selection(main, terms, categorical, reference, named, table.unnamed)
+    inputs = list(dict.fromkeys(main + selection.crossed))
+    where = {n: n for n in [*inputs, *(atom.column for atom in targets), *beside] if n is not None}
+    y = Targets(targets) if targets else request.y
+    return Roles(
+        where, inputs, categorical, y, weights or request.weights, offset or request.offset
+    ), selection
 
 
 def _targets(table: Table, request: Request, passed_over: set[str | None]) -> list[Atom]:

@@ -63,9 +63,9 @@ def _weight_of(chosen: Array, weights: Array | None) -> tuple[int, float]:
 
 
 def choose_loss(
-    parts: Parts[Part], targets: list[Target], loss: Loss | None, notes: Notes
+    parts: Parts[Part], targets: list[Target], loss: Loss | None, as_spelt: set[str], notes: Notes
 ) -> tuple[Loss, list[Label] | None]:
-    """The loss, and the sorted classes if it has any."""
+    """The loss, and the classes in order if it has any."""
     target, name = targets[0], targets[0].column
     texts = [one.column for one in targets if one.reading == TEXT]
     if (texts or (loss and loss.classifies)) and (len(targets) > 1 or target.log):
@@ -88,7 +88,7 @@ def choose_loss(
         )
     classes: list[Any] | None
     if texts:
-        classes = _text_classes(parts, name, loss is None, notes)
+        classes = _text_classes(parts, name, loss is None, name in as_spelt, notes)
     else:
         classes, weight = _number_classes(parts, target, MAX_CLASSES if loss else FEW_VALUES)
         if loss is None and classes not in ([0, 1], [-1, 1], [0], [1]):
@@ -118,14 +118,20 @@ def choose_loss(
     return loss or (Logistic() if len(classes) == 2 else Softmax()), classes
 
 
-def _text_classes(parts: Parts[Part], name: str, guessing: bool, notes: Notes) -> list[Any] | None:
+def _text_classes(
+    parts: Parts[Part], name: str, guessing: bool, as_spelt: bool, notes: Notes
+) -> list[Any] | None:
     tally = parts.reduce(lambda part: Tally.of(as_text(part.columns[name]), part.weights))
     if guessing and 2 * tally.count > tally.cells > 20:
         raise InputError(
             f'The target "{name}" holds text that hardly repeats, like a name or an identifier. '
             f"Choose the target with {option('target', 'NAME')}."
         )
-    return list(tally.levels(name, notes)) if tally.count <= 4 * MAX_CLASSES else None
+    if tally.count > 4 * MAX_CLASSES:
+        return None
+    labels = list(tally.levels(name, as_spelt, notes))
+    values = [tally.categories.get(label) for label in labels]
+    return values if set(map(type, values)) in ({int}, {float}, {bool}) else labels
 
 
 def _number_classes(

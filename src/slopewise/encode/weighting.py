@@ -35,8 +35,8 @@ class Weighting(NamedTuple):
         number, weight, fractions, totals = rows.reduce_targets(sums)
         if classes and not totals.all():
             raise InputError(
-                f'Every row of class "{classes[int(totals.argmin())]}" has a gap and was left out. '
-                f"Remove the class, or pass {option('missing', 'fill')}."
+                f'Every row of class "{classes[int(totals.argmin())]}" lacks a value and was left '
+                f"out. Remove the class, or pass {option('missing', 'fill')}."
             )
         by_class = None if class_weight is None else _class_weights(class_weight, classes, totals)
         return cls(float(number if fractions else weight), not fractions, by_class)

@@ -21,9 +21,9 @@ def weighed(
     names = [target.column for target in targets]
 
     def unlabelled(part: Part) -> Array | None:
-        holed = [name for name in names if _may_have_gaps(part, name)]
+        holed = [name for name in names if _may_be_incomplete(part, name)]
         for name in holed:
-            part.require_finite(name, gaps_too=strict)
+            part.require_finite(name, missing_too=strict)
         return part.incomplete(holed) if holed else None
 
     def count(part: Part) -> tuple[int, int]:
@@ -61,7 +61,7 @@ def _with_weights(part: Part, name: str) -> Part:
     return part.changed(weights=values.astype(float))
 
 
-def _may_have_gaps(part: Part, name: str) -> bool:
+def _may_be_incomplete(part: Part, name: str) -> bool:
     column = part.columns[name]
     return isinstance(column, Text) or (
         column.dtype.kind == "f" and not math.isfinite(row_sums(column))

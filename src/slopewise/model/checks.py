@@ -63,7 +63,8 @@ def _check_loss(model: Record) -> None:
         return
     _require("classes", targets == 1, len(set(classes)) == len(classes) >= 2)
     _require("classes", len(classes) == 2 or kind.coupled)
-    _require("classes", *(isinstance(label, str) == text for label in classes))
+    _require("classes", len({isinstance(label, str) for label in classes}) == 1)
+    _require("classes", text or not isinstance(classes[0], str))
 
 
 def _check_metrics(metrics: Metrics, model: Record) -> None:
@@ -104,6 +105,7 @@ def _check_inference(inference: Inference, targets: int, shape: tuple[int, int])
 def _check_encoding(encoding: Encoding) -> int:
     """Returns the number of features."""
     _require("encoding", encoding.targets, len(encoding.by_name) == len(encoding.inputs))
+    "".encode(encoding.format.encoding or "utf-8")  # raises a LookupError if there is none such
     if encoding.width is not None:
         _require("encoding", not encoding.inputs, not encoding.terms, encoding.first in (0, 1))
         return encoding.width

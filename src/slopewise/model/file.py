@@ -40,7 +40,9 @@ def _array(kind: type, values: Any) -> Array:
 
 def save(model: Record, path: PathLike) -> None:
     """Under the lowest version that holds the model, so that older releases can open it too."""
-    version = 2 if model.encoding.offset else model.loss_function().format_version
+    encoding, text = model.encoding, model.encoding.targets[0].reading.kind == "text"
+    new = encoding.offset or (text and model.classes and not isinstance(model.classes[0], str))
+    version = 2 if new else model.loss_function().format_version
     with replacing(path) as stream:
         stream.write(encode({"format": FORMAT, "version": version, "model": model}) + b"\n")
 
@@ -67,7 +69,7 @@ def read(path: PathLike, kind: type[R]) -> R:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except InputError:
         raise
-    except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError) as error:
+    except (msgspec.MsgspecError, LookupError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged, or is not a slopewise model file: {error}. Fit and save the "
             "model again."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from slopewise.data.rows import Rows
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells, offsets, to_rows
 from slopewise.encode.encoding import Encoding, UnseenValues
-from slopewise.encode.matching import labelled, plain_inputs, unlabelled
+from slopewise.encode.matching import matched
 from slopewise.encode.target import Label
 from slopewise.errors import InputError, Notes, NotFinite, counted, listing, require_number
 from slopewise.losses import Loss
@@ -69,39 +68,32 @@ class Scorer:
 
     def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, UnseenValues]:
         """`finish` of the part's scores, and the cells that training had no match for."""
-        X, unseen = self.encoding.matrix(part, predicting=True)
-        with naming_bad_cells(Local([part])):
-            return self._on_block(Block.unlabelled(X, offsets(part)), finish), unseen
 
-    def _on_block(self, whole: Block, finish: Callable[[Array], Array]) -> Array:
         def on_block(block: Block) -> Array:
             scores = self.scores(block.ready())
             if not math.isfinite(scores.sum()):
                 raise NotFinite
             return finish(scores)
 
-        blocks = Local(whole.split(), not on_gpu(whole.y))
-        with serial_blas, np.errstate(all="ignore"):
-            results = blocks.map(on_block).items
-        return results[0] if len(results) == 1 else np.concatenate(results)
+        with serial_blas, np.errstate(all="ignore"), naming_bad_cells(Local([part])):
+            X, unseen = self.encoding.matrix(part, predicting=True)
+            whole = Block.unlabelled(X, offsets(part))
+            results = Local(whole.split(), not on_gpu(whole.y)).map(on_block).items
+        return results[0] if len(results) == 1 else np.concatenate(results), unseen
 
     def _is_direct(self, data: Any) -> bool:
         fits = type(data) is np.ndarray and data.shape[1:] == (self.encoding.width,)
         small = fits and data.size <= DIRECT_CELLS and data.dtype.kind in "fiu"
-        return small and type(self) is Scorer
+        return small and type(self) is Scorer and not self.encoding.offset
 
     def apply(self, data: Any, finish: Callable[[Array], Array], offset: Any = None) -> Any:
-        """`finish` of the scores. Two short cuts come first, and give way to any bad cell."""
-        plain = offset is None and not self.encoding.offset
-        if plain and self._is_direct(data):
+        """`finish` of the scores."""
+        if offset is None and self._is_direct(data):
             scores = np.dot(self.theta[:, 1:], data.T) + self.theta[:, :1]
             if math.isfinite(scores.sum()):
                 return finish(scores)
-        elif plain and (X := plain_inputs(data, self.encoding)):
-            with suppress(NotFinite):
-                return self._on_block(Block.unlabelled(X), finish)
         notes = Notes()
-        parts = unlabelled(data, self.encoding, notes, offset)
+        parts = matched(data, self.encoding, notes, offset=offset)
         if isinstance(parts, Cluster):
             return self._lazily(parts, data, finish)
         results: list[Array] = []
@@ -154,7 +146,9 @@ class Scorer:
     ) -> Metrics:
         notes = Notes()
         with serial_blas, np.errstate(all="ignore"):
-            parts = labelled(data, self.encoding, notes, y, weights, offset)
+            parts = matched(
+                data, self.encoding, notes, labelled=True, y=y, weights=weights, offset=offset
+            )
             result = self.measure_parts(parts, notes, threshold)
         notes.emit(3)
         return result
@@ -178,12 +172,20 @@ class IntervalScorer(Scorer):
         return np.stack([self.values(ends) for ends in np.split(scores, 2)], axis=-1)
 
 
+_SURPRISES = {
+    "unseen": "a missing value or a level that training never saw in {}, which got the training "
+    "average: {}.",
+    "far": "a number far outside the range of training in {}: {}. Check its unit.",
+    "none": 'a missing value in {}, and never the level "None" that training had. If pandas read '
+    "the file, it made that level missing: pass the file itself, or keep_default_na=False.",
+}
+
+
 def note_unseen(unseen: UnseenValues, notes: Notes) -> None:
-    for name, (count, cells) in unseen.items():
+    for (name, kind), (count, cells) in unseen.items():
         if count:
             seen = list(dict.fromkeys(cell[:40] for cell in cells))
+            examples = listing(seen[:3]) + " and more" * (len(seen) > 3)
             notes.warn(
-                f'Column "{name}" has a missing value or a level that training never saw in '
-                f"{counted(count, 'row')}, which got the training average: "
-                f"{listing(seen[:3])}{' and more' * (len(seen) > 3)}."
+                f'Column "{name}" has {_SURPRISES[kind].format(counted(count, "row"), examples)}'
             )

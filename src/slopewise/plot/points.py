@@ -11,7 +11,7 @@ from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense
 from slopewise.encode.blocks import naming_bad_cells
-from slopewise.encode.matching import labelled
+from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
 from slopewise.readers.table import Part
@@ -33,7 +33,7 @@ class Points:
             return data
         if data is None:
             raise InputError("This picture needs rows, which a model does not keep. Pass the data.")
-        parts = labelled(data, model.encoding, Notes(), y)
+        parts = matched(data, model.encoding, Notes(), labelled=True, y=y)
         rows = model.scorer.rows(parts)
         size = min(MAX_ROWS, int(1e8 / (rows.storage.row_bytes + 1)))
         points = cls(model, rows.sample(size, 0).collect())

@@ -40,8 +40,12 @@ POINT, COMMA = ColumnType("number", "."), ColumnType("number", ",")
 BY_DTYPE = {"b": ColumnType("boolean"), "M": ColumnType("date"), "m": ColumnType("time")}
 
 
-def present(column: Text, gaps: frozenset[str], options: Format) -> Array:
-    marks = gaps.union(options.na)
+def is_numbers(column: Column) -> bool:
+    return not isinstance(column, Text) and column.dtype.kind in "fiu"
+
+
+def present(column: Text, missing: frozenset[str], options: Format) -> Array:
+    marks = missing.union(options.na)
     return np.array([label.strip() not in marks for label in column.labels], bool)
 
 
@@ -49,7 +53,7 @@ def as_text(column: Column) -> Text:
     if isinstance(column, Text):
         return column
     distinct, codes = np.unique(to_host(column), return_inverse=True)
-    present = distinct == distinct  # gaps sort last
+    present = distinct == distinct  # NaN sorts last
     labels = [
         label_of(value)
         for value in (
@@ -66,11 +70,13 @@ def _na_numbers(options: Format, reading: ColumnType) -> list[float]:
     return [value for value in values if value == value]
 
 
-def typed(
-    part: Part, readings: dict[str, ColumnType], options: Format, fitting: bool = False
-) -> Part:
-    """The part with text for text columns and numbers for all others, and gaps marked in both."""
-    columns = {name: _typed(part, name, one, options, fitting) for name, one in readings.items()}
+def typed(part: Part, types: dict[str, ColumnType], options: Format, fitting: bool = False) -> Part:
+    """The part with text for text columns and numbers for all others, missing values marked."""
+    columns = {
+        name: _typed(part, name, one, options, fitting)
+        for name, one in types.items()
+        if one is not NUMBER or options.na or not is_numbers(part.columns[name])
+    }
     return part.changed(columns=part.columns | columns)
 
 
@@ -78,11 +84,12 @@ def _typed(part: Part, name: str, reading: ColumnType, options: Format, fitting:
     column = part.columns[name]
     if reading == TEXT:
         column = as_text(column)
-        kept = present(column, TEXT_MISSING, options)
+        kept = present(column, frozenset([""]) if column.categories else TEXT_MISSING, options)
         if kept.all():
             return column
         codes = column.spread(np.where(kept, kept.cumsum() - 1, -1), -1)
-        return Text(codes, list(compress(column.labels, kept)), column.declared)
+        categories = column.categories and list(compress(column.categories, kept))
+        return Text(codes, list(compress(column.labels, kept)), column.declared, categories)
 
     holds = "true or false" if reading.kind == "boolean" else f"{reading.kind}s"
     if isinstance(column, Text):

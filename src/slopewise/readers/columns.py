@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import os
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,8 @@ from slopewise.arrays import Array, on_gpu
 from slopewise.data.device import from_tensor
 from slopewise.errors import InputError
 from slopewise.readers.table import Column, Text
+
+_POLARS_USERS: dict[str, int] = {}
 
 
 def library(value: object) -> str:
@@ -51,7 +54,7 @@ def label_of(number: Any) -> str:
 
 def _from_objects(values: Iterable[Any]) -> Column:
     """A column from Python values of any mix of types."""
-    values = [None if _is_gap(value) else value for value in values]
+    values = [None if _is_missing(value) else value for value in values]
     kinds = {type(value) for value in values} - {type(None)}
     if (
         kinds
@@ -68,7 +71,7 @@ def _from_objects(values: Iterable[Any]) -> Column:
     return Text(np.array(codes, dtype=np.intp), list(numbers))
 
 
-def _is_gap(value: Any) -> bool:
+def _is_missing(value: Any) -> bool:
     return (
         value is None
         or type(value).__name__ in ("NAType", "NaTType")
@@ -76,33 +79,46 @@ def _is_gap(value: Any) -> bool:
     )
 
 
-def polars_numbers(series: Any) -> Array:
-    import polars as pl
+def require_unforked() -> None:
+    """Polars' threads do not survive a fork, and it would wait for them for ever."""
+    if _POLARS_USERS.setdefault("first", os.getpid()) != os.getpid():
+        raise InputError(
+            "This process was forked from one that had used Polars, which would hang here. Spawn "
+            'it instead, as with multiprocessing.get_context("spawn").Pool().'
+        )
 
-    native = series.dtype.base_type() not in (pl.Int128, pl.UInt128, pl.Decimal, pl.Null)
-    return (series if native else series.cast(float)).to_numpy()
+
+def _categories(codes: Array, values: list[Any]) -> Text:
+    labels = [label_of(value) if isinstance(value, float) else str(value) for value in values]
+    return Text(codes.astype(np.intp, copy=False), labels, True, values)
 
 
-def from_polars(series: Any) -> Column:
+def from_polars(series: Any, order: list[Any] | None = None) -> Column:
+    """An `order` makes it categorical. Values that it does not list follow in sorted order."""
     import polars as pl
 
     kind = series.dtype
+    if order is not None or kind in (pl.Categorical, pl.Enum):
+        order = order or (kind.categories.to_list() if kind == pl.Enum else [])
+        series = series.cast(str) if kind in (pl.Categorical, pl.Enum) else series
+        order = order + sorted(set(series.drop_nulls().unique()) - set(order))
+        codes = series.replace_strict(order, range(len(order)), default=-1, return_dtype=pl.Int32)
+        return _categories(codes.to_numpy(), order)
     if kind.is_numeric() or kind == pl.Null:
-        return polars_numbers(series)
-    if kind == pl.Boolean and not series.has_nulls():
-        return series.to_numpy()
+        native = kind.base_type().__name__ not in ("Int128", "UInt128", "Decimal", "Null")
+        return (series if native else series.cast(float)).to_numpy()
     if kind == pl.Time:
         return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
-    if kind.is_temporal():
+    if kind.is_temporal() or (kind == pl.Boolean and not series.has_nulls()):
         return series.to_numpy()
-    if kind not in (pl.String, pl.Boolean, pl.Categorical, pl.Enum):
+    if kind not in (pl.String, pl.Boolean):
         raise InputError(
             f'Column "{series.name}" holds {kind} values, which cannot be fitted. Drop it.'
         )
     text = series.cast(pl.String)
     labels = text.drop_nulls().unique(maintain_order=True)
     codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return Text(codes, labels.to_list(), kind in (pl.Categorical, pl.Enum))
+    return Text(codes, labels.to_list())
 
 
 def _from_pandas(series: Any) -> Column:
@@ -110,8 +126,7 @@ def _from_pandas(series: Any) -> Column:
     if isinstance(kind, np.dtype) and kind.kind in "biufmM":
         return series.to_numpy()
     if kind.name == "category":
-        labels = [label_of(c) if isinstance(c, float) else str(c) for c in kind.categories]
-        return Text(series.cat.codes.to_numpy().astype(np.intp), labels, True)
+        return _categories(np.asarray(series.array.codes), kind.categories.tolist())
     if kind.kind in "iuf":
         return series.to_numpy(float, na_value=np.nan)
     if kind.kind == "M":
@@ -126,14 +141,16 @@ def _from_pandas(series: Any) -> Column:
     return np.append(column, np.nan)[codes]
 
 
-def as_column(values: Any, what: str) -> Column:
+def as_column(values: Any, what: str, order: list[Any] | None = None) -> Column:
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
         return values
     source = library(values)
     if source == "pandas" and hasattr(values, "iloc"):
         return _from_pandas(values)
+    if type(values).__name__ == "Categorical":
+        return _categories(values.codes, values.categories.tolist())
     if source == "polars":
-        return from_polars(values)
+        return from_polars(values, order)
     array = np.atleast_1d(as_array(values, what))
     if array.ndim != 1:
         raise InputError(f"{what} must be one column, but has shape {array.shape}.")

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from slopewise.data.cluster import Cluster
 from slopewise.data.parts import Parts
-from slopewise.errors import InputError
+from slopewise.errors import InputError, Notes
 from slopewise.readers.frames import memory_table, side_columns
-from slopewise.readers.table import Part, Table
+from slopewise.readers.table import Format, Part, Table, Wanted
 
 
-def _partitions(collection: Any) -> Cluster[Any]:
+def _partitions(collection: Any, paired: bool) -> Cluster[Any]:
+    """Optimised apart, the data and its target would each run a shuffle, with different results."""
     if hasattr(collection, "chunks") and collection.ndim == 2:
         collection = collection.rechunk({1: -1})
-    return Cluster.of_tasks(list(np.ravel(np.array(collection.to_delayed(), dtype=object))))
+    tasks = collection.to_delayed(optimize_graph=not paired)
+    return Cluster.of_tasks(list(np.ravel(np.array(tasks, dtype=object))))
 
 
 def _has_lengths(collection: Any) -> bool:
@@ -31,20 +33,17 @@ def _example(collection: Any) -> Any:
     return collection._meta
 
 
-def dask_table(data: Any, by_columns: bool) -> Table:
-    table, partitions = memory_table(_example(data), by_columns), _partitions(data)
-
-    def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
+def dask_table(data: Any, by_columns: bool, options: Format) -> Table:
+    def read(wanted: Wanted, notes: Notes) -> Parts[Part]:
         def convert(piece: Any, number: int) -> Part:
-            (part,) = memory_table(piece, by_columns).read(wanted, as_text)
+            (part,) = memory_table(piece, by_columns, options).read(wanted, Notes())
             return part.changed(origin=f"partition {number}, row")
 
-        parts = partitions.map(convert, range(len(partitions)))
-        parts.lengths = data.chunks[0] if _has_lengths(data) else None
-        return parts
+        pieces = _partitions(data, wanted.paired)
+        lengths = data.chunks[0] if _has_lengths(data) else None
+        return Cluster(pieces.map(convert, range(len(pieces))).recipes, lengths)
 
-    table.read, table.frame = read, None
-    return table
+    return replace(memory_table(_example(data), by_columns, options), read=read)
 
 
 def beside_partitions(
@@ -58,7 +57,7 @@ def beside_partitions(
         if sum(lengths) != len(values):
             raise InputError(f"The data has {sum(lengths):,} rows but {stem} has {len(values):,}.")
         values = values.rechunk({0: tuple(lengths)})
-    others = _partitions(values).map(lambda piece: side_columns(piece, stem))
+    others = _partitions(values, paired=True).map(lambda piece: side_columns(piece, stem))
     if len(others) != len(parts):
         raise InputError(f"The data and {stem} must be partitioned alike. Repartition one of them.")
     joined = parts.paired(others).map(lambda pair: join(*pair))

@@ -2,130 +2,125 @@
 
 from __future__ import annotations
 
+import io
+import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import Any
 
 from slopewise import progress
 from slopewise.data.cluster import Cluster
 from slopewise.data.parts import Local, Parts
 from slopewise.data.spill import Spilled
 from slopewise.errors import InputError, Notes, listing
-from slopewise.readers.cells import as_text
+from slopewise.readers.columns import require_unforked
+from slopewise.readers.formats import columnar
+from slopewise.readers.formats.base import Reader
 from slopewise.readers.formats.delimited import Delimited
 from slopewise.readers.formats.libsvm import Libsvm, is_libsvm
-from slopewise.readers.formats.lines import HEAD_BYTES, chunks, decode
-from slopewise.readers.formats.parquet import Parquet
+from slopewise.readers.formats.text import MAX_LINE_BYTES, chunks, decode, unpacked
+from slopewise.readers.formats.totals import Totals
 from slopewise.readers.formats.workbook import Workbook
-from slopewise.readers.table import Column, Format, Kind, Part, Table, Text
-
-Reader: TypeAlias = Delimited | Parquet | Workbook | Libsvm
+from slopewise.readers.table import Format, Part, Table, Text, Wanted
 
 #: A table that takes more memory than this goes to disk instead.
 MEMORY_BYTES = 450_000_000
+HEAD_BYTES = 1 << 18
+
+_STATISTICAL = partial(partial, columnar.statistical)
+#: By how a file starts, since names mislead: its format, and how to read it if that can be done.
+FORMATS: list[tuple[bytes, str, Any]] = [
+    (rb"PAR1[^\n]*[\0\x15]", "Parquet", columnar.parquet),
+    (rb"ARROW1\0", "Arrow", partial(columnar.arrow, "open_file")),
+    (rb"\xff\xff\xff\xff", "Arrow", partial(columnar.arrow, "open_stream")),
+    (rb'\s*\{ *"[^"]*" *:', "JSON lines", partial(columnar.json_rows, "read_ndjson")),
+    (rb"\s*\[\s*\{", "JSON", partial(columnar.json_rows, "read_json")),
+    (rb"(?i)(\s|%[^\n]*\n)*@relation\s", "ARFF", columnar.arff),
+    (rb"<stata_dta>|[h-s][\x01\x02]\x01\0", "Stata", _STATISTICAL("read_dta")),
+    (rb"\$FL[23]@", "SPSS", _STATISTICAL("read_sav")),
+    (rb"\0{12}\xc2\xea\x81\x60", "SAS", _STATISTICAL("read_sas7bdat")),
+    (rb"HEADER RECORD\*{7}LIB", "SAS transport", _STATISTICAL("read_xport")),
+    (rb"\x89HDF", "HDF5", None), (rb"SQLite format", "SQLite", None), (rb"%PDF-", "PDF", None),
+    (rb"\x93NUMPY", "NumPy", None), (rb"\x80[\x02-\x05]", "pickle", None),
+    (rb"(RDX\d\n)?X\n\0", "R data", None), (rb"ORC[\0-\x1f]\0", "ORC", None),
+    (rb"Obj\x01", "Avro", None), (rb"7z\xbc\xaf", "7-Zip", None), (rb"Rar!\x1a", "RAR", None),
+    (rb"\x28\xb5\x2f\xfd", "Zstandard", None), (rb"(?s).{257}ustar", "tar", None),
+    (rb"(?i)\s*<(\?xml|!doctype|html|table)", "XML or HTML", None),
+    (rb'\s*\{\s*\n\s*"', "nested JSON", None), (rb"MATLAB \d", "MATLAB", None),
+]  # fmt: skip
 
 
-def _reader(
-    path: Path, title: str, options: Format, known: Collection[str], notes: Notes
-) -> Reader:
-    """By the file's content, since names mislead."""
-    try:
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if magic == b"PAR1":
-            return Parquet(path, title)
-        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            return Workbook(path, title, options, known, notes)
-        head = b""
-        for chunk in chunks(path, title, options.encoding, HEAD_BYTES):
-            head += chunk
-            if head.count(b"\n") > (options.skip or 0) + 20:
-                break
-    except OSError as error:
-        raise InputError(f"Cannot read {title}: {error.strerror}.") from error
+def _reader(path: Path, title: str, options: Format, known: Collection[str], many: bool) -> Reader:
+    with unpacked(path, title) as stream:
+        start = stream.read(HEAD_BYTES)
+        stream.seek(0)
+        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return Workbook(stream.read(), title, options, known)
+        for pattern, kind, read in FORMATS:
+            if not re.match(pattern, start.removeprefix(b"\xef\xbb\xbf")):
+                continue
+            if read is None:
+                raise InputError(
+                    f"{title} is {kind}, which is not read. Save it as CSV or Parquet."
+                )
+            lazy = kind == "Parquet" and isinstance(stream, io.BufferedReader)
+            source = path if lazy else io.BytesIO(stream.read().removeprefix(b"\xef\xbb\xbf"))
+            return columnar.Columnar(source, title, kind, read, options, many)
+    head = b""
+    for chunk in chunks(path, title, options.encoding, HEAD_BYTES):
+        head += chunk
+        if head.count(b"\n") > (options.skip or 0) + 20 or len(head) > MAX_LINE_BYTES:
+            break
     text = decode(head, title, options.encoding)
     if not options.sep and is_libsvm(text):
-        return Libsvm(path, title, options.encoding)
-    return Delimited(path, title, text, options, known, notes)
+        return Libsvm(path, title, options)
+    return Delimited(path, title, text, options, known)
 
 
 def file_table(
-    paths: dict[str, Path], options: Format, known: Collection[str], on_cluster: bool
+    paths: dict[str, Path], options: Format, known: Collection[str], on_cluster: bool, many: bool
 ) -> Table:
-    """`paths` has each file under the name that messages give it."""
-    notes = Notes()
-    readers = [_reader(path, title, options, known, notes) for title, path in paths.items()]
-    first, layout = readers[0], readers[0].layout
-    for other in readers[1:]:
-        if odd := sorted(set(other.layout.names) ^ set(layout.names)):
+    """`paths` has each file under the name that messages give it. `many`: a folder or glob did."""
+    require_unforked()
+    readers = [_reader(path, title, options, known, many) for title, path in paths.items()]
+    first = readers[0].table
+    for other in (reader.table for reader in readers[1:]):
+        if odd := sorted(set(other.names) ^ set(first.names)):
             raise InputError(f"{other.title} and {first.title} differ in columns {listing(odd)}.")
-    notes[:] = dict.fromkeys(notes)
 
-    def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
+    def read(wanted: Wanted, notes: Notes) -> Parts[Part]:
+        def whole(reader: Reader) -> Part:
+            (part,) = reader.parts(wanted, totals := Totals(wanted.levels), whole=True)
+            return part.without(totals.lines(reader.unit, Notes()))
+
         if on_cluster:
-            parts = Cluster.of_results(lambda one: _joined([*one.parts(wanted, as_text)]), readers)
-            return parts.keep()
-        return _hold(chain.from_iterable(one.parts(wanted, as_text) for one in readers))
+            return Cluster.of_results(whole, readers).keep()
+        each = [(reader, Totals(wanted.levels)) for reader in readers]
+        parts = _hold(chain.from_iterable(reader.parts(wanted, totals) for reader, totals in each))
+        for reader in readers:
+            notes.absorb(reader.table.notes)
+        gone = {reader.origin: totals.lines(reader.unit, notes) for reader, totals in each}
+        return parts.map(lambda p: p.without(gone[p.origin])) if any(gone.values()) else parts
 
-    kind: Kind = (
-        "libsvm" if isinstance(first, Libsvm) else "named" if layout.headed else "headerless"
-    )
-    return Table(
-        layout.names, read, first.title, kind, 0, layout.unnamed, options, first.separator, notes
-    )
+    return replace(first, read=read)
 
 
 def _hold(parts: Iterator[Part]) -> Parts[Part]:
-    held: list[Part] = []
-    size = rows = 0
-    progress.tell(stage="Reading")
-
-    def counting() -> Iterator[Part]:
-        nonlocal rows
+    def counted(rows: int = 0) -> Iterator[Part]:
         for part in parts:
-            rows += part.length
-            progress.tell(rows=rows)
+            progress.tell(stage="Reading", rows=(rows := rows + part.length))
             yield part
 
-    counted = counting()
-    for part in counted:
+    held, size, stream = list[Part](), 0.0, counted()
+    for part in stream:
         held.append(part)
         size += part.length * (
-            8 * len(part.columns) + int(part.matrix.row_bytes if part.matrix else 0)
+            8 * len(part.columns) + (part.matrix.row_bytes if part.matrix else 0)
         )
         size += sum(60 * len(c.labels) for c in part.columns.values() if isinstance(c, Text))
         if size > MEMORY_BYTES:
-            return Spilled.of(chain((held.pop(0) for _ in range(len(held))), counted))
+            return Spilled.of(chain((held.pop(0) for _ in range(len(held))), stream))
     return Local(held)
-
-
-def _joined(parts: list[Part]) -> Part:
-    """The parts of one file as one, since a task on a cluster has a single result."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    if first.matrix:
-        raise InputError(
-            f"{first.place(0)}: a cluster reads LIBSVM files of up to 16 MB. Split it."
-        )
-    columns: dict[str, Column] = {}
-    for name in first.columns:
-        pieces: list[Any] = [part.columns[name] for part in parts]
-        texts = any(isinstance(piece, Text) for piece in pieces)
-        columns[name] = (
-            _joined_text([as_text(piece) for piece in pieces]) if texts else np.concatenate(pieces)
-        )
-    numbers = np.concatenate([np.asarray(part.numbers) for part in parts])
-    return Part(columns, len(numbers), first.origin, numbers)
-
-
-def _joined_text(pieces: list[Text]) -> Text:
-    numbers: dict[str, int] = {}
-    codes = [
-        p.spread(np.array([numbers.setdefault(label, len(numbers)) for label in p.labels], int), -1)
-        for p in pieces
-    ]
-    return Text(np.concatenate(codes), list(numbers), pieces[0].declared)

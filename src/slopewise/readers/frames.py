@@ -2,68 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import Array, on_gpu, to_host
 from slopewise.data.matrix import Dense, Sparse, Stored
 from slopewise.data.parts import Local, Parts
-from slopewise.errors import InputError
-from slopewise.readers.columns import as_array, as_column, library
-from slopewise.readers.table import Column, Kind, Part, Table, Text, length_of, unique_names
+from slopewise.errors import InputError, Notes
+from slopewise.readers.columns import as_array, as_column, library, require_unforked
+from slopewise.readers.table import (
+    Column,
+    Format,
+    Part,
+    Table,
+    Text,
+    Wanted,
+    length_of,
+    unique_names,
+)
+
+#: Up to this size, a run of number columns is copied into one array rather than taken apart.
+MAX_COPIED_CELLS = 500_000
 
 
-def as_frame(data: Any) -> Any:
-    """`data` as something with named columns, or None if it is a bare array."""
-    if type(data) is np.ndarray and not data.dtype.names:
-        return None
-    source = library(data)
-    if source in ("pandas", "polars"):
-        data = data.collect() if type(data).__name__ == "LazyFrame" else data
-        if hasattr(data, "to_frame") and data.name not in (None, ""):
-            return data.to_frame()
-        return data if hasattr(data, "columns") else None
-    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        import polars as pl
+class Frame(NamedTuple):
+    """The one adapter: a pandas or Polars frame or a dict of columns, with what came beside it."""
 
-        return pl.DataFrame(data)
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return {name: [row.get(name) for row in data] for name in {n: 0 for r in data for n in r}}
-    if source == "numpy" and data.dtype.names:
-        return {name: data[name] for name in data.dtype.names}
-    return data if isinstance(data, Mapping) else None
+    data: Any
+    #: What pandas wrote about the frame, and the order of the categories that Polars would lose.
+    pandas: dict[str, Any]
+    orders: dict[str, list[Any]]
+
+    @classmethod
+    def of(cls, data: Any) -> Frame | None:
+        """None if `data` is a bare array."""
+        source = library(data)
+        if source == "polars":
+            require_unforked()
+            data = data.collect() if type(data).__name__ == "LazyFrame" else data
+        if source in ("pandas", "polars"):
+            named = hasattr(data, "to_frame") and data.name not in (None, "")
+            data = data.to_frame() if named else data if hasattr(data, "columns") else None
+        elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+            return arrow_frame(data)
+        elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+            data = {
+                name: [row.get(name) for row in data] for name in {n: 0 for r in data for n in r}
+            }
+        elif source == "numpy" and data.dtype.names:
+            data = {name: data[name] for name in data.dtype.names}
+        elif source == "scipy" or not isinstance(data, Mapping):
+            return None
+        return None if data is None else cls(data, {}, {})
+
+    @property
+    def names(self) -> list[Any]:
+        return list(self.data if isinstance(self.data, Mapping) else self.data.columns)
+
+    def declared(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a `Table`, given the name under which each of its columns is stored."""
+        columns, index = self.pandas.get("columns", []), self.pandas.get("index_columns", [])
+        orders: Any = {c["field_name"]: [] for c in columns if c["pandas_type"] == "categorical"}
+        orders = orders | self.orders
+        pairs = stored.items() if orders or index else ()
+        categories = {name: orders[own] for name, own in pairs if own in orders}
+        return {"categories": categories, "index": {name for name, own in pairs if own in index}}
+
+    def part(self, places: dict[str, int], categories: dict[str, Any], inputs: int = 0) -> Part:
+        """The columns at these places, under these names. The first `inputs` may stay one array."""
+        data, first = self.data, list(places.values())[:inputs]
+        run = None if categories else self._run(first)
+        columns: dict[str, Column] = {} if run is None else dict(zip(places, run.T, strict=False))
+        views, rest = list(columns.values()), list(places.items())[len(columns) :]
+        if library(data) == "pandas" and 2 * len(rest) < data.shape[1]:
+            series = {place: data.iloc[:, place] for _, place in rest}
+        else:  # which costs pandas half as much for each column
+            series = dict(
+                enumerate(data if library(data) == "polars" else (c for _, c in data.items()))
+            )
+        for name, place in rest:
+            columns[name] = as_column(series[place], f'Column "{name}"', categories.get(name))
+        if not isinstance(data, Mapping):
+            return Part(columns, len(data), run=None if run is None else (views, run))
+        lengths = {name: length_of(column) for name, column in columns.items()}
+        if len(set(lengths.values())) > 1:
+            raise InputError(f"The columns are not all of one length: {lengths}.")
+        return Part(columns, max(lengths.values(), default=np.size(series.get(0, ()))))
+
+    def _run(self, places: list[int]) -> Array | None:
+        """Neighbouring columns of one number type as an array, if that takes no large copy."""
+        data, source = self.data, library(self.data)
+        span = slice(places[0], places[-1] + 1) if len(places) > 1 else slice(0)
+        if source not in ("pandas", "polars") or places != list(range(data.shape[1])[span]):
+            return None
+        kinds, small = set(list(data.dtypes)[span]), len(data) * len(places) <= MAX_COPIED_CELLS
+        kind = kinds.pop() if len(kinds) == 1 else None
+        if source == "polars":
+            return data[:, span].to_numpy() if small and str(kind) == "Float64" else None
+        if not (isinstance(kind, np.dtype) and kind.kind in "iuf"):
+            return None
+        data = data.iloc[:, span] if len(places) < data.shape[1] else data
+        whole = small or np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:1, 0].to_numpy())
+        return data.to_numpy() if whole else None
 
 
-def frame_names(frame: Any) -> tuple[list[str], set[str]]:
-    """As `unique_names` gives them."""
-    return unique_names(list(frame if isinstance(frame, Mapping) else frame.columns))
+def arrow_frame(data: Any) -> Frame:
+    require_unforked()
+    import polars as pl
+    import pyarrow
 
-
-def frame_part(frame: Any, places: Mapping[str, int]) -> Part:
-    """The frame's columns at these places, under these names."""
-    if library(frame) == "pandas":
-        series = pandas_series(frame, places.values())
-    elif library(frame) == "polars":
-        series = {place: frame.to_series(place) for place in places.values()}
-    else:
-        series = list(frame.values())
-    columns = {name: as_column(series[j], f'Column "{name}"') for name, j in places.items()}
-    lengths = {name: length_of(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise InputError(f"The columns are not all of one length: {lengths}.")
-    if isinstance(frame, Mapping):
-        return Part(columns, max(lengths.values(), default=np.size(series[0]) if series else 0))
-    return Part(columns, len(frame))
-
-
-def pandas_series(frame: Any, places: Collection[int]) -> Any:
-    """By place. A series costs pandas twice as much by `iloc` as by `items`."""
-    if 2 * len(places) < frame.shape[1]:
-        return {place: frame.iloc[:, place] for place in places}
-    every = [values for _, values in frame.items()]
-    return {place: every[place] for place in places}
+    table, orders = pyarrow.table(data), {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        unordered = any(key.startswith(b"_PL_CAT") for key in field.metadata or ())  # from Polars
+        if pyarrow.types.is_dictionary(field.type) and not unordered:
+            values = (value for chunk in column.chunks for value in chunk.dictionary.to_pylist())
+            orders[field.name] = list(dict.fromkeys(values))
+    return Frame(pl.DataFrame(table), table.schema.pandas_metadata or {}, orders)
 
 
 def as_matrix(data: Any) -> Stored | Array:
@@ -90,32 +146,38 @@ def matrix_names(width: int, stem: str = "x") -> list[str]:
     return [stem] if width == 1 else [f"{stem}{number}" for number in range(1, width + 1)]
 
 
-def memory_table(data: Any, by_columns: bool) -> Table:
+def memory_table(data: Any, by_columns: bool, options: Format) -> Table:
     """`by_columns` splits a matrix up, for options and models that go by column."""
-    frame = as_frame(data)
-    kind: Kind = "matrix" if frame is None else "named"
+    frame = given = Frame.of(data)
     if frame is None:
         matrix = as_matrix(data)
         if isinstance(matrix, Sparse) or (isinstance(matrix, Dense) and not by_columns):
-            part = Part({}, matrix.shape[0], matrix=matrix)
-            return Table([], lambda *_: Local([part]), kind="matrix", width=matrix.shape[1])
+            parts = Local([Part({}, matrix.shape[0], matrix=matrix)])
+            return Table([], kind="matrix", width=matrix.shape[1], read=lambda *_: parts)
         array: Any = to_host(matrix.values) if isinstance(matrix, Dense) else matrix
-        frame = dict(zip(matrix_names(array.shape[1]), array.T, strict=True))
-    names, unnamed = frame_names(frame)
-    place = {name: j for j, name in enumerate(names)}
+        frame = Frame(dict(zip(matrix_names(array.shape[1]), array.T, strict=True)), {}, {})
+    names, unnamed = unique_names(stored := frame.names)
+    declared = frame.declared(dict(zip(names, stored, strict=True)))
 
-    def read(wanted: list[str], as_text: Collection[str]) -> Parts[Part]:
-        return Local([frame_part(frame, {name: place[name] for name in wanted})])
+    def read(wanted: Wanted, notes: Notes) -> Parts[Part]:
+        place = {name: j for j, name in enumerate(names)}
+        places = {name: place[name] for name in wanted.names}
+        return Local([frame.part(places, declared["categories"], wanted.inputs)])
 
-    return Table(names, read, kind=kind, unnamed=unnamed, frame=frame)
+    kind: Any = "named" if given else "matrix"
+    return Table(names, kind=kind, unnamed=unnamed, format=options, read=read, **declared)
 
 
 def side_columns(values: Any, stem: str) -> dict[str, Column]:
-    """The columns of a `y` or `weights` argument."""
-    frame = as_frame(values)
-    if frame is not None:
-        return frame_part(frame, {name: j for j, name in enumerate(frame_names(frame)[0])}).columns
-    if library(values) in ("pandas", "polars"):
+    """The columns of a `y`, `weights` or `offset` argument."""
+    if library(values) in ("pandas", "polars") and hasattr(values, "to_frame"):
+        name = stem if values.name in (None, "") else unique_names([values.name])[0][0]
+        return {name: as_column(values, stem)}
+    if type(values) is not np.ndarray and Frame.of(values):
+        table = memory_table(values, True, Format())
+        (part,) = table.read(Wanted([n for n in table.names if n not in table.index]), Notes())
+        return part.columns
+    if library(values) == "pandas":
         return {stem: as_column(values, stem)}
     array = as_array(values.toarray() if hasattr(values, "tocsr") else values, stem)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:

@@ -1,9 +1,10 @@
-"""What each column holds, settled from all its cells in all the parts."""
+"""What each column holds, inferred from all its cells in all the parts."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +12,44 @@ from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.errors import InputError, Notes, listing, option
 from slopewise.readers.cells import BY_DTYPE, COMMA, NUMBER, POINT, TEXT, TRUTH, ColumnType, present
-from slopewise.readers.marks import MISSING, is_figure
+from slopewise.readers.marks import MISSING, TEXT_MISSING, is_figure
 from slopewise.readers.table import Column, Format, Part, Table, Text
 
-_MEASURE = re.compile(r"[-+~<>]?\s*[\d.,]+\s?[^\W\d]{1,5}")
+#: A number with a flag or a unit, such as "125 b" or "12kg".
+_FLAGGED = re.compile(r"[-+~<>]?\s*[.,]?\d[\d.,]*(\s*(?:[^\W\d]{1,5}|\*+|\([a-z]\)))")
+_DECIMAL_COMMA = re.compile(r"^\W*[\d.]+,(\d\d?|\d{4,})\W*$")
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?([1-9]\d{0,2}\.\d{3}|\d+)")  # 1.234 may be over a thousand
+#: A column that is typed as text is believed, though it spells numbers, up to this many values.
+FEW_LABELS = 20
 #: How many labels are looked at to see whether a column can be anything but words.
-GLANCE = 100
+SAMPLED_LABELS = 100
 
 #: Counts over a column, under a `ColumnType` (the cells that it can read) or one of a few words.
-Evidence = dict[object, int]
+Evidence = dict[Any, int]
+
+
+def evident_numbers(
+    table: Table, sample: dict[str, set[str]], verbatim: Collection[str]
+) -> dict[str, tuple[Any, str, bool]]:
+    """The columns of a text file whose first cells leave `infer_types` no doubt as long as the rest
+    parse alike. For each: its Polars type, its mark for a missing value, and whether the parser may
+    convert it, which would lose the zeros of a code."""
+    import polars as pl
+
+    options, found = table.format, {}
+    commas = any(map(_DECIMAL_COMMA.search, set().union(*sample.values())))
+    for name, seen in sample.items():
+        cells = seen - TEXT_MISSING
+        if name in verbatim or options.date_format or not all(map(_PLAIN.fullmatch, cells or "?")):
+            continue
+        points = (table.separator == "," and not commas) or not all(map(_GROUPED.fullmatch, cells))
+        floats = points and options.decimal != ","
+        if floats or not any("." in cell for cell in cells):
+            mark = min(seen & TEXT_MISSING - {""}, default="NA")
+            code = all(map(str.isdigit, cells)) and min(map(len, cells)) == max(2, *map(len, cells))
+            found[name] = pl.Float64 if floats else pl.Int64, mark, not code
+    return found
 
 
 def _candidates(options: Format) -> list[ColumnType]:
@@ -44,12 +74,21 @@ def evidence(column: Column, options: Format, delimited: bool) -> Evidence:
     used = np.flatnonzero(counts)
     labels, counts = [column.labels[i] for i in used], counts[used]
     found: Evidence = {"cells": int(counts.sum()), "labels": len(labels)}
-    glance = labels[:: len(labels) // GLANCE + 1] + [labels[i] for i in np.argsort(-counts)[:5]]
-    figures = [label for label in glance if is_figure(label.strip())]
-    if len(labels) > 20 and all(_MEASURE.fullmatch(label.strip()) for label in glance):
-        found["measures"] = 1
+    some = labels[:: len(labels) // SAMPLED_LABELS + 1] + [
+        labels[i] for i in np.argsort(-counts)[:5]
+    ]
+    figures = [label for label in some if is_figure(label.strip())]
+    cells = [label.strip() for label in labels]
+    found |= {("label", cell): 1 for cell in cells[: FEW_LABELS + 1]}
+    if any(_FLAGGED.fullmatch(label.strip()) for label in some):
+        for flagged, count in zip(map(_FLAGGED.fullmatch, cells), counts.tolist(), strict=True):
+            key = "flag", flagged and flagged[1]
+            found[key] = found.get(key, 0) + count
     if not (figures or options.date_format):
         return found
+    digits = all(cell.isascii() and cell.isdigit() for cell in cells)
+    found |= {("digits", len(cell) * digits): 1 for cell in cells}
+    found["padded"] = digits and any(cell[0] == "0" != cell for cell in cells)
     readings = [BY_DTYPE["b"]]
     if options.date_format or any(label.strip().lower() not in TRUTH for label in figures):
         readings += _candidates(options)
@@ -61,7 +100,7 @@ def evidence(column: Column, options: Format, delimited: bool) -> Evidence:
             and POINT in values
             and not np.isnan(values[POINT]).any()
         )
-        if not plain and not np.isnan(reading.parse(glance)).all():
+        if not plain and not np.isnan(reading.parse(some)).all():
             values[reading] = reading.parse(labels)
             found[reading] = int(counts[~np.isnan(values[reading])].sum())
     if numeric := [~np.isnan(v) for r, v in values.items() if r.kind == "number"]:
@@ -84,7 +123,7 @@ def infer_types(
     notes: Notes,
     trained: dict[str, ColumnType] | None = None,
 ) -> dict[str, ColumnType]:
-    """The reading of each column. A model's `trained` readings fix the kind, and break ties."""
+    """The type of each column. A model's `trained` types fix the kind, and break ties."""
     options, trained, delimited = table.format, trained or {}, table.separator is not None
     wordy = set(as_text) | {name for name, reading in trained.items() if reading == TEXT}
 
@@ -95,11 +134,18 @@ def infer_types(
         }
 
     found = parts.reduce(on_part)
-    marks = {mark for one in found.values() if (mark := _only_mark(one))}
-    readings = {}
+    marks = {
+        mark for one in found.values() if (delimited or len(one) > 3) and (mark := _only_mark(one))
+    }
+    readings: dict[str, ColumnType] = {}
     for name, one in found.items():
         known = trained.get(name)
+        if NUMBER in one and len(one) == 3 and not delimited and (known or NUMBER).kind == "number":
+            readings[name] = NUMBER
+            continue
         best = [TEXT] if name in wordy else _best(one, options, known)
+        if best[0].kind == "number" and not known and _is_code(name, one, table, notes):
+            best = [TEXT]
         reading = (
             best[0] if len(best) == 1 else _break_tie(name, best, one, marks, known, table, notes)
         )
@@ -109,13 +155,46 @@ def infer_types(
             reading = reading._replace(unit=_unit(name, one, table))
         if known and one and (delimited or reading.unit):
             _compare_units(name, known.unit, reading.unit, notes)
-        if reading == TEXT and one.get("measures"):
-            notes.warn(
-                f'Column "{name}" seems to hold numbers with a unit, and was read as text. Remove '
-                "the unit from its cells."
-            )
+        if reading == TEXT:
+            _refuse_flags(name, one, table)
         readings[name] = reading
     return readings
+
+
+def _counts(found: Evidence, topic: str) -> dict[Any, int]:
+    return {key[1]: n for key, n in found.items() if type(key) is tuple and key[0] == topic}
+
+
+def _is_code(name: str, found: Evidence, table: Table, notes: Notes) -> bool:
+    """Whether cells that spell numbers are labels all the same."""
+    if found.get("padded") and len(_counts(found, "digits")) == 1:
+        why = "its numbers are padded with zeros, as codes are"
+    else:
+        labels, typed = len(_counts(found, "label")), name not in table.untyped
+        if (
+            not typed
+            or table.format.decimal
+            or not 0 < labels <= min(FEW_LABELS, found["cells"] / 2)
+        ):
+            return False
+        why = "it is typed as text and has few values"
+    notes.append(f'Column "{name}" was read as levels, since {why}.')
+    return True
+
+
+def _refuse_flags(name: str, found: Evidence, table: Table) -> None:
+    """Levels such as "36 months" or "12A" are few and repeat, or have many flags and no space."""
+    flags, labels = _counts(found, "flag"), len(_counts(found, "label"))
+    flags.pop(None, None)
+    varied = flags and (labels > 12 or labels > max(0.7 * found["cells"], 3))
+    if varied and 2 * sum(flags.values()) > found["cells"]:
+        flag = max(flags, key=flags.__getitem__)
+        if len(flags) == 1 or (flag != flag.strip() and 2 * len(flags) <= labels):
+            raise InputError(
+                f'{table.title}: most cells of column "{name}" are a number followed by a flag or '
+                f'unit, such as "{flag.strip()}". Remove that from the cells, leave the column out '
+                f"with {option('drop', name)}, or pass {option('categorical', name)}."
+            )
 
 
 def _only_mark(found: Evidence) -> ColumnType | None:
@@ -188,7 +267,7 @@ def _break_tie(
 
 
 def _unit(name: str, found: Evidence, table: Table) -> str:
-    signs = {key[1] for key in found if type(key) is tuple}
+    signs = set(_counts(found, "unit"))
     if "%" not in signs:
         signs.discard("")  # a currency sign may well be written on some rows only
     if len(signs) > 1:

@@ -1,14 +1,14 @@
-"""The spellings of gaps and figures that the layout and the cells both go by."""
+"""The spellings of missing values and figures that the layout and the cells both go by."""
 
 from __future__ import annotations
 
 import re
 
-#: A gap in any column.
+#: Missing in any column.
 TEXT_MISSING = frozenset(
     ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N", "?"]
 )
-#: A gap among numbers or dates. Among words, some of these are levels: a porch may be "None".
+#: Missing among numbers or dates. Among words, some of these are levels: a porch may be "None".
 MISSING = TEXT_MISSING | {
     *["None", "none", "na", "Na", "n.a.", "N.A.", "NAN", "Null", "missing", "Missing"],
     *["-", "--", "–", "—", ".", "..", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"],

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.arrays import Array
+from slopewise.readers.columns import require_unforked
 from slopewise.readers.marks import CURRENCY
 
 #: The orders of a date's fields, with every separator written as "-".
@@ -23,6 +24,7 @@ _FIRST_DAY = -354_285  # the year 1000; an earlier one is a two-digit year misre
 
 
 def _series(labels: list[str]) -> pl.Series:
+    require_unforked()
     return pl.Series(labels, dtype=pl.String).str.strip_chars()
 
 
@@ -87,7 +89,12 @@ def date_order(date_format: str) -> str:
 
 def days(labels: list[str], order: str) -> Array:
     """Days since 1970, with the time of day as a fraction, in UTC where a zone is given."""
-    pieces = _series(labels).str.extract_groups(rf"^(.*?)(?:(?:T|,?\s+)({_CLOCK})({_ZONE})?)?$")
+    compact = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "${1}-${2}-${3}T${4}:${5}:${6}"
+    pieces = (
+        _series(labels)
+        .str.replace(*compact)
+        .str.extract_groups(rf"^(.*?)(?:(?:T|,?\s+)({_CLOCK})({_ZONE})?)?$")
+    )
     date, clock, zone = pieces.struct.unnest()
     date = date.str.replace_all(r"[-./,\s년월일]+", "-").str.strip_chars_end("-")
     dates = date.str.to_date(order, strict=False)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -28,7 +27,9 @@ class Source:
     frame: Any = None
     #: Whether the workers of the active Dask client read the files, a task for each.
     on_cluster: bool = False
-    #: The copy of a pipe, which is deleted when this object is.
+    #: Whether the files were found by a glob or in a folder, whose names may then hold columns.
+    many: bool = False
+    #: The folder with the copy of a pipe, which is deleted when this object is.
     spool: Any = None
 
 
@@ -44,7 +45,7 @@ def read(
     date_format: str | None = None,
     sheet: str | int | None = None,
 ) -> Source:
-    """A file, a glob, a list of files or "-" for standard input, with options for reading it.
+    """A file, glob, Parquet folder, list of files or "-" for standard input, with reading options.
 
     `sep=" "` is any run of spaces and tabs. `skip` counts the lines above the table. `na` adds
     marks for missing values. `date_format` uses strftime codes. `sheet` is a name, or a number
@@ -71,11 +72,14 @@ def read(
     if not names_files(path):
         return Source(options, frame=path)
     if not isinstance(path, str | os.PathLike):
-        return Source(options, {name: found for one in path for name, found in _find(one).items()})
+        paths = {name: found for one in path for name, found in _find(one).items()}
+        return Source(options, paths, many=len(paths) > 1)
     name = os.fspath(path)
     found = os.path.expanduser(name)
     is_pipe = os.path.exists(found) and not (os.path.isfile(found) or os.path.isdir(found))
-    return _spooled(name, options) if name == "-" or is_pipe else Source(options, _find(name))
+    if name == "-" or is_pipe:
+        return _spooled(name, options)
+    return Source(options, _find(name), many=not os.path.isfile(found))
 
 
 def names_files(data: Any) -> bool:
@@ -95,11 +99,12 @@ def _find(path: PathLike) -> dict[str, Path]:
     found = os.path.expanduser(name)
     if os.path.isfile(found):
         return {name: Path(found).absolute()}
+    pattern = os.path.join(glob.escape(found), "**", "*.parquet") if os.path.isdir(found) else found
+    if matches := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True))):
+        return {match: Path(match).absolute() for match in matches}
     if os.path.isdir(found):
         example = os.path.join(name, "*.csv")
         raise InputError(f"{name} is a folder. Name its files with a glob, such as {example}.")
-    if matches := sorted(filter(os.path.isfile, glob.glob(found, recursive=True))):
-        return {match: Path(match).absolute() for match in matches}
     folder = os.path.dirname(found) or "."
     listable = os.path.isdir(folder) and os.access(folder, os.R_OK)
     close = nearest(os.path.basename(found), os.listdir(folder) if listable else [])
@@ -112,13 +117,13 @@ def _spooled(name: str, options: Format) -> Source:
     """A pipe can be read only once, so keep a copy."""
     title = "standard input" if name == "-" else name
     try:
-        spool = tempfile.NamedTemporaryFile(prefix="slopewise-")  # noqa: SIM115
-        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as pipe:
-            shutil.copyfileobj(pipe, spool)
-        spool.flush()
+        spool = tempfile.TemporaryDirectory(prefix="slopewise-")
+        copy, piped = Path(spool.name, "table"), name == "-"
+        with open(0 if piped else name, "rb", closefd=not piped) as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
     except OSError as error:
         raise InputError(f"Cannot keep a copy of {title}: {error.strerror}.") from error
-    return Source(options, {title: Path(spool.name)}, spool=spool)
+    return Source(options, {title: copy}, spool=spool)
 
 
 def open_table(
@@ -135,13 +140,10 @@ def open_table(
     if isinstance(data, Source) and data.paths:
         from slopewise.readers.files import file_table
 
-        return file_table(data.paths, options, known, data.on_cluster)
+        return file_table(data.paths, options, known, data.on_cluster, data.many)
     data = data.frame if isinstance(data, Source) else data
     if library(data) == "dask":
         from slopewise.readers.distributed import dask_table
 
-        table = dask_table(data, by_columns)
-    else:
-        table = memory_table(data, by_columns)
-    table.format = options
-    return table
+        return dask_table(data, by_columns, options)
+    return memory_table(data, by_columns, options)

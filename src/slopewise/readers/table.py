@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import or_
+from operator import is_, or_
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from slopewise.arrays import Array, on_gpu, to_device_of, to_host
-from slopewise.data.matrix import Dense, Stored
+from slopewise.data.matrix import Columns, Dense, Stored
 from slopewise.data.parts import Parts
 from slopewise.errors import InputError, Notes, suggestion
 
@@ -25,24 +25,26 @@ Kind: TypeAlias = Literal["named", "headerless", "matrix", "libsvm"]
 
 
 class Text(NamedTuple):
-    """A text column: for each row the number of its label, or −1 for a gap."""
+    """A text column: for each row the number of its label, or −1 for a missing value."""
 
     codes: Array
     labels: list[str]
-    #: Whether the source marks it as categorical, so that it is not searched for numbers.
+    #: Whether the source says that these are labels, so that they are not searched for numbers.
     declared: bool = False
+    #: If it is categorical, the value that each label spells. Their order is the declared one.
+    categories: list[Any] | None = None
 
-    def spread(self, values: Any, gap: Any) -> Array:
+    def spread(self, values: Any, missing: Any) -> Array:
         """For each row, the item of `values` that belongs to its label."""
-        return np.append(values, gap).take(self.codes)
+        return np.append(values, missing).take(self.codes)
 
     def counts(self, weights: Array | None = None) -> Array:
-        """The weight of each label, and last that of the gaps."""
+        """The weight of each label, and last that of the missing values."""
         counts = np.bincount(self.codes + 1, weights, len(self.labels) + 1)
         return np.append(counts[1:], counts[0])
 
 
-#: An array is of numbers (NaN for a gap), booleans, dates or times.
+#: An array is of numbers (NaN where missing), booleans, dates or times.
 Column: TypeAlias = Array | Text
 
 
@@ -60,7 +62,7 @@ def take(column: Column, rows: Any) -> Column:
     return column._replace(codes=column.codes[rows]) if isinstance(column, Text) else column[rows]
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """A run of rows. Data given as a matrix stays one, beside the columns for its target."""
 
@@ -68,18 +70,32 @@ class Part:
     length: int
     #: What comes before a row's number in a message, such as "sales.csv, line".
     origin: str = "row"
-    numbers: Sequence[int] | Array | None = None
+    lines: Sequence[int] | Array | None = None
     matrix: Stored | None = None
     #: Rows that are left out, or held out, have weight 0.
     weights: Array | None = None
+    #: Some of the columns, and the one array that they are all views of.
+    run: tuple[list[Any], Array] | None = None
 
     def place(self, row: Any) -> str:
-        return f"{self.origin} {int(row) if self.numbers is None else self.numbers[int(row)]}"
+        return f"{self.origin} {int(row) if self.lines is None else self.lines[int(row)]}"
 
     def array(self, name: str) -> Array:
         column = self.columns[name]
         assert not isinstance(column, Text)
         return column
+
+    def stacked(self, arrays: list[Any]) -> Stored:
+        """Columns as a matrix, without a copy."""
+        if self.run and len(arrays) == len(self.run[0]) and all(map(is_, arrays, self.run[0])):
+            return Dense(self.run[1])
+        return Columns(arrays, self.length)
+
+    def without(self, lines: list[int]) -> Part:
+        if not lines or (kept := ~np.isin(np.asarray(self.lines), lines)).all():
+            return self
+        columns = {name: take(column, kept) for name, column in self.columns.items()}
+        return Part(columns, int(kept.sum()), self.origin, np.asarray(self.lines)[kept])
 
     def near(self, array: Array) -> Array:
         """`array` on the device that holds the part's matrix."""
@@ -93,7 +109,7 @@ class Part:
         return spelt(column[row].item())
 
     def incomplete(self, names: Sequence[str]) -> Array:
-        """Which rows have a gap in any of the columns."""
+        """Which rows lack a value in any of the columns."""
         columns = (self.columns[name] for name in names)
         return reduce(
             or_, (self.near(c.codes < 0) if isinstance(c, Text) else c != c for c in columns)
@@ -109,10 +125,10 @@ class Part:
                 f"{self.place(row)}: {self.cell(name, row).join(fact.rsplit('{}', 1))}"
             )
 
-    def require_finite(self, name: str, gaps_too: bool = False) -> None:
+    def require_finite(self, name: str, missing_too: bool = False) -> None:
         column = self.columns[name]
         fact = f'"{name}" is {{}}. Correct the value, or remove the row.'
-        if gaps_too:
+        if missing_too:
             self.refuse(self.incomplete([name]), fact, name)
         if not isinstance(column, Text):
             self.refuse(np.isinf(column), fact, name)
@@ -138,23 +154,40 @@ class Format:
     sheet: str | int | None = None
 
 
+class Wanted(NamedTuple):
+    """Columns to read, of which the first `inputs` are a model's inputs."""
+
+    names: list[str]
+    #: Those that must be left as text.
+    verbatim: Collection[str] = ()
+    inputs: int = 0
+    #: Whether the targets are among them. Only then are empty rows and totals left out, and never
+    #: a row whose label is one of a model's `levels`.
+    labelled: bool = False
+    levels: Collection[str] = ()
+    #: Whether values from another Dask collection will be set beside them.
+    paired: bool = False
+
+
 @dataclass
 class Table:
     names: list[str]
-    #: Reads the named columns; those in the second collection must be left as text.
-    read: Callable[[list[str], Collection[str]], Parts[Part]]
     title: str = "The data"
     kind: Kind = "named"
     #: The number of columns in the parts' `matrix`, which have no names of their own.
     width: int = 0
-    #: The columns that the header leaves without a name.
-    unnamed: set[str] = field(default_factory=set)
-    format: Format = field(default_factory=Format)
+    #: The columns that the header leaves without a name, and those that are pandas' index.
+    unnamed: Collection[str] = ()
+    index: Collection[str] = ()
+    #: The columns whose source declares no type, and the order of any categories that it declares.
+    untyped: Collection[str] = ()
+    categories: dict[str, list[Any]] = field(default_factory=dict)
+    format: Format = Format()
     #: The field separator, which hints at the decimal mark.
     separator: str | None = None
     notes: Notes = field(default_factory=Notes)
-    #: The frame itself, if it is one in memory.
-    frame: Any = None
+    #: Takes a `Wanted`, and the `Notes` to add to.
+    read: Callable[[Wanted, Notes], Parts[Part]] = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         self._known = set(self.names)

@@ -1,10 +1,11 @@
-"""Delimited text. Polars parses it, a chunk at a time; this module decides how to ask."""
+"""Delimited text, a chunk at a time."""
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,189 +14,182 @@ import polars as pl
 
 from slopewise.arrays import Array
 from slopewise.data import threads
-from slopewise.errors import InputError, Notes, counted
-from slopewise.readers.columns import from_polars
-from slopewise.readers.formats.layout import Row, find_layout, is_comment
-from slopewise.readers.formats.lines import (
-    UNDIVIDED,
-    chunks,
-    decode,
-    first_rows,
-    guess_separator,
-    parse_rows,
-    without_runs,
-)
-from slopewise.readers.formats.totals import Summaries
-from slopewise.readers.marks import PASSED_OVER, TEXT_MISSING
-from slopewise.readers.table import Format, Part, fold
+from slopewise.errors import InputError, counted, option
+from slopewise.readers.formats.base import Reader
+from slopewise.readers.formats.grammar import UNDIVIDED, Grammar, guess_separator, last_lines
+from slopewise.readers.formats.layout import find_layout, is_comment
+from slopewise.readers.formats.text import chunks, decode
+from slopewise.readers.inference import evident_numbers
+from slopewise.readers.marks import MISSING, PASSED_OVER, TEXT_MISSING, is_figure
+from slopewise.readers.table import Format, Wanted, fold
 
-_DECIMAL_COMMA = re.compile(r"^\W*[\d.]+,(\d\d?|\d{4,})\W*$")
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?([1-9]\d{0,2}\.\d{3}|\d+)")  # 1.234 may be over a thousand
+#: A quote that is still open this many bytes later is a stray one.
+MAX_QUOTED = 1 << 20
 
 
-class Delimited:
-    """One file, with its layout settled from its first rows."""
+class _BadRow(Exception):
+    """With its line within the chunk, and what is wrong."""
+
+
+class Delimited(Reader):
+    unit = "line"
 
     def __init__(
-        self,
-        path: Path,
-        title: str,
-        head: str,
-        options: Format,
-        known: Collection[str],
-        notes: Notes,
+        self, path: Path, title: str, head: str, options: Format, known: Collection[str]
     ) -> None:
-        self.path, self.title, self.options, self.notes = path, title, options, notes
         alone = len(known) == 1 and fold(head.lstrip().partition("\n")[0].replace('"', "")) in known
-        self.separator = options.sep or (
+        separator = options.sep or (
             UNDIVIDED if alone else guess_separator(head, options.skip or 0)
         )
-        rows = first_rows(head, self.separator, options.skip or 0)
-        self.layout = find_layout(rows, title, options, known, notes)
+        self.path, self.grammar = path, Grammar(separator)
+        rows = self.grammar.first_rows(head, options.skip or 0)
+        self.table, self.layout = find_layout(rows, title, options, known, separator)
+        self.figures, names = self.layout.figures, self.layout.header
         #: Files that were joined end to end repeat this line.
-        self.header = b""
-        if self.layout.headed and (above := self.layout.above):
-            self.header = head.split("\n", above)[above - 1].rstrip("\r").encode()
+        self.header = head.split("\n", names)[names - 1] if names and separator != UNDIVIDED else ""
 
-    def parts(self, wanted: list[str], as_text: Collection[str]) -> Iterator[Part]:
-        names, sample = self.layout.names, self.layout.sample
-        schema: dict[str, Any] = dict.fromkeys(names, pl.String)
-        seen = {n: {r.cells[j] for r in sample if j < len(r.cells)} for j, n in enumerate(names)}
-        points = self.separator == "," and not any(
-            map(_DECIMAL_COMMA.search, set().union(*seen.values()))
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Array]]:
+        table, line, sample = self.table, self.layout.above, self.layout.sample
+        cells = [
+            {c for row in sample for c in row.cells[j : j + 1]} for j in range(len(table.names))
+        ]
+        numbers = evident_numbers(
+            table, dict(zip(table.names, cells, strict=True)), wanted.verbatim
         )
-        gaps = {}
-        for name in set(names) - set(as_text):
-            schema[name] = self._fast_type(seen[name] - TEXT_MISSING, points)
-            gaps[name] = min(seen[name] & TEXT_MISSING - {""}, default="NA")
+        try:
+            parsed = threads.imap(partial(self._parse, numbers, wanted.labelled), self._body())
+            for frame, lines, count, passed_over in parsed:
+                if passed_over and PASSED_OVER not in table.notes:
+                    table.notes.append(PASSED_OVER)
+                yield frame, lines + line
+                line += count
+        except _BadRow as error:
+            raise InputError(f"{self.origin} {line + error.args[0]}: {error.args[1]}") from None
 
-        def parse(piece: tuple[bytes, bool]) -> tuple[Any, Array, int, bool]:
-            return *self._parse(piece[0], schema, gaps), piece[1]
+    def _body(self) -> Iterator[tuple[bytes, bytes]]:
+        """Whole rows from below the header, each chunk with the line that came before it."""
+        above, rest, before, done = self.layout.above, b"", b"", False
+        for chunk in chunks(self.path, self.table.title, self.table.format.encoding):
+            if above:
+                *skipped, chunk = chunk.split(b"\n", above)
+                above -= len(skipped)
+            chunk, rest = rest + chunk if rest else chunk, b""
+            if chunk.find(b'"', -MAX_QUOTED) >= 0:
+                rest = self.grammar.unfinished(self._decoded(chunk)).encode()
+                rest *= len(rest) <= MAX_QUOTED
+            if chunk := chunk[: len(chunk) - len(rest)]:
+                yield chunk, before
+                before, done = chunk[chunk.rfind(b"\n", 0, -1) + 1 :], True
+        if rest or not done:
+            yield rest, before
 
-        line, summaries = self.layout.above, Summaries("line", self.notes)
-        for frame, lines, count, last in threads.imap(parse, self._body()):
-            if isinstance(frame, Row):
-                raise InputError(
-                    f"{self.title}, line {line + frame.first}: this row has "
-                    f"{counted(len(frame.cells), 'cell')} but the table has "
-                    f"{counted(len(names), 'column')}. Put cells that hold {self.separator!r} in "
-                    "quotes, and close every quote."
-                )
-            passed_over = (np.diff(lines) > 1).any() and not _has_line_breaks(frame)
-            if passed_over and PASSED_OVER not in self.notes:
-                self.notes.append(PASSED_OVER)
-            frame, lines = summaries.removed(frame, lines + line, last)
-            columns = {name: from_polars(frame[name]) for name in wanted}
-            yield Part(columns, len(frame), f"{self.title}, line", lines)
-            line += count
-
-    def _fast_type(self, cells: set[str], points: bool) -> Any:
-        """The type that Polars may parse a column as, where its first cells leave no doubt.
-
-        `points` says that a point is the file's decimal mark even before three digits.
-        """
-        options = self.options
-        if not cells or options.date_format or not all(map(_PLAIN.fullmatch, cells)):
-            return pl.String
-        if options.decimal != "," and (points or not all(map(_GROUPED.fullmatch, cells))):
-            return pl.Float64
-        return pl.String if any("." in cell for cell in cells) else pl.Int64
-
-    def _body(self) -> Iterator[tuple[bytes, bool]]:
-        """The chunks below the header, and whether each is the last."""
-        above, waiting = self.layout.above, b""
-        for chunk in chunks(self.path, self.title, self.options.encoding):
-            start = 0
-            while above and start < len(chunk):
-                start, above = chunk.find(b"\n", start) + 1 or len(chunk), above - 1
-            if start < len(chunk):
-                if waiting:
-                    yield waiting, False
-                waiting = chunk[start:]
-        yield waiting, True
+    def _decoded(self, chunk: bytes) -> str:
+        return decode(chunk, self.table.title, self.table.format.encoding)
 
     def _parse(
-        self, chunk: bytes, schema: dict[str, Any], gaps: dict[str, str]
-    ) -> tuple[Any, Array, int]:
-        """The chunk's rows (or one that is too long), the line of each, and the number of lines."""
-        if self.separator.encode() in self.header and self.header in chunk:
-            chunk = re.sub(rb"(?m)^(\xef\xbb\xbf)?%b(?=\r?$)" % re.escape(self.header), b"", chunk)
-        if self.separator == " ":
-            chunk = without_runs(decode(chunk, self.title, self.options.encoding)).encode()
-        as_text = dict.fromkeys(schema, pl.String)
+        self, numbers: dict[str, Any], labelled: bool, piece: tuple[bytes, bytes]
+    ) -> tuple[pl.DataFrame, Array, int, bool]:
+        """The rows, the line of each, the number of lines, and whether any was passed over."""
+        chunk, width = self._without_headers(*piece), len(self.table.names)
+        count = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10))
         commented = b"#" in chunk and (chunk.startswith(b"#") or b"\n#" in chunk)
-        for types in () if commented else (schema, as_text):
-            try:
-                frame = pl.read_csv(
-                    chunk, has_header=False, schema=types, separator=self.separator,
-                    null_values=gaps or None, missing_columns="insert",
-                )  # fmt: skip
-            except pl.exceptions.PolarsError:
-                continue
-            count = len(frame)
-            if b'"' in chunk and (
-                count != chunk.count(b"\n") + (not chunk.endswith(b"\n"))
-                or self.separator.encode() + b' "' in chunk
-            ):
-                break  # a cell runs over several lines, or its quote comes after a space
-            used = self._not_blank(frame, chunk)
-            frame = frame if used.all() else frame.filter(used)
-            return _as_numbers(frame, schema), np.flatnonzero(used) + 1, count
-        return self._parse_slowly(decode(chunk, self.title, self.options.encoding), schema)
+        plain = 0 < count * width <= 2 * len(chunk) and not commented
+        frame = self._by_parser(chunk, numbers) if plain and self.grammar.is_plain(chunk) else None
+        lines, rows = np.arange(1, count + 1), count
+        if frame is None:
+            frame, lines, rows = self._by_grammar(self._decoded(chunk))
 
-    def _not_blank(self, frame: pl.DataFrame, chunk: bytes) -> Array:
-        """A row of gap marks is a row; one of separators alone is not."""
-        used = np.ones(len(frame), bool)
-        blank = (
-            pl.col(pl.String).str.strip_chars().fill_null("") == "",
-            pl.exclude(pl.String).is_null(),
-        )
+        # A line of separators is a row that lacks every value, and so also lacks a target.
         first = frame.to_series(0)
-        if first.dtype != pl.String and not first.has_nulls():
-            return used
-        suspects = np.flatnonzero(frame.select(pl.all_horizontal(*blank)).to_series().to_numpy())
-        if len(suspects):
-            lines = chunk.split(b"\n")
-            marks = self.separator.encode() + b" \t\r" + b'"' * (frame.width > 1)
-            used[suspects] = [bool(lines[row].strip(marks)) for row in suspects]
-        return used
+        if first.has_nulls() or first.dtype == pl.String:
+            empty = pl.col(pl.String).str.strip_chars().fill_null("") == ""
+            blank = frame.select(pl.all_horizontal(empty, pl.exclude(pl.String).is_null()))
+            suspects = np.flatnonzero(blank.to_series().to_numpy())
+            if len(suspects) and (labelled or width > 1):
+                text = pl.Series([self._decoded(chunk)]).str.split("\n")[0][lines[suspects] - 1]
+                marks = " " + (self.grammar.separator + '\t"') * labelled
+                kept = np.ones(len(frame), bool)
+                kept[suspects] = (text.str.strip_chars(marks) != "").to_numpy()
+                frame, lines = frame.filter(kept), lines[kept]
+        converted = [_as_numbers(frame[n], kind) for n, (kind, *_) in numbers.items()]
+        frame = frame.with_columns([series for series in converted if series is not None])
+        return frame, lines, count, len(frame) < rows
 
-    def _parse_slowly(self, text: str, schema: dict[str, Any]) -> tuple[Any, Array, int]:
-        width, rows = len(schema), []
-        try:
-            for row in parse_rows(text, self.separator):
-                if is_comment(row.cells, width) or not row.filled:
-                    continue
-                unclosed = (
-                    row.last > row.first and text.count('"') % 2 and row.last >= text.count("\n")
+    def _without_headers(self, chunk: bytes, before: bytes) -> bytes:
+        """With a comment for each repeat of the header. Below a title, one starts another table."""
+        header = self.header.encode()
+        if not header or header + b"\n" not in chunk:
+            return chunk
+        repeat, marks = rb"^(\xef\xbb\xbf)?%b$" % re.escape(header), self.grammar.marks.encode()
+        title = rb"(?m)^(?!#)[^%b\n]*[%b ]*\n%b" % (marks, marks, repeat)
+        if second := re.search(title, before + chunk):
+            raise _BadRow(
+                (before + chunk).count(b"\n", len(before), second.end()) + 1,
+                "a second table starts here. Save each table in a file of its own, or delete the "
+                "lines between them to fit them as one.",
+            )
+        return re.sub(b"(?m)" + repeat, b"##", chunk)
+
+    def _by_parser(self, chunk: bytes, numbers: dict[str, Any]) -> pl.DataFrame | None:
+        names, separator = self.table.names, self.grammar.separator
+        # A first line of the right width, which also keeps "x^" from being taken for compression.
+        source = separator.join(map(str, range(len(names)))).encode() + b"\n" + chunk
+        known = {str(j): numbers[n] for j, n in enumerate(names) if n in numbers and numbers[n][2]}
+        for typed in [known, {}] if known else [{}]:
+            schema = {str(j): typed.get(str(j), [pl.String])[0] for j in range(len(names))}
+            marks = {place: mark for place, (_, mark, _) in typed.items()} or None
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(source, schema=schema, separator=separator, null_values=marks)
+                return frame.rename(dict(zip(schema, names, strict=True)))
+        return None
+
+    def _by_grammar(self, text: str) -> tuple[pl.DataFrame, Array, int]:
+        """The rows without comments, the line of each, and their number with comments."""
+        names, records = self.table.names, self.grammar.records(text)
+        width, ends, rows = len(names), last_lines(records), len(records)
+        lines = np.append(0, ends)[:-1] + 1
+        for row in np.flatnonzero(ends > lines).tolist():
+            self._refuse_joined_rows(records[row], lines[row])
+        kept = records.str.contains(r"[^ \n]").to_numpy() | (width == 1)
+        records, lines = records.filter(kept), lines[kept]
+        cells, counts = self.grammar.cells(records)
+        starts, kept = counts.cumsum() - counts, np.ones(len(counts), bool)
+        for row in np.flatnonzero(cells[starts].str.starts_with("#").to_numpy()).tolist():
+            kept[row] = not is_comment(cells.slice(starts[row], counts[row]).to_list(), width)
+        filled = np.append(0, (cells.str.strip_chars() != "").to_numpy().cumsum())
+        beyond = filled[starts + counts] > filled[starts + np.minimum(counts, width)]
+        short = (counts < width / 50) & (len(counts) * width > 50 * max(len(cells), 1e6))
+        for row in np.flatnonzero((beyond | short) & kept)[:1]:
+            raise _BadRow(
+                lines[row],
+                f"this row has {counted(counts[row], 'cell')} but the table has "
+                f"{counted(width, 'column')}. Put cells that hold {self.grammar.separator!r} in "
+                f"quotes and close every quote, or name the separator with {option('sep', ';')}.",
+            )
+        starts, counts, none = starts[kept], counts[kept], len(cells)
+        cells = cells.extend_constant(None, 1)
+        columns = {n: cells[np.where(j < counts, starts + j, none)] for j, n in enumerate(names)}
+        return pl.DataFrame(columns), lines[kept], rows
+
+    def _refuse_joined_rows(self, record: str, line: int) -> None:
+        """Two stray quotes can look like one cell of several lines, if each line is a whole row."""
+        width, separator = len(self.table.names), self.grammar.separator
+        rows = [one.split(separator) for one in record.splitlines()]
+        if width > 1 and all(len(cells) == width for cells in rows):
+            figures = [cells[j].strip(' "') for cells in rows for j in self.figures or ()]
+            if all(cell in MISSING or is_figure(cell) for cell in figures):
+                raise _BadRow(
+                    line,
+                    f"a quote opens here and closes {counted(len(rows) - 1, 'line')} below, but "
+                    'each of those lines is a whole row. Remove it, or write the cell as """text".',
                 )
-                if any(row.cells[width:]) or unclosed:
-                    return row, np.arange(0), 0
-                rows.append(row)
-        except csv.Error as error:
-            raise InputError(
-                f"{self.title} cannot be read ({error}). Is a quote left open?"
-            ) from error
-        cells = [(row.cells + [""] * width)[:width] for row in rows]
-        frame = pl.DataFrame(cells, dict.fromkeys(schema, pl.String), orient="row")
-        return (
-            _as_numbers(frame, schema),
-            np.array([row.first for row in rows], int),
-            text.count("\n"),
-        )
 
 
-def _has_line_breaks(frame: pl.DataFrame) -> bool:
-    return any(column.str.contains("\n").any() for column in frame if column.dtype == pl.String)
-
-
-def _as_numbers(frame: pl.DataFrame, schema: dict[str, Any]) -> pl.DataFrame:
-    """The frame with each column of plain numbers as such, however the chunk had to be read."""
-    for name, kind in schema.items():
-        if frame[name].dtype != kind:
-            text = frame[name].str.strip_chars()
-            numbers = text.cast(kind, strict=False)
-            if (numbers.is_not_null() | text.fill_null("").is_in(list(TEXT_MISSING))).all():
-                frame = frame.with_columns(numbers)
-    return frame
+def _as_numbers(series: pl.Series, kind: Any) -> pl.Series | None:
+    """What the parser gives for a column of plain numbers, for one that it had to read as text."""
+    if series.dtype == kind:
+        return None
+    text = series.str.strip_chars()
+    numbers, missing = text.cast(kind, strict=False), text.fill_null("").is_in(list(TEXT_MISSING))
+    plain = (numbers.is_not_null() | missing).all() and not text.str.contains(r"^0\d+$").any()
+    return numbers if plain else None

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from slopewise.errors import InputError, Notes, counted, option
 from slopewise.readers.marks import MISSING, is_figure
-from slopewise.readers.table import Format, fold, unique_names
+from slopewise.readers.table import MAX_COLUMNS, Format, Table, fold, unique_names
+
+HEAD_ROWS = 200
 
 
 class Row(NamedTuple):
@@ -24,32 +26,31 @@ class Row(NamedTuple):
 
 
 class Layout(NamedTuple):
-    #: The lines above the first row of data.
+    #: The lines above the data, and the line that has the names, or 0.
     above: int
-    names: list[str]
-    unnamed: set[str]
-    headed: bool
-    #: The first rows of data.
+    header: int
+    #: The first rows of data, and the columns in which they mostly hold figures.
     sample: list[Row]
+    figures: list[int]
 
 
 def is_comment(cells: Sequence[str], width: int) -> bool:
-    """A row that starts with "#" is data all the same if it is full, as with a colour."""
-    if not cells or not cells[0].startswith("#"):
-        return False
+    """A row that starts with "#" is data all the same if it has every cell, as with a colour."""
     spaced = cells[0][1:2] in (" ", "#", "\t") or (
         cells[0] == "#" and not any(map(is_figure, cells))
     )
-    return spaced or len(cells) != width or not any(cells[1:])
+    return cells[0].startswith("#") and (spaced or len(cells) != width)
 
 
 def find_layout(
-    rows: list[Row], title: str, options: Format, known: Collection[str], notes: Notes
-) -> Layout:
+    rows: list[Row], title: str, options: Format, known: Collection[str], separator: str | None
+) -> tuple[Table, Layout]:
     """`known` holds the folded names that a model expects, which mark a header anywhere."""
-    rows = [row for row in rows if row.filled and row.first > (options.skip or 0)]
+    rows, notes = [row for row in rows if row.filled and row.first > (options.skip or 0)], Notes()
     if not rows:
         raise InputError(f"{title} holds no data.")
+    if max(len(row.cells) for row in rows) > MAX_COLUMNS:
+        raise InputError(f"{title} has a row of over {MAX_COLUMNS:,} cells, which is the limit.")
     shape = _Shape(rows, options.na)
     comments = [row for row in rows if is_comment(row.cells, shape.width)]
     rows = [row for row in rows if not is_comment(row.cells, shape.width)]
@@ -62,11 +63,16 @@ def find_layout(
         header = header or _find_header(rows, shape, options)
     if header:
         body, cells = [row for row in rows if row.first > header.last], header.cells
+        more = _more_headers(body, shape)
+        body, above = body[len(more) :], [header, *more][-1].last
+        if more:
+            notes.warn(f"Took {counted(len(more), 'row')} below the names as part of the header.")
     else:
         body = rows if options.skip is not None else list(dropwhile(shape.is_title, rows)) or rows
-        above = [row for row in comments if row.first < body[0].first]
-        cells = _commented_names(above[-1], shape) if above and options.header is not False else []
-    if not body:
+        over = [row for row in comments if row.first < body[0].first]
+        cells = _commented_names(over[-1], shape) if over and options.header is not False else []
+        above = max([options.skip or 0, *(r.last for r in rows + over if r.first < body[0].first)])
+    if not body and not known:
         raise InputError(f"{title} has a header but no rows of data.")
 
     if skipped := sum(row.first < (header or body[0]).first for row in rows):
@@ -76,21 +82,35 @@ def find_layout(
             f"Found no header, so the columns are c1 to c{shape.width}. "
             f"If line {body[0].first} names them, pass {option('header', True)}."
         )
-    return Layout(body[0].first - 1, *_names(cells, body, shape.width), bool(cells), body)
+    names, unnamed = _names(cells, body, shape.width)
+    table = Table(
+        names, title, "named" if cells else "headerless", unnamed=unnamed, untyped=set(names),
+        format=options, separator=separator, notes=notes,
+    )  # fmt: skip
+    return table, Layout(above, header.last if header else 0, body, shape.figures)
 
 
 def _names(header: list[str], body: list[Row], width: int) -> tuple[list[str], set[str]]:
     """The columns' names, and those that count as nameless."""
-    has_row_names = len({row.cells[0] for row in body}) == len(body)
-    full = all(len(row.cells) == width and row.cells[-1] for row in body)
-    if len(header) == width - 1 and has_row_names and full:
+    used = {j for row in body for j, cell in enumerate(row.cells) if cell}
+    if len(header) == width - 1 and width - 1 in used:
         header = ["", *header]  # R writes no name over its row names
     names, unnamed = unique_names(header + [""] * (width - len(header)))
-    if any(header):
-        return names, unnamed
     # Without a header, only the empty columns, such as a trailing separator makes, are nameless.
-    used = {j for row in body for j, cell in enumerate(row.cells) if cell}
-    return names, {name for j, name in enumerate(names) if j not in used}
+    return names, unnamed if any(header) else {n for j, n in enumerate(names) if j not in used}
+
+
+def _more_headers(body: list[Row], shape: _Shape) -> list[Row]:
+    """Units, questions or codes below the names: words that never recur, where figures belong."""
+    more: list[Row] = []
+    for row in body[:3]:
+        below = (other.cells for other in body if other.first > row.first)
+        again = any(a and a == b for cells in below for a, b in zip(cells, row.cells, strict=False))
+        if again or not shape.words(row) or any(map(is_figure, shape.at_figures(row))):
+            break
+        more.append(row)
+    words = {cell for row in more for cell in shape.at_figures(row)} - shape.missing
+    return more * (len(words) > 1 and len(more) < len(body))
 
 
 class _Shape:
@@ -98,10 +118,12 @@ class _Shape:
 
     def __init__(self, rows: list[Row], na: Collection[str]) -> None:
         plain = [row for row in rows if not row.cells[0].startswith("#")] or rows
-        self.rows, self.gaps = plain[len(plain) // 2 :], MISSING | set(na)  # titles lie further up
+        self.rows, self.missing = plain[len(plain) // 2 :], MISSING | set(na)  # below any titles
+        if sum(any(map(is_figure, row.cells)) for row in plain) < len(self.rows):
+            self.rows = [row for row in self.rows if any(map(is_figure, row.cells))] or self.rows
         self.width = Counter(len(row.cells) for row in reversed(self.rows)).most_common(1)[0][0]
         columns = [
-            [cell for row in self.rows for cell in row.cells[j : j + 1] if cell not in self.gaps]
+            [cell for row in self.rows for cell in row.cells[j : j + 1] if cell not in self.missing]
             for j in range(self.width)
         ]
         self.used = sum(map(bool, columns))
@@ -111,8 +133,10 @@ class _Shape:
 
     def words(self, row: Row) -> int:
         """How many cells hold a word where the data holds figures."""
-        cells = (row.cells[j] for j in self.figures if j < len(row.cells))
-        return sum(cell not in self.gaps and not is_figure(cell) for cell in cells)
+        return sum(c not in self.missing and not is_figure(c) for c in self.at_figures(row))
+
+    def at_figures(self, row: Row) -> list[str]:
+        return [row.cells[j] for j in self.figures if j < len(row.cells)]
 
     def is_full(self, row: Row) -> bool:
         return row.filled >= max(0.6 * self.used, min(self.used - (not row.cells[0]), 2))
@@ -132,9 +156,7 @@ class _Shape:
         if len(counts) + words < len(self.figures) or len(counts) < 2:
             return False
         running = all(b == a + 1 for a, b in pairwise(counts))
-        whole = all(
-            c.isdigit() for r in self.rows for j in self.figures for c in r.cells[j : j + 1]
-        )
+        whole = all(cell.isdigit() for row in self.rows for cell in self.at_figures(row))
         years = 1900 <= counts[0] <= 2100
         return running and (years or words > 0 or (counts[0] == 0 and not whole))
 
@@ -157,7 +179,10 @@ def _find_header(rows: list[Row], shape: _Shape, options: Format) -> Row | None:
         if following and _is_detail(row, rows, shape):
             continue
         if shape.is_names(row):
-            if not (following and _is_better_header(following, row, shape)):
+            # A question, a code in braces or a lone label is no name, so what is above it is.
+            more = _more_headers([other for other in rows if other.first > row.first], shape)
+            asks = any(r.filled == 1 or {"?", "{"} & set("".join(r.cells)) for r in more)
+            if asks or not (following and _is_better_header(following, row, shape)):
                 return row
         elif shape.is_full(row) and len(row.cells) == shape.width:
             break  # the data has begun

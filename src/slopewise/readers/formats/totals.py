@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import re
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,89 +13,73 @@ from slopewise.arrays import Array
 from slopewise.errors import Notes
 
 _WORDS = "(grand |sub)?totals?|sums?|summe|gesamt|totale|합계|총계|合計|合计|average|mean|all"
-_LABEL = re.compile(rf"(?i)({_WORDS})\b\W*(\(.*\))?")
-#: How many rows at the end are looked at, beside the first.
-LAST_ROWS = 4
+_LABEL = rf"(?i)^\s*({_WORDS})\b\W*(\(.*\))?\s*$"
+#: How many rows at the end are looked at, beside the first; and how many show the usual sizes.
+LAST_ROWS, FIRST_ROWS = 4, 50
 
 
-class Summaries:
-    """Is shown a table's chunks in order, and takes the summary rows out."""
+class Totals:
+    """Is shown all the rows in order, and then names them. A label among `levels` is data."""
 
-    def __init__(self, unit: str, notes: Notes) -> None:
-        #: What a row is called in a note: "line" or "row".
-        self.unit, self.notes = unit, notes
-        #: The sum of each column over the earlier chunks, or None before the first.
-        self.earlier: Array | None = None
-        #: The last cell so far of each text column.
-        self.above: dict[str, str | None] = {}
+    def __init__(self, levels: Collection[str]) -> None:
+        self.levels, self.rows, self.subtotals = levels, 0, list[int]()
+        self.labels, self.sums = Counter[tuple[int, str]](), np.zeros(1)
+        #: Some rows, each as its number, its cells and its figures.
+        self.first: list[tuple[int, tuple[Any, ...], Array]] = []
+        self.last = self.first[:]
 
-    def removed(
-        self, frame: pl.DataFrame, numbers: Array, last: bool
-    ) -> tuple[pl.DataFrame, Array]:
-        """The other rows and their `numbers`, with a warning that names the rows left out."""
-        if subtotals := self._subtotals(frame):
-            more = f" and {len(subtotals) - 1:,} more" * (len(subtotals) > 1)
-            self.notes.warn(f"Left out the subtotals in {self.unit} {numbers[subtotals[0]]}{more}.")
-            frame, numbers = _without(frame, numbers, subtotals)
-        if not last:
-            sums = [one.sum() if one.dtype.is_numeric() else np.nan for one in frame]
-            self.earlier = np.array(sums, float) + (0 if self.earlier is None else self.earlier)
-            return frame, numbers
-        totals = self._totals(frame)
-        for row in totals:
-            self.notes.warn(f"Left out {self.unit} {numbers[row]}, which sums up the others.")
-        return _without(frame, numbers, totals)
+    def see(self, frame: pl.DataFrame, lines: Array, figures: list[int]) -> None:
+        kept, columns = np.ones(len(frame), bool), frame.get_columns()
+        for place, column in enumerate(columns):
+            if column.dtype != pl.String:
+                continue
+            self.labels.update((place, cell) for cell in column.filter(column.str.contains(_LABEL)))
+            # A spreadsheet ends the rows of "North" with one of "North Total".
+            if (ends := column.str.contains(" [Tt]otal$")).any():
+                before = str(self.last[-1][1][place]) if self.last else None
+                below = column.str.head(-6) == column.shift(1, fill_value=before)
+                kept[[r for r in (ends & below).arg_true() if column[r] not in self.levels]] = False
+        self.subtotals += lines[~kept].tolist()
+        if not kept.all():
+            frame, lines = frame.filter(kept), lines[kept]
+        values = frame[:, figures].cast(pl.Float64, strict=False).fill_nan(None)
 
-    def _subtotals(self, frame: pl.DataFrame) -> list[int]:
-        """A spreadsheet ends the rows of "North" with one of "North Total"."""
-        found: set[int] = set()
-        for column in frame:
-            if column.dtype == pl.String and len(column):
-                ends = column.str.ends_with(" Total") | column.str.ends_with(" total")
-                if ends.any():
-                    above = column.shift(1, fill_value=self.above.get(column.name))
-                    found.update((ends & (column.str.head(-6) == above)).arg_true())
-                self.above[column.name] = column[-1]
-        return sorted(found)
+        def some(rows: slice) -> list[Any]:
+            numbers = values[rows].to_numpy() if figures else np.empty((len(lines[rows]), 0))
+            return list(zip(lines[rows].tolist(), frame[rows].rows(), numbers, strict=True))
 
-    def _totals(self, frame: pl.DataFrame) -> list[int]:
-        """Those labelled as totals, and those that hold the sums of all the rows above them."""
-        whole = self.earlier is None
-        if whole and len(frame) < 4:
-            return []
-        last = range(max(len(frame) - LAST_ROWS, 2 * whole), len(frame))
-        found = {row for row in [*[0] * whole, *last] if _is_labelled(frame, row)}
-        numeric = [kind.is_numeric() for kind in frame.dtypes]
-        if sum(numeric) > 1:
-            values = frame[:, numeric].cast(pl.Float64).to_numpy()
-            earlier = np.zeros(sum(numeric)) if self.earlier is None else self.earlier[numeric]
-            late = (row for row in last if row > 3 or not whole)
-            found |= {row for row in late if _is_sum(values[row], values[:row], earlier)}
-        return sorted(found)
+        self.first += some(slice(FIRST_ROWS - len(self.first)))
+        self.last = (self.last + some(slice(-LAST_ROWS, None)))[-LAST_ROWS:]
+        self.rows, self.sums = self.rows + len(frame), self.sums + values.sum().to_numpy().ravel()
 
+    def lines(self, unit: str, notes: Notes) -> list[int]:
+        """Those labelled as totals at either end, and last rows that hold the sums of all above."""
+        if self.subtotals:
+            more = f" and {len(self.subtotals) - 1:,} more" * (len(self.subtotals) > 1)
+            notes.warn(f"Left out the subtotals in {unit} {self.subtotals[0]}{more}.")
+        ends = self.first[:1] + self.last[max(6 - self.rows, 0) :] if self.rows >= 4 else []
+        found, above = {line for line, cells, _ in ends if self._is_labelled(cells)}, self.sums
+        for line, _, row in self.last[::-1][: max(self.rows - 4, 0)]:
+            above = above - np.nan_to_num(row)
+            usual = np.array([values for other, _, values in self.first if other < line])
+            found |= {line} if _is_sum(row, above, usual) else set()
+        for line in sorted(found):
+            notes.warn(f"Left out {unit} {line}, which sums up the others.")
+        return [*self.subtotals, *found]
 
-def _without(frame: pl.DataFrame, numbers: Array, rows: list[int]) -> tuple[pl.DataFrame, Array]:
-    if not rows:
-        return frame, numbers
-    return frame[np.delete(np.arange(len(frame)), rows)], np.delete(numbers, rows)
+    def _is_labelled(self, cells: tuple[Any, ...]) -> bool:
+        """A word such as "Average" is a level of the data if it comes more than once."""
+        words = [
+            (j, cell) for j, cell in enumerate(cells) if isinstance(cell, str) and cell.strip()
+        ]
+        return any(self.labels[word] == 1 and word[1] not in self.levels for word in words[:1])
 
 
-def _is_labelled(frame: pl.DataFrame, row: int) -> bool:
-    """A word such as "Average" is a level of the data if it comes more than once."""
-    for place, cell in enumerate(frame.row(row)):
-        if isinstance(cell, str) and cell.strip():
-            return (
-                bool(_LABEL.fullmatch(cell.strip())) and (frame.to_series(place) == cell).sum() == 1
-            )
-    return False
-
-
-def _is_sum(row: Array, above: Array, earlier: Array) -> bool:
-    given = np.isfinite(row + earlier)
-    sums = (earlier + above.sum(axis=0, where=np.isfinite(above)))[given]
-    if not np.allclose(row[given], sums, rtol=1e-4, atol=1e-9):
+def _is_sum(row: Array, sums: Array, usual: Array) -> bool:
+    given = np.isfinite(row + sums)
+    if not np.allclose(row[given], sums[given], rtol=1e-4, atol=1e-9):
         return False
     # By chance a row may match sums that are no larger than a row, or multiples of one sum.
-    above = np.nan_to_num(above[:, given], posinf=0, neginf=0)
-    telling = above[:, np.abs(sums) > 1.5 * np.abs(above).max(axis=0, initial=0)]
-    return telling.shape[1] > 1 and bool(earlier.any() or np.linalg.matrix_rank(telling) > 1)
+    usual = np.nan_to_num(usual[:, given], posinf=0, neginf=0)
+    telling = usual[:, np.abs(sums[given]) > 1.5 * np.abs(usual).max(axis=0, initial=0)]
+    return telling.shape[1] > 1 and bool(np.linalg.matrix_rank(telling) > 1)

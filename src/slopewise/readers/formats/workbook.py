@@ -1,9 +1,8 @@
-"""Excel files."""
+"""Excel and OpenDocument workbooks."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,44 +10,47 @@ import polars as pl
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError, Notes, listing, option, suggestion
-from slopewise.readers.columns import from_polars
-from slopewise.readers.formats.layout import Row, find_layout
-from slopewise.readers.formats.lines import HEAD_ROWS
-from slopewise.readers.formats.totals import Summaries
-from slopewise.readers.table import Format, Part
+from slopewise.readers.formats.base import Reader
+from slopewise.readers.formats.layout import HEAD_ROWS, Row, find_layout
+from slopewise.readers.table import Format, Wanted
 
 
-class Workbook:
-    separator = None
-
-    def __init__(
-        self, path: Path, title: str, options: Format, known: Collection[str], notes: Notes
-    ) -> None:
+class Workbook(Reader):
+    def __init__(self, content: bytes, title: str, options: Format, known: Collection[str]) -> None:
         import fastexcel
 
-        self.notes, self.decimal = notes, options.decimal or "."
+        notes = Notes()
         try:
-            book = fastexcel.read_excel(path.read_bytes())
-            name = self._choose(book, options.sheet, title)
-            # Cells as text show the layout and stray words, but round numbers; so read both ways.
-            self.text, self.numbers = (
+            book = fastexcel.read_excel(content)
+            name = self._choose(book, options.sheet, title, notes)
+            # Cells as text show the layout and stray words, but round numbers, and in an ODS file
+            # lack times.
+            kinds: list[Any] = ["string", "float", "duration"][
+                : 2 + (b"opendocument" in content[:99])
+            ]
+            self.text, self.numbers, *self.times = (
                 book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-                for kind in ("string", "float")
+                for kind in kinds
             )
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
-            raise InputError(
-                f"{title} cannot be read as a workbook ({reason}). If it is a zip archive, unpack "
-                "it."
-            ) from error
-        self.title = f'{title}, sheet "{name}"'
-        first = self.text.head(HEAD_ROWS + (options.skip or 0)).rows()
-        rows = [
-            Row(n, n, [(cell or "").strip() for cell in cells]) for n, cells in enumerate(first, 1)
-        ]
-        self.layout = find_layout(rows, self.title, options, known, notes)
+            raise InputError(f"{title} cannot be read as a workbook ({reason}).") from error
+        for times in self.times:
+            clocks = [time.dt.total_seconds() for time in times]
+            clocks = [
+                (s // 3600).cast(str) + (s % 3600 * 10**9).cast(pl.Time).dt.to_string(":%M:%S")
+                for s in clocks
+            ]
+            self.text = pl.DataFrame(list(map(pl.Series.fill_null, self.text, clocks)))
+        first = enumerate(self.text.head(HEAD_ROWS + (options.skip or 0)).rows(), 1)
+        rows = [Row(n, n, [(cell or "").strip() for cell in cells]) for n, cells in first]
+        self.table, self.layout = find_layout(
+            rows, f'{title}, sheet "{name}"', options, known, None
+        )
+        self.table.notes.absorb(notes)
+        self.figures = self.layout.figures
 
-    def _choose(self, book: Any, sheet: str | int | None, title: str) -> str:
+    def _choose(self, book: Any, sheet: str | int | None, title: str, notes: Notes) -> str:
         names: list[str] = book.sheet_names
         if sheet is None:
             sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
@@ -59,7 +61,7 @@ class Workbook:
             )
             if len(used) > 1:
                 others = listing(s.name for s in used if s is not best)
-                self.notes.append(
+                notes.append(
                     f'Read sheet "{best.name}", not {others}. Choose with '
                     f"{option('sheet', 'NAME')}."
                 )
@@ -70,17 +72,15 @@ class Workbook:
             return names[int(sheet) - 1]
         raise InputError(f'{title} has no sheet "{sheet}". {suggestion(sheet, names)}')
 
-    def parts(self, wanted: list[str], as_text: Collection[str]) -> Iterator[Part]:
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Array]]:
         blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
         rows = np.flatnonzero(~self.text.select(blank).to_series().to_numpy())
-        rows = rows[rows >= self.layout.above]
-        names = self.layout.names
-        frame = pl.DataFrame(
-            {name: self._column(names.index(name), rows, name in as_text) for name in names}
+        rows = rows if wanted.labelled else np.arange(rows[-1] + 1)
+        rows, names = rows[rows >= self.layout.above], enumerate(self.table.names)
+        yield (
+            pl.DataFrame({n: self._column(j, rows, n in wanted.verbatim) for j, n in names}),
+            rows + 1,
         )
-        frame, rows = Summaries("row", self.notes).removed(frame, rows + 1, last=True)
-        columns = {name: from_polars(frame[name]) for name in wanted}
-        yield Part(columns, len(rows), f"{self.title}, row", rows)
 
     def _column(self, place: int, rows: Array, as_text: bool) -> pl.Series:
         text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]
@@ -89,16 +89,16 @@ class Workbook:
             return numbers
         text = numbers.cast(str).zip_with((rounded != numbers).fill_null(False), text)
         if not as_text:  # real numbers, beside text that spells others with the user's mark
-            text = text.str.replace(".", self.decimal, literal=True).zip_with(
-                rounded.is_not_null(), text
-            )
-        return _durations(text).str.replace(r"^1899-12-3[01] ", "")  # a time of no day
+            marked = text.str.replace(".", self.table.format.decimal or ".", literal=True)
+            text = marked.zip_with(rounded.is_not_null(), text)
+        return _durations(text)
 
 
 def _durations(text: pl.Series) -> pl.Series:
-    """A duration of a day or more comes as a date in January 1900. Spell it in hours instead."""
-    if (text.str.contains(r"^\d{4}-") & ~text.str.contains("^1899-12-3|^1900-01")).any():
-        return text  # among real dates, that is one too
-    day, hour, rest = text.str.extract_groups(r"^1900-01-(\d\d) (\d\d)(:.*)").struct.unnest()
-    hours = 24 * day.cast(int) + hour.cast(int)
-    return (hours.cast(str) + rest).zip_with(rest.is_not_null(), text)
+    """A time or a duration comes as a date in the first month of the workbook's calendar."""
+    early = text.str.contains("^1899-12-3|^190[04]-01")
+    if not early.any() or (text.str.contains(r"^\d{4}-") & ~early).any():
+        return text.str.replace(r"^1899-12-3[01] ", "")  # among real dates, the others are too
+    year, day, hour, rest = text.str.extract_groups(r"^(\d+)-..-(..) (..)(:.*)").struct.unnest()
+    days = (day.cast(int) - (year == "1904").cast(int)) * (year != "1899").cast(int)
+    return ((24 * days + hour.cast(int)).cast(str) + rest).zip_with(rest.is_not_null(), text)

@@ -1,4 +1,4 @@
-"""A frame of numbers takes a short cut, which a dict of the same columns does not."""
+"""A frame's number columns stay one array, which those of a dict do not."""
 
 import tracemalloc
 
@@ -26,8 +26,8 @@ def columns(*kinds):
 )
 @pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"test": 0.3}, {"features": ["c", "a"]}])
 @pytest.mark.parametrize("most_copied", [0, 1000])
-def test_the_short_cut_gives_the_same_model(frame, kinds, options, most_copied, monkeypatch):
-    monkeypatch.setattr("slopewise.encode.plain.MAX_COPIED_CELLS", most_copied)
+def test_one_array_gives_the_same_model(frame, kinds, options, most_copied, monkeypatch):
+    monkeypatch.setattr("slopewise.readers.frames.MAX_COPIED_CELLS", most_copied)
     data = columns(*kinds)
     short, long = sw.fit(frame(data), **options), sw.fit(data, **options)
     assert (short.features, short.notes, short.rows) == (long.features, long.notes, long.rows)

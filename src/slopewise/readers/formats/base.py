@@ -1,0 +1,44 @@
+"""What the readers of all the file formats share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from slopewise.readers.columns import from_polars
+from slopewise.readers.formats.totals import Totals
+from slopewise.readers.table import Part, Table, Wanted
+
+
+class Reader:
+    """One file. `table` describes it, but for how to read it."""
+
+    table: Table
+    #: What a message calls a row, and the columns that mostly hold figures, if it may have totals.
+    unit = "row"
+    figures: list[int] | None = None
+
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Any]]:
+        """Runs of rows, with the number of each."""
+        raise NotImplementedError
+
+    @property
+    def origin(self) -> str:
+        return f"{self.table.title}, {self.unit}"
+
+    def parts(self, wanted: Wanted, totals: Totals, whole: bool = False) -> Iterator[Part]:
+        frames = self.frames(wanted)
+        if whole:
+            each, numbers = zip(*frames, strict=True)
+            frames = iter([(pl.concat(each, how="vertical_relaxed"), np.concatenate(numbers))])
+        for frame, lines in frames:
+            if wanted.labelled and self.figures is not None:
+                totals.see(frame, lines, self.figures)
+            series = dict(zip(frame.columns, frame, strict=True))
+            columns = {
+                n: from_polars(series[n], self.table.categories.get(n)) for n in wanted.names
+            }
+            yield Part(columns, len(lines), self.origin, lines)

@@ -1,0 +1,123 @@
+"""slopewise among other threads, processes, shells and systems."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from problems import DIABETES, ROOT
+from threadpoolctl import threadpool_info
+
+import slopewise as sw
+from slopewise.data.threads import serial_blas
+from slopewise.errors import NotFinite
+
+unix = pytest.mark.skipif(os.name != "posix", reason="it needs a Unix shell")
+
+
+def shell(command, **settings):
+    command = command.replace("slopewise", f"{sys.executable} -m slopewise", 1)
+    return subprocess.run(command, shell=True, capture_output=True, text=True, **settings)
+
+
+def python(code, **settings):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=120, **settings
+    )
+    assert not done.returncode, done.stderr
+    return done.stdout
+
+
+@unix
+def test_standard_output_by_name_is_appended_to(tmp_path):
+    sw.fit(DIABETES).save(tmp_path / "model.json")
+    (tmp_path / "log").write_text("earlier\n")
+    shell(f"slopewise predict model.json {DIABETES} -o /dev/stdout >> log", cwd=tmp_path)
+    lines = (tmp_path / "log").read_text().splitlines()
+    assert (lines[0], len(lines)) == ("earlier", 444)
+
+
+@unix
+@pytest.mark.parametrize("command", ["slopewise fit - <&-", f"slopewise fit {DIABETES} >&-"])
+def test_a_closed_stream_is_a_message(command):
+    done = shell(command)
+    assert (done.returncode, done.stderr[:7]) == (2, "Error: ")
+
+
+def test_rules_print_under_a_windows_code_page():
+    printed = shell(
+        f"slopewise fit {DIABETES}",
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        encoding="cp1252",
+    )
+    assert "-----" in printed.stdout
+    assert "\\u" not in printed.stdout
+
+
+@unix
+def test_a_forked_process_says_to_spawn():
+    printed = python(f"""
+import multiprocessing, slopewise as sw
+sw.fit({str(DIABETES)!r})
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(sw.fit, ([1, 2, 3], [2, 4, 6])).coef)
+    try: pool.apply(sw.fit, [{str(DIABETES)!r}])
+    except sw.InputError as error: print(error)
+""")
+    assert printed.startswith("[2.]")
+    assert "Spawn" in printed
+
+
+def test_blas_is_restored_by_another_thread_than_the_one_that_held_it():
+    before = [library["num_threads"] for library in threadpool_info()]
+    entered, released = threading.Event(), threading.Event()
+
+    def second():
+        with serial_blas:
+            entered.set()
+            released.wait()
+
+    with serial_blas:
+        (thread := threading.Thread(target=second)).start()
+        entered.wait()
+    released.set()
+    thread.join()
+    assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+DESCEND = """
+import slopewise as sw
+print(sw.fit([1, 2, 3], [2, 4, 7], solver=sw.Descent(lr=1e-6, epochs=40_000)).coef[0])
+"""
+
+
+def test_the_compiled_loop_follows_a_changed_loss(tmp_path):
+    shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    settings = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "src")}}
+    first, source = (
+        float(python(DESCEND, **settings)),
+        tmp_path / "src/slopewise/losses/residual.py",
+    )
+    source.write_text(
+        source.read_text("utf-8").replace("error, error + error", "error, 4 * error"), "utf-8"
+    )
+    assert float(python(DESCEND, **settings)) > 1.5 * first
+
+
+def test_the_compiled_loop_needs_no_folder():
+    nowhere = "from numba.core.caching import CacheImpl; CacheImpl._locator_classes = []"
+    assert 0 < float(python(nowhere + DESCEND)) < 2
+
+
+def test_errors_that_were_raw(tmp_path):
+    assert str(pickle.loads(pickle.dumps(NotFinite()))) == str(NotFinite())
+    with pytest.raises(sw.InputError, match="folds must be a whole number"):
+        sw.fit(DIABETES, penalty=sw.Ridge("cv"), folds=np.arange(442) % 5)
+    sw.fit(DIABETES).save(path := tmp_path / "model.json")
+    path.write_text(path.read_text().replace('"encoding":null', '"encoding":"none such"'))
+    with pytest.raises(sw.InputError, match="unknown encoding"):
+        sw.load(path)
