@@ -138,7 +138,7 @@ def require_number(
 
 
 def require_count(option: str, value: object, low: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < low:
         raise InputError(f"{option} must be a whole number, at least {low}, not {value!r:.60}.")
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import Array, row_sums
+from slopewise.arrays import Array
 from slopewise.errors import require_choice, require_number
 
 
@@ -65,8 +65,10 @@ class Penalty:
 
     def value(self, theta: Array) -> Array:
         """For each output."""
-        value = np.zeros(len(theta)) if self.l1 is None else np.dot(np.abs(theta), self.l1)
-        return value if self.ridge is None else value + 0.5 * row_sums(theta * self.matvec(theta))
+        if self.ridge is None:
+            return np.zeros(len(theta)) if self.l1 is None else np.dot(np.abs(theta), self.l1)
+        value = np.vecdot(theta, self.matvec(theta)) / 2
+        return value if self.l1 is None else value + np.dot(np.abs(theta), self.l1)
 
 
 NO_PENALTY = Penalty(0, None, ())

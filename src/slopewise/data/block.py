@@ -124,17 +124,20 @@ class Block:
     def matvec(self, direction: Array) -> Array:
         """The product of [1, X] with each row of `direction`: how it changes the scores."""
         product = self.X.matvec(direction[:, 1:])
-        product += to_device_of(direction[:, :1], product)
+        # A single number is added in a third of the time that a column of one takes.
+        product += (
+            direction[0, 0] if len(direction) == 1 else to_device_of(direction[:, :1], product)
+        )
         return product
 
     def scores(self, theta: Array) -> Array:
-        return (
-            self._cached[2].scores if self._cached and self._holds(theta) else self._scores(theta)
-        )
+        return cached[2].scores if (cached := self._at(theta)) else self._scores(theta)
 
-    def _holds(self, theta: Array) -> bool:
-        key = self._cached[0]  # type: ignore[index]
-        return len(key) == theta.nbytes and key.startswith(theta.ravel())  # type: ignore[arg-type]
+    def _at(self, theta: Any) -> tuple[bytes, Loss, Evaluation] | None:
+        """The cached evaluation, if it was at these very values. They are compared in place."""
+        cached = self._cached
+        same = cached and len(cached[0]) == theta.nbytes and cached[0].startswith(theta.ravel())
+        return cached if same else None
 
     def _scores(self, theta: Array) -> Array:
         scores = self.matvec(theta)
@@ -144,7 +147,7 @@ class Block:
 
     def evaluate(self, loss: Loss, theta: Array, keep: bool = True) -> Evaluation:
         """Its arrays may be shared with other callers, and are then read-only."""
-        cached = self._cached if self._cached and self._holds(theta) else None
+        cached = self._at(theta)
         if cached and cached[1] is loss:
             return cached[2]
         scores = cached[2].scores if cached else self._scores(theta)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ContextDecorator
 from functools import cache
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -47,7 +48,9 @@ if hasattr(os, "register_at_fork"):
 
 def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in order, with only a few items in flight at a time."""
-    if count() == 1 or getattr(_worker, "inside", False):
+    first = list(islice(items := iter(items), 2))
+    several, items = len(first) > 1, chain((first.pop(0) for _ in range(len(first))), items)
+    if not several or count() == 1 or getattr(_worker, "inside", False):
         yield from map(function, items)
         return
     pending = []

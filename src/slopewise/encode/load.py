@@ -48,7 +48,7 @@ def load(
     wanted = Wanted(
         list(dict.fromkeys(where.values())), {where[name] for name in verbatim if name in where},
         len(inputs), isinstance(y, Targets), model.levels if model else (),
-        any(library(values) == "dask" for values in roles[3:]),
+        "dask" in map(library, roles[3:]),
     )  # fmt: skip
     parts = table.read(wanted, notes)
     if list(where) != wanted.names:

@@ -39,6 +39,8 @@ class Frame(NamedTuple):
     def of(cls, data: Any) -> Frame | None:
         """None if `data` is a bare array."""
         source = library(data)
+        if source in ("numpy", "scipy") and not getattr(data.dtype, "names", None):
+            return None
         if source == "polars":
             require_unforked()
             data = data.collect() if type(data).__name__ == "LazyFrame" else data
@@ -51,9 +53,9 @@ class Frame(NamedTuple):
             data = {
                 name: [row.get(name) for row in data] for name in {n: 0 for r in data for n in r}
             }
-        elif source == "numpy" and data.dtype.names:
+        elif source == "numpy":
             data = {name: data[name] for name in data.dtype.names}
-        elif source == "scipy" or not isinstance(data, Mapping):
+        elif not isinstance(data, Mapping):
             return None
         return None if data is None else cls(data, {}, {})
 
@@ -173,7 +175,7 @@ def side_columns(values: Any, stem: str) -> dict[str, Column]:
     if library(values) in ("pandas", "polars") and hasattr(values, "to_frame"):
         name = stem if values.name in (None, "") else unique_names([values.name])[0][0]
         return {name: as_column(values, stem)}
-    if type(values) is not np.ndarray and Frame.of(values):
+    if Frame.of(values):
         table = memory_table(values, True, Format())
         (part,) = table.read(Wanted([n for n in table.names if n not in table.index]), Notes())
         return part.columns

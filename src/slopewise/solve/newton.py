@@ -61,14 +61,14 @@ class _Reference:
         """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
         shares = []
         for moved, turned, product in reversed(self.pairs):
-            shares.append(np.vdot(moved, gradient) / product)
+            shares.append(float(np.vdot(moved, gradient)) / product)
             gradient = gradient - shares[-1] * turned
         step = self.hessian.solve(gradient)
         if self.pairs:
             _, turned, product = self.pairs[-1]
             step *= product / self.hessian.inverse_form(turned)
         for (moved, turned, product), share in zip(self.pairs, reversed(shares), strict=True):
-            step += (share - np.vdot(turned, step) / product) * moved
+            step += (share - float(np.vdot(turned, step)) / product) * moved
         return step
 
     def is_slow(self, estimate: float, goal: float) -> bool:

@@ -188,9 +188,11 @@ class Problem:
 
     def at(self, theta: Array) -> Point:
         costs, gradient = self.sums(theta)
+        cost = objective = costs.item()
+        if self.penalty:
+            objective += sum(self.penalty.value(theta).tolist())
         finite = math.isfinite(row_sums(gradient.ravel()))
-        objective = self.objectives(theta, costs).item() if finite else math.inf
-        return Point(theta, costs.item(), objective, gradient)
+        return Point(theta, cost, objective if finite else math.inf, gradient)
 
     def first_point(self, theta: Array | None) -> Point:
         """At `theta`, unless `start` is better, as rows that a sample missed can make it."""

@@ -16,7 +16,7 @@ from slopewise.arrays import Array
 from slopewise.data import threads
 from slopewise.errors import InputError, counted, option
 from slopewise.readers.formats.base import Reader
-from slopewise.readers.formats.grammar import UNDIVIDED, Grammar, guess_separator, last_lines
+from slopewise.readers.formats.grammar import UNDIVIDED, Grammar, find_separator, last_lines
 from slopewise.readers.formats.layout import find_layout, is_comment
 from slopewise.readers.formats.text import chunks, decode
 from slopewise.readers.inference import evident_numbers
@@ -38,11 +38,8 @@ class Delimited(Reader):
         self, path: Path, title: str, head: str, options: Format, known: Collection[str]
     ) -> None:
         alone = len(known) == 1 and fold(head.lstrip().partition("\n")[0].replace('"', "")) in known
-        separator = options.sep or (
-            UNDIVIDED if alone else guess_separator(head, options.skip or 0)
-        )
+        separator, rows = find_separator(head, options.skip or 0, options.sep or UNDIVIDED * alone)
         self.path, self.grammar = path, Grammar(separator)
-        rows = self.grammar.first_rows(head, options.skip or 0)
         self.table, self.layout = find_layout(rows, title, options, known, separator)
         self.figures, names = self.layout.figures, self.layout.header
         #: Files that were joined end to end repeat this line.
@@ -92,8 +89,9 @@ class Delimited(Reader):
         """The rows, the line of each, the number of lines, and whether any was passed over."""
         chunk, width = self._without_headers(*piece), len(self.table.names)
         count = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10))
-        commented = b"#" in chunk and (chunk.startswith(b"#") or b"\n#" in chunk)
-        plain = 0 < count * width <= 2 * len(chunk) and not commented
+        # The parser knows no comments, and takes a start of "x^" for compressed data.
+        odd = chunk.startswith((b"#", b"x^")) or (b"#" in chunk and b"\n#" in chunk)
+        plain = 0 < count * width <= 2 * len(chunk) and not odd
         frame = self._by_parser(chunk, numbers) if plain and self.grammar.is_plain(chunk) else None
         lines, rows = np.arange(1, count + 1), count
         if frame is None:
@@ -132,14 +130,14 @@ class Delimited(Reader):
 
     def _by_parser(self, chunk: bytes, numbers: dict[str, Any]) -> pl.DataFrame | None:
         names, separator = self.table.names, self.grammar.separator
-        # A first line of the right width, which also keeps "x^" from being taken for compression.
-        source = separator.join(map(str, range(len(names)))).encode() + b"\n" + chunk
         known = {str(j): numbers[n] for j, n in enumerate(names) if n in numbers and numbers[n][2]}
         for typed in [known, {}] if known else [{}]:
             schema = {str(j): typed.get(str(j), [pl.String])[0] for j in range(len(names))}
             marks = {place: mark for place, (_, mark, _) in typed.items()} or None
             with suppress(pl.exceptions.PolarsError):
-                frame = pl.read_csv(source, schema=schema, separator=separator, null_values=marks)
+                frame = pl.read_csv(
+                    chunk, has_header=False, schema=schema, separator=separator, null_values=marks
+                )
                 return frame.rename(dict(zip(schema, names, strict=True)))
         return None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import cache
 
 import polars as pl
 
@@ -74,24 +75,24 @@ class Grammar:
         data = (~records[used].str.starts_with("#")).cum_sum() <= HEAD_ROWS
         used = used.filter(data).head(50 * HEAD_ROWS)
         cells, counts = self.cells(records[used])
-        rows: list[Row] = []
-        for row, end, count in zip(used, counts.cumsum().tolist(), counts.tolist(), strict=True):
-            own = cells[end - count : end].head(MAX_COLUMNS + 1).str.strip_chars().to_list()
-            rows.append(Row(int(ends[row - 1] if row else skip) + 1, int(ends[row]), own))
-            if (end > 20_000 and len(rows) > 10) or count > MAX_COLUMNS:
-                break
-        return rows
+        stops = counts.cumsum().tolist()[: max(int((counts.cumsum() < 20_000).sum()), 11)]
+        flat = cells.head(min(max(stops, default=0), 11 * MAX_COLUMNS + 11)).to_list()
+        lines, rows = [skip, *ends.tolist()], zip(used, [0, *stops], stops, strict=False)
+        return [Row(lines[j] + 1, lines[j + 1], [c.strip() for c in flat[a:b]]) for j, a, b in rows]
 
 
 def last_lines(records: pl.Series) -> Array:
     return records.str.count_matches("\n", literal=True).to_numpy().astype(int).cumsum()
 
 
-def guess_separator(text: str, skip: int) -> str:
-    """The one that cuts most lines alike, and among those, leaves most figures whole."""
+def find_separator(text: str, skip: int, given: str | None) -> tuple[str, list[Row]]:
+    """That which cuts most lines alike and then leaves most figures whole, with its first rows."""
+    first_rows = cache(lambda separator: Grammar(separator).first_rows(text, skip))
+    if given:
+        return given, first_rows(given)
 
     def merit(separator: str) -> tuple[int, float]:
-        rows = [row.cells for row in Grammar(separator).first_rows(text, skip) if row.filled]
+        rows = [row.cells for row in first_rows(separator) if row.filled]
         rows = [cells for cells in rows if not is_comment(cells, len(cells))] or rows or [[""]]
         width = Counter(map(len, reversed(rows[len(rows) // 2 :]))).most_common(1)[0][0]
         alike = [cells for cells in rows if len(cells) == width > 1]
@@ -106,4 +107,5 @@ def guess_separator(text: str, skip: int) -> str:
     # A comma or a space also occurs inside cells, so it must do better than the others to win.
     rare = [s for s in ("\t", ";", "|", "\t\t") if merits.get(s, (0,))[0] >= max(0.8 * most, 1)]
     best = max(rare or merits, key=merits.__getitem__) if most else UNDIVIDED
-    return " " if "\t" in best and merits.get(" ", (0, 0)) > merits[best] else best
+    best = " " if "\t" in best and merits.get(" ", (0, 0)) > merits[best] else best
+    return best, first_rows(best)

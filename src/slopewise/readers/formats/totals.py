@@ -42,7 +42,7 @@ class Totals:
         self.subtotals += lines[~kept].tolist()
         if not kept.all():
             frame, lines = frame.filter(kept), lines[kept]
-        values = frame[:, figures].cast(pl.Float64, strict=False).fill_nan(None)
+        values = frame[:, figures].cast(pl.Float64, strict=False)
 
         def some(rows: slice) -> list[Any]:
             numbers = values[rows].to_numpy() if figures else np.empty((len(lines[rows]), 0))
