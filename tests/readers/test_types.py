@@ -244,3 +244,9 @@ def test_value_labels_and_missing_codes(kind, tmp_path):
 def test_any_other_format_is_refused_by_name(content, name, write):
     with pytest.raises(sw.InputError, match=name):
         sw.fit(write(content))
+
+
+def test_numbers_typed_as_text_in_a_workbook_follow_its_decimal_mark(tmp_path):
+    cells = {"x": ["1,5", "2,5", "3,25"], "y": ["1.500", "2.500", "3.250"]}
+    pd.DataFrame(cells).to_excel(tmp_path / "book.xlsx", index=False)
+    assert_allclose(sw.fit(tmp_path / "book.xlsx").coef, [1000])

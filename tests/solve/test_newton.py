@@ -85,7 +85,7 @@ def test_nearly_dependent_columns():
     "penalty", [sw.Ridge(1e-3, standardize=False), sw.ElasticNet(0.01)], ids=str
 )
 def test_wide_sparse_data(loss, penalty):
-    X = sparse.random_array((300, 5000), density=0.01, rng=0, format="csr")
+    X = sparse.csr_array(np.maximum(np.random.default_rng(0).uniform(-99, 1, (300, 5000)), 0))
     y = draw(loss, 300)[1]
     model = sw.fit(X, y, loss=loss, penalty=penalty, solver=sw.Exact(1e-13))
     assert optimality(model, X.toarray(), y) < 1e-5

@@ -105,9 +105,13 @@ class Frame(NamedTuple):
             return data[:, span].to_numpy() if small and str(kind) == "Float64" else None
         if not (isinstance(kind, np.dtype) and kind.kind in "iuf"):
             return None
-        data = data.iloc[:, span] if len(places) < data.shape[1] else data
-        whole = small or np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:1, 0].to_numpy())
-        return data.to_numpy() if whole else None
+        if not small:
+            row = data.iloc[:1]
+            if not np.may_share_memory(
+                row.iloc[:, span].to_numpy(), row.iloc[:, span.start].to_numpy()
+            ):
+                return None
+        return (data.iloc[:, span] if len(places) < data.shape[1] else data).to_numpy()
 
 
 def arrow_frame(data: Any) -> Frame:

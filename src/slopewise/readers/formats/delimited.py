@@ -94,7 +94,7 @@ class Delimited(Reader):
         plain = 0 < count * width <= 2 * len(chunk) and not odd
         frame = self._by_parser(chunk, numbers) if plain and self.grammar.is_plain(chunk) else None
         lines, rows = np.arange(1, count + 1), count
-        if frame is None:
+        if frame is None or len(frame) != count:
             frame, lines, rows = self._by_grammar(self._decoded(chunk))
 
         # A line of separators is a row that lacks every value, and so also lacks a target.

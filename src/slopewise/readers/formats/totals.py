@@ -50,7 +50,7 @@ class Totals:
 
         self.first += some(slice(FIRST_ROWS - len(self.first)))
         self.last = (self.last + some(slice(-LAST_ROWS, None)))[-LAST_ROWS:]
-        self.rows, self.sums = self.rows + len(frame), self.sums + values.sum().to_numpy().ravel()
+        self.rows, self.sums = self.rows + len(frame), self.sums + [one.sum() for one in values]
 
     def lines(self, unit: str, notes: Notes) -> list[int]:
         """Those labelled as totals at either end, and last rows that hold the sums of all above."""

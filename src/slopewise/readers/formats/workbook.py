@@ -84,6 +84,8 @@ class Workbook(Reader):
 
     def _column(self, place: int, rows: Array, as_text: bool) -> pl.Series:
         text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]
+        if text.str.contains(r"^-?\d+\.\d\d0$").any():  # no real number ends so; it may be 3,750
+            return text
         rounded = text.cast(float, strict=False)
         if rounded.null_count() == text.null_count() and not as_text:
             return numbers
