@@ -156,7 +156,9 @@ def full_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
                     for j in range(width):
                         column, coef, base = columns[j, start:stop], theta[k, j + 1], theta[k, 0]
                         for i in range(stop - start):
-                            score[i] = (score[i] if j else base + offset[i]) + coef * column[i]
+                            score[i] = (score[i] if j else base) + coef * column[i]
+                    for i in range(len(offset)):
+                        score[i] += offset[i]
                 for i in range((stop - start) * coupled):
                     _normalise(scores, i)
                 for k in range(outputs):

@@ -141,7 +141,8 @@ class Walk:
 
         design = self.problem.design
         loop = full_batches(self.problem.loss.formula, bool(design.classes), self.rule)
-        X, *rest = self._arguments(design.rows.collect())
+        X, y, offsets, *rest = self._arguments(design.rows.collect())
+        rest = [y, offsets if design.has_offset else offsets[:0], *rest]
         columns = np.ascontiguousarray(X.T)
         burst = max(BURST // (self.theta.size * (len(X) + 100)), 1)
         for start in range(0, len(self.rates), burst):

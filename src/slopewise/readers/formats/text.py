@@ -17,7 +17,7 @@ from typing import Any
 
 from slopewise.errors import InputError, listing, option
 
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 13 << 20
 MAX_LINE_BYTES = 8 << 20
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91": bz2, b"\xfd7zXZ": lzma}
 #: What an archive may hold beside its table.
