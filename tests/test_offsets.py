@@ -160,5 +160,7 @@ def test_an_offset_is_never_forgotten_or_ignored():
         sw.fit(table.a.to_numpy(), table.y, offset=table.years).predict(np.ones((3, 1)))
     with pytest.raises(sw.InputError, match="without an offset"):
         sw.fit(table).predict(table, offset=table.years)
+    with pytest.raises(sw.InputError, match="cannot also be an input"):
+        sw.fit(table, target="y", offset="y")
     with pytest.raises(sw.InputError, match="softmax ignores"):
         sw.fit(claims("softmax"), loss="softmax", offset="years")

@@ -114,7 +114,8 @@ def _set_threads(counts: list[int]) -> None:
     for library, threads in zip(_blas(), counts, strict=True):
         library.set_num_threads(threads)
         # From version 3.8, threadpoolctl ignores every other thread until this one lets go.
-        getattr(library, "clear_controlling_thread", int)()
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 class _SerialBlas(ContextDecorator):

@@ -1,6 +1,5 @@
-"""From files, frames and arrays to blocks.
+"""From typed columns to blocks.
 
-A `Table` yields raw `Part`s. `settle` decides what their text means, `target` and `learn` decide
-how columns become numbers, and `blocks` applies that `Encoding`. `prepare` runs these in order for
-a fit, and `matching` for new data.
+`load` reads a table's columns in their roles, `target` and `learn` decide how they become numbers,
+and `blocks` applies that `Encoding`. `prepare` runs these for a fit, and `matching` for new data.
 """

@@ -105,10 +105,10 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     features, categorical = columns(request.features), set(columns(request.categorical))
     terms = [parse_term(str(term), table) for term in _listed(request.terms)]
     named = {*features, *(atom.column for term in terms for atom in term)}
-    if named & taken:
+    if both := taken & {*named, *beside[1:]}:
         raise InputError(
-            f"The target {listing(named & taken)} cannot also be an input. Take it out of "
-            "features and terms, or name another target."
+            f"The target {listing(both)} cannot also be an input. Take it out of "
+            "features, terms and offset, or name another target."
         )
     if request.features is None:
         others = {*taken, *beside, *table.index}

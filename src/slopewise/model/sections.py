@@ -34,8 +34,8 @@ class Section:
         widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
         lines = []
         for row in table:
-            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-            cells = [row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]
+            pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            cells = [row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])]
             lines.append("  ".join(cells).rstrip())
         if lines:
             lines.insert(1, "─" * (sum(widths) + 2 * len(widths) - 2))

@@ -30,7 +30,6 @@ from slopewise.readers.table import Format, Part, Table, Text, Wanted
 MEMORY_BYTES = 450_000_000
 HEAD_BYTES = 1 << 18
 
-_STATISTICAL = partial(partial, columnar.statistical)
 #: By how a file starts, since names mislead: its format, and how to read it if that can be done.
 FORMATS: list[tuple[bytes, str, Any]] = [
     (rb"PAR1[^\n]*[\0\x15]", "Parquet", columnar.parquet),
@@ -39,10 +38,10 @@ FORMATS: list[tuple[bytes, str, Any]] = [
     (rb'\s*\{ *"[^"]*" *:', "JSON lines", partial(columnar.json_rows, "read_ndjson")),
     (rb"\s*\[\s*\{", "JSON", partial(columnar.json_rows, "read_json")),
     (rb"(?i)(\s|%[^\n]*\n)*@relation\s", "ARFF", columnar.arff),
-    (rb"<stata_dta>|[h-s][\x01\x02]\x01\0", "Stata", _STATISTICAL("read_dta")),
-    (rb"\$FL[23]@", "SPSS", _STATISTICAL("read_sav")),
-    (rb"\0{12}\xc2\xea\x81\x60", "SAS", _STATISTICAL("read_sas7bdat")),
-    (rb"HEADER RECORD\*{7}LIB", "SAS transport", _STATISTICAL("read_xport")),
+    (rb"<stata_dta>|[h-s][\x01\x02]\x01\0", "Stata", partial(columnar.statistical, "read_dta")),
+    (rb"\$FL[23]@", "SPSS", partial(columnar.statistical, "read_sav")),
+    (rb"\0{12}\xc2\xea\x81\x60", "SAS", partial(columnar.statistical, "read_sas7bdat")),
+    (rb"HEADER RECORD\*{7}LIB", "SAS transport", partial(columnar.statistical, "read_xport")),
     (rb"\x89HDF", "HDF5", None), (rb"SQLite format", "SQLite", None), (rb"%PDF-", "PDF", None),
     (rb"\x93NUMPY", "NumPy", None), (rb"\x80[\x02-\x05]", "pickle", None),
     (rb"(RDX\d\n)?X\n\0", "R data", None), (rb"ORC[\0-\x1f]\0", "ORC", None),

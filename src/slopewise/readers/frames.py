@@ -187,7 +187,8 @@ def side_columns(values: Any, stem: str) -> dict[str, Column]:
         return {stem: as_column(values, stem)}
     array = as_array(values.toarray() if hasattr(values, "tocsr") else values, stem)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-        raise InputError(f"{stem} must have a value for each row, but has shape {array.shape}.")
+        what = stem.strip("()")
+        raise InputError(f"{what} must have a value for each row, but has shape {array.shape}.")
     values = [array] if array.ndim == 1 else array.T
     columns = (one if on_gpu(one) else as_column(one, stem) for one in values)
     # Bare strings are labels, even where they spell numbers.
