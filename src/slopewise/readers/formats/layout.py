@@ -157,7 +157,9 @@ class _Shape:
             return False
         running = all(b == a + 1 for a, b in pairwise(counts))
         whole = all(cell.isdigit() for row in self.rows for cell in self.at_figures(row))
-        years = 1900 <= counts[0] <= 2100
+        years = counts[0] >= 1700 and counts[-1] <= 2100 and counts == sorted(set(counts))
+        if years and words > 0 and not whole:  # as of a census, which need not be yearly
+            return True
         return running and (years or words > 0 or (counts[0] == 0 and not whole))
 
 
