@@ -11,7 +11,7 @@ from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
 from slopewise.losses import NAMED, Loss, as_loss
 from slopewise.penalties import ElasticNet
-from slopewise.readers.frames import Frame
+from slopewise.readers.columns import library
 from slopewise.solve.exact import Exact
 
 import_extra("sklearn", "sklearn")
@@ -25,7 +25,7 @@ _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
 def _is_frame(X: Any) -> bool:
-    return len(getattr(X, "shape", ())) == 2 and Frame.of(X) is not None
+    return library(X) in ("pandas", "polars", "pyarrow") and len(getattr(X, "shape", ())) == 2
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]

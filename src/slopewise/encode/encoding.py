@@ -192,10 +192,8 @@ class Encoding:
         for term in self.terms:
             numbers, size = self._numbers(term, values, part), 1
             if texts := self.groups and self.texts(term):
-                size, codes = (
-                    self.size(term) + predicting,
-                    self._codes(term, texts, values, predicting),
-                )
+                size = self.size(term) + predicting
+                codes = self._codes(term, texts, values, predicting)
                 factors.append(Factor(codes, numbers, start, size))
             else:
                 plain.append(numbers)

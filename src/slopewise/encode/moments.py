@@ -39,10 +39,8 @@ class Moments:
             return cls(missing + np.nan, missing + np.nan, total, missing, 0.0)
         if (holed := np.isnan(total)).any():
             holes = np.isnan(X[:, holed])
-            missing[holed], total[holed] = (
-                weights @ holes,
-                weights @ np.where(holes, 0, X[:, holed]),
-            )
+            missing[holed] = weights @ holes
+            total[holed] = weights @ np.where(holes, 0, X[:, holed])
         return cls(np.fmin.reduce(X) + 0.0, np.fmax.reduce(X) + 0.0, total, missing, weights.sum())
 
     def __add__(self, other: Moments) -> Moments:

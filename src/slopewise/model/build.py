@@ -33,13 +33,12 @@ def build(
         notes.extend(f"Among the held-out rows: {note}" for note in strange)
     inference = _inference(prepared, outcome, penalty, se, notes) if se else None
 
-    losses = [one.problem.loss for one in outcome.results]
-    parameters = [loss.parameter for loss in losses if loss.option]
+    # A loss that is set for each target has a parameter for each; any other has at most one.
+    posed = outcome.results if prepared.loss.per_target else outcome.results[:1]
+    parameters = [float(one.problem.loss.parameter) for one in posed if prepared.loss.option]
     return Model(
         loss=prepared.loss.name,
-        loss_parameters=[
-            float(parameter) for parameter in parameters[: None if losses[0].per_target else 1]
-        ],
+        loss_parameters=parameters,
         penalty=penalty,
         has_intercept=design.intercept,
         classes=prepared.classes,

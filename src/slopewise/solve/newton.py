@@ -38,6 +38,16 @@ class Aim(NamedTuple):
     tol: float
     goal: float
 
+    def has_stalled(self, estimate: float, before: float) -> bool:
+        return before / 2 < estimate <= self.tol
+
+
+def measured(
+    problem: Problem, point: Point, estimate: float, step: Array, hessian: Hessian
+) -> Step:
+    """The point, with the gap that `step` certifies."""
+    return Step(point.theta, point.cost, estimate, *certify(problem, point, step, hessian), hessian)
+
 
 class _Reference:
     """A Hessian from an earlier point or from a sample, and the steps taken since."""
@@ -149,10 +159,8 @@ def newton(
         hessian: Hessian
         if problem.factorable:
             # What is independent in a sample is so in the whole.
-            basis, curvature = (
-                known.basis if known else problem.basis,
-                problem.curvature(theta, damping),
-            )
+            basis = known.basis if known else problem.basis
+            curvature = problem.curvature(theta, damping)
             hessian = known = Cholesky.at(problem, curvature, basis, float32, floor)
             reference, float32 = _Reference(problem, known, cost), known.float32
         else:
@@ -161,20 +169,17 @@ def newton(
         step, estimate = _proposal(problem, point, hessian.solve(point.gradient))
         yield Step(theta, point.cost, estimate, hessian=hessian)
 
-        ending = estimate <= aim.goal or before / 2 < estimate <= aim.tol
+        ending = estimate <= aim.goal or aim.has_stalled(estimate, before)
         if ending:
-            yield Step(
-                theta, point.cost, estimate, *certify(problem, point, step, hessian), hessian
-            )
+            yield measured(problem, point, estimate, step, hessian)
             gain = estimate * unit * problem.design.count / problem.typical_curvature
             if problem.may_separate and gain <= EXHAUSTED and not patient:
                 return
         eager = _is_eager(cost, problem, estimate)
         following, length = line_search.by_slopes(problem, point, step, eager)
         if following is None:
-            yield Step(
-                theta, point.cost, estimate, *certify(problem, point, step, hessian), hessian
-            )
+            if not ending:
+                yield measured(problem, point, estimate, step, hessian)
             return
         # Only Newton's own steps get down a tail, and a rare level hardly shows in the changes
         # that L-BFGS learns from.

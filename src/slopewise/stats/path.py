@@ -51,10 +51,8 @@ def cross_validate(problems: list[Problem], penalty: ElasticNet, count: int, not
         raise InputError(
             f"There are too few rows to cross-validate. Give alpha a value: {option('Ridge', 0.1)}."
         )
-    steps, (top, awake) = (
-        FINE if needs_no_passes(problems[0]) else COARSE,
-        _range(problems, penalty),
-    )
+    steps = FINE if needs_no_passes(problems[0]) else COARSE
+    top, awake = _range(problems, penalty)
     #: For each alpha: the mean held-out cost, that of each fold, and the mean parameters.
     tried: dict[float, tuple[float, Array, Array]] = {}
 
@@ -116,9 +114,8 @@ def _range(problems: list[Problem], penalty: ElasticNet) -> tuple[float, float]:
         top = float(top / factor / penalty.l1_ratio) or 1.0
         return top, top * sizes.min() / sizes.max() / 30
     curvatures = [problem.typical_curvature / factor for problem in problems]
-    return float(1e3 * max(curvatures) * sizes.max() ** 2), 0.01 * min(
-        curvatures
-    ) * sizes.min() ** 2
+    top = float(1e3 * max(curvatures) * sizes.max() ** 2)
+    return top, 0.01 * min(curvatures) * sizes.min() ** 2
 
 
 def _null_gradient(problem: Problem) -> Array:

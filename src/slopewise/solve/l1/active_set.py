@@ -24,7 +24,7 @@ MANY = 10
 LENGTHS = [0.5**halvings for halvings in range(12)]
 
 
-class Quadratic(Protocol):
+class QuadraticModel(Protocol):
     diagonal: Array
     #: How often the signs may be guessed.
     rounds: int
@@ -66,7 +66,7 @@ def kkt_violations(theta: Array, gradient: Array, l1: Array) -> Array:
 
 
 def minimum(
-    model: Quadratic, theta: Array, gradient: Array, l1: Array, unpenalised: Array
+    model: QuadraticModel, theta: Array, gradient: Array, l1: Array, unpenalised: Array
 ) -> tuple[Array, float]:
     """The minimiser, from `theta` where the quadratic has slope `gradient`, and what it gains."""
     gained, settled, curved = 0.0, False, model.diagonal > 0
@@ -99,7 +99,7 @@ def minimum(
 
 
 def _widened_step(
-    model: Quadratic, gradient: Array, l1: Array, free: Array, sign: Array, violation: Array
+    model: QuadraticModel, gradient: Array, l1: Array, free: Array, sign: Array, violation: Array
 ) -> Array | None:
     """The step that also frees the zeros of largest `violation`, or None if none will move."""
     entering, room = violation > 0, max(MANY, int(np.count_nonzero(free)))
@@ -128,7 +128,7 @@ def _cut_short(theta: Array, step: Array, crossing: Array) -> Iterator[Array]:
 
 
 def _at(
-    model: Quadratic, theta: Array, gradient: Array, l1: Array, moved: Array
+    model: QuadraticModel, theta: Array, gradient: Array, l1: Array, moved: Array
 ) -> tuple[Array, float]:
     """The gradient at `moved`, and what is gained by going there from `theta`."""
     change = moved - theta

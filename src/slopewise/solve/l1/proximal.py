@@ -11,11 +11,10 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.solve import line_search, tuning
 from slopewise.solve.basis import Axes
-from slopewise.solve.certificate import certify
 from slopewise.solve.hessian import MIN_DAMPING, Hessian, MatrixFree, next_damping, row_matrix
-from slopewise.solve.l1.active_set import Formed, Quadratic, kkt_violations, minimum
+from slopewise.solve.l1.active_set import Formed, QuadraticModel, kkt_violations, minimum
 from slopewise.solve.loop import Step, approach
-from slopewise.solve.newton import Aim
+from slopewise.solve.newton import Aim, measured
 from slopewise.solve.problem import Curvature, Point, Problem
 from slopewise.solve.sampling import sample_of, sampling_aim
 
@@ -38,16 +37,14 @@ def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator
         # The other rows may add no curvature, so a sample's bound is larger by their number.
         thinning = problem.design.weight / curved.design.weight
         settled = estimate * thinning <= aim.goal and ((target == 0) == (theta == 0)).all()
-        stalled = curved is problem and before / 2 < estimate <= aim.tol
-        if whole and (settled or stalled):
-            yield Step(
-                theta, point.cost, estimate, *certify(problem, point, theta - target, hessian)
-            )
+        stalled = curved is problem and aim.has_stalled(estimate, before)
+        ending = whole and (settled or stalled)
+        if ending:
+            yield measured(problem, point, estimate, theta - target, hessian)
         following, length = line_search.by_halving(problem, point, target, gain)
         if following is None and curved is problem:
-            yield Step(
-                theta, point.cost, estimate, *certify(problem, point, theta - target, hessian)
-            )
+            if not ending:
+                yield measured(problem, point, estimate, theta - target, hessian)
             return
         if curved is not problem and (length < 1 or estimate > SLOW * before):
             curved, estimate = problem, math.inf
@@ -92,7 +89,7 @@ def _model_minimum(
     return target, gain, len(wanted) <= room
 
 
-def _model(problem: Problem, curvature: Curvature, enough: float) -> Quadratic:
+def _model(problem: Problem, curvature: Curvature, enough: float) -> QuadraticModel:
     outputs, size = problem.outputs, problem.design.width + 1
     if outputs * size > tuning.MAX_FORMED:
         return MatrixFree(problem, curvature, enough)
