@@ -10,7 +10,7 @@ demo: .venv/base
 	@echo "Wrote out/penguins.json and out/penguins.html"
 
 test: .venv/dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/dev
 	$(BIN)/ruff check .

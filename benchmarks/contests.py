@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import peers
 import synthetic
 from harness import Contest
@@ -56,6 +57,19 @@ def with_errors(loss, kind, **settings):
     X, y = synthetic.problem(loss, 1_000_000, 100)
     rivals = {f"statsmodels {kind}": [partial(peers.statsmodels, kind, X, y, **settings)]}
     return Contest(partial(ours, X, y, se="auto"), rivals, plain(loss, X, y).objective)
+
+
+def clustered(loss, peer):
+    X, y = synthetic.problem(loss, 1_000_000, 50)
+    groups = np.random.default_rng(0).integers(0, 1000, len(y))
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, g=groups)
+    if peer == "fixest":
+        rivals = peers.fixest(frame, f"y ~ {' + '.join(frame.columns[:50])}", loss, "~g")
+    else:
+        kind = {"squared": "OLS", "logistic": "Logit", "poisson": "Poisson"}[loss]
+        settings = {"cov_type": "cluster", "cov_kwds": {"groups": groups}, "disp": 0}
+        rivals = {f"statsmodels {kind}": [partial(peers.statsmodels, kind, X, y, **settings)]}
+    return Contest(partial(sw.fit, frame, target="y", loss=loss, cluster="g"), rivals)
 
 
 def lasso_path():
@@ -271,6 +285,10 @@ CONTESTS = {
     ),
     "dask": ("Logistic on Dask, 2M × 50, 2 workers", 4, on_dask),
 }
+for loss in ("squared", "logistic", "poisson"):
+    for peer, ratio in ("statsmodels", 10), ("fixest", 1):
+        title = f"Clustered errors, {loss}, 1M × 50"
+        CONTESTS[f"clustered-{loss}-{peer}"] = title, ratio, partial(clustered, loss, peer)
 for twist in ("float32", "column-major", "sorted", "heavy-tails", "rare", "smaller", "larger"):
     for loss in ("squared", "logistic")[twist == "rare" :]:
         CONTESTS[f"{loss}-{twist}"] = f"{loss}, {twist}", 1, partial(twisted, loss, twist)

@@ -1,5 +1,6 @@
 """The peers. Each fit returns (coef, intercept) for the columns as they were given."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -91,3 +92,31 @@ def for_loss(loss, X, y):
         method = "pfn" if len(y) > 20_000 else "fn"
         return {f"R quantreg {method}": [partial(quantreg, X, y, method)]}
     return {"statsmodels QuantReg": [partial(statsmodels, "QuantReg", X, y)]}
+
+
+def in_r(frame, setup, call):
+    """The coefficients of an R model, timed by R's own clock after one warm-up."""
+    script = f"""
+    columns <- c({", ".join(f'"{name}"' for name in frame)})
+    data <- as.data.frame(matrix(readBin("data", "double", {frame.size}), {len(frame)}))
+    names(data) <- columns
+    suppressMessages({{ {setup} }})
+    fit <- function() suppressMessages({call})
+    invisible(fit()); seconds <- system.time(model <- fit())[["elapsed"]]
+    writeBin(c(seconds, unname(coef(model))), "result")
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_numpy(float).T.tofile(Path(folder, "data"))
+        alone = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run(
+            ["Rscript", "-e", script], cwd=folder, check=True, capture_output=True, env=alone
+        )
+        seconds, *coef = np.fromfile(Path(folder, "result"))
+    return Timed(np.array(coef), seconds)
+
+
+def fixest(frame, formula, loss, errors):
+    family = {"logistic": "binomial", "poisson": "poisson"}.get(loss)
+    fit = f'feglm({formula}, data, "{family}"' if family else f"feols({formula}, data"
+    setup = "library(fixest); setFixest_nthreads(2)"
+    return {"fixest": [partial(in_r, frame, setup, f"summary({fit}, vcov = {errors}))")]}

@@ -155,7 +155,7 @@ def test_block_size_and_storage_change_nothing(loss, penalty, request):
 
 
 @every_combination
-def test_whole_weights_are_repeats(loss, penalty):
+def test_whole_weights_give_the_estimates_of_repeats(loss, penalty):
     X, y = draw(loss, seed=3)
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     weighted = sw.fit(X, y, loss=loss, penalty=penalty, weights=weights)
@@ -163,8 +163,6 @@ def test_whole_weights_are_repeats(loss, penalty):
     assert_allclose(outputs(weighted, X), outputs(repeated, X), atol=1e-6)
     for key in {"mae", "r2", "auc", "accuracy"} & set(weighted.metrics):
         assert weighted.metrics[key] == pytest.approx(repeated.metrics[key], rel=1e-6)
-    if penalty is None:
-        assert_allclose(weighted.std_err, repeated.std_err, rtol=1e-5)
 
 
 @pytest.mark.parametrize("loss", LOSSES[:5], ids=str)
@@ -243,7 +241,7 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         ({"a": [1, np.inf, 2], "y": Y3}, None, {}, 'row 1: "a" is inf'),
         ([1e200, 2e200, 4e200], Y3, {}, "too large"),
         ([1e-200, 2e-200, 4e-200], Y3, {}, "too small"),
-        (X3, Y3, {"folds": 3}, "only to a penalty"),
+        (X3, Y3, {"folds": 3}, "only where test"),
         (X3, Y3, {"loss": "huber", "se": "classical"}, "only robust"),
         (X3, [1j, 2, 3], {}, "complex"),
         (np.zeros((3, 2, 2)), Y3, {}, "shape"),
@@ -254,11 +252,11 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         (X3, [1, -1, 2], {"loss": "poisson"}, "row 1.*never negative"),
         (X3, [0, 0, 0], {"loss": "poisson"}, "0 in every row"),
         (X3, Y3, {"weights": [1, -1, 1]}, "row 1: the weight is -1"),
-        (X3, Y3, {"weights": [0, 0, 0]}, "all the weights are zero"),
+        (X3, Y3, {"weights": [0, 0, 0]}, "weights or counts are zero"),
         (X3, Y3, {"class_weight": "balanced"}, "needs a target with classes"),
         (X3, [0, 1, 0], {"class_weight": {2: 1}}, "not a class"),
         (X3, Y3, {"loss": "sqaured"}, 'Did you mean "squared"'),
-        (X3, Y3, {"se": "hc3"}, "Choose from"),
+        (X3, Y3, {"se": "wild"}, "Choose from"),
         (X3, Y3, {"test": 1}, "above 0 and below 1"),
         (X3, Y3, {"penalty": "l2"}, "sw.Ridge"),
         ({"price": Y3, "size": Y3}, None, {"target": "prise"}, 'Did you mean "price"'),

@@ -52,16 +52,17 @@ def test_agreement_with_statsmodels(loss, rows):
         model.metrics
     )
     (statistics,) = model.inference.statistics
-    assert (statistics.dispersion or 1) == pytest.approx(expected.scale)
+    if loss != "logistic":
+        assert statistics.dispersion == pytest.approx(expected.pearson_chi2 / expected.df_resid)
     assert model.cost * rows * (1 if loss == "squared" else 2) == pytest.approx(expected.deviance)
     if model.loss != "tweedie":
         assert statistics.log_likelihood == pytest.approx(expected.llf)
 
 
 @pytest.mark.parametrize("loss", ["gamma", sw.Tweedie(1.3)], ids=str)
-def test_the_default_errors_are_the_sandwich(loss):
+def test_robust_errors_are_the_sandwich(loss):
     table = claims(loss)
-    model = sw.fit(table, offset="log(years)", loss=loss)
+    model = sw.fit(table, offset="log(years)", loss=loss, se="robust")
     expected = peer(table, loss, method="newton", cov_type="HC0", disp=0).bse * (300 / 297) ** 0.5
     assert_allclose(model.inference.std_err[0], expected, rtol=1e-6)
 

@@ -10,6 +10,7 @@ from slopewise.descent.settings import Descent
 from slopewise.errors import DataWarning, DivergenceError, FitError, InputError
 from slopewise.fitting import fit
 from slopewise.losses import Huber, Quantile, Tweedie
+from slopewise.model.compare import compare
 from slopewise.model.model import Model, load
 from slopewise.penalties import ElasticNet, Lasso, Ridge
 from slopewise.readers.source import read
@@ -36,6 +37,7 @@ __all__ = [
     "Quantile",
     "Ridge",
     "Tweedie",
+    "compare",
     "fit",
     "load",
     "plot",

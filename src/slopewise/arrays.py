@@ -51,6 +51,7 @@ def to_host(value: Any) -> Any:
 
 def quantile(values: Array, weights: Array | None, q: float) -> float:
     """The smallest value with a share `q` of the weight at or below it."""
+    q *= 1 - 1e-12  # so that rounding in the weights cannot step past an exact share
     if weights is None:
         place = max(int(np.ceil(q * len(values))) - 1, 0)
         return float(np.partition(values, place)[place])

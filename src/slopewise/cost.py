@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.arrays import EPSILON, Array
 from slopewise.descent.settings import parameters
 from slopewise.encode.blocks import naming_bad_cells
-from slopewise.encode.prepare import prepare
+from slopewise.encode.prepare import open_dataset
 from slopewise.encode.request import Request
 from slopewise.errors import Notes
 from slopewise.losses import Loss, as_loss
@@ -27,7 +27,8 @@ class Cost:
     def __init__(self, X: Any, y: Any, loss: str | Loss = "auto") -> None:
         notes = Notes()
         with np.errstate(all="ignore"):
-            prepared = prepare(X, Request(y, loss=as_loss(loss)), notes)
+            dataset = open_dataset(X, Request(y, loss=as_loss(loss)), notes)
+            prepared = dataset.prepare(dataset.parts, notes)
             design = Design.of(prepared.rows, prepared.loss, True, 0, prepared.coupled)
             with naming_bad_cells(prepared.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)

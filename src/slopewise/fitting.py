@@ -3,23 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from slopewise import progress
+from slopewise.data.parts import Parts
 from slopewise.data.rows import blas_for
+from slopewise.data.split import MAX_FOLDS, Split
 from slopewise.descent.run import descend
 from slopewise.descent.settings import Descent
 from slopewise.encode.blocks import naming_bad_cells
-from slopewise.encode.prepare import prepare
+from slopewise.encode.matching import matched
+from slopewise.encode.prepare import Dataset, open_dataset
 from slopewise.encode.request import Request
-from slopewise.errors import FitError, InputError, Notes, require_choice, require_count
+from slopewise.encode.weights import among, observations, with_folds
+from slopewise.errors import (
+    FitError,
+    InputError,
+    Notes,
+    option,
+    require_choice,
+    require_count,
+    require_number,
+)
 from slopewise.losses import Loss, as_loss
-from slopewise.model.build import build
+from slopewise.model.build import Solved, build
 from slopewise.model.model import Model
-from slopewise.model.record import AppliedPenalty
+from slopewise.model.record import AppliedPenalty, FoldFit, Validation
+from slopewise.model.validation import score
 from slopewise.penalties import ElasticNet
+from slopewise.readers.table import Part
 from slopewise.solve.design import Design
 from slopewise.solve.exact import Exact, pose, solve
 from slopewise.solve.outcome import Outcome
@@ -34,6 +50,7 @@ def fit(
     data: Any,
     y: Any = None,
     *,
+    formula: str | None = None,
     target: Names = None,
     features: Names = None,
     drop: Names = None,
@@ -44,12 +61,15 @@ def fit(
     penalty: ElasticNet | None = None,
     solver: Exact | Descent = Exact(),  # noqa: B008
     weights: Any = None,
+    counts: Any = None,
     offset: Any = None,
+    cluster: Any = None,
+    time: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
     intercept: bool = True,
     missing: str = "auto",
     se: str | None = "auto",
-    test: float | None = None,
+    test: Any = None,
     folds: int = FOLDS,
     seed: int = 0,
     device: str | None = None,
@@ -59,23 +79,27 @@ def fit(
     Args:
         data: A path, a glob, `read(...)`, a frame, an array or a sparse matrix.
         y: The target's values. Leave it out to take the target from `data`.
+        formula: The target and the terms, as in R: "log(wage) ~ education * sex + age^2".
         target: The target's column or columns; the last by default. "log(price)" fits a logarithm.
         features, drop: The input columns, or those to leave out.
         categorical: Number columns to treat as levels.
-        terms: Derived columns: "bmi:smoker", "age^2", "log(area)".
-        reference: The level of a text column that the others are compared with.
+        terms: Derived columns: "bmi:smoker", "age^2", "log(area)", "month(date)".
+        reference: The level of a text column, or the class, that the others are compared with.
         loss: "auto", "squared", "absolute", "huber", "poisson", "gamma", "logistic", "softmax",
             `Huber(delta)`, `Quantile(q)` or `Tweedie(power)`.
         penalty: `Ridge`, `Lasso` or `ElasticNet`.
         solver: `Exact(tol)`, or `Descent(...)` for textbook gradient descent.
-        weights: A weight for each row, or the column that holds them. Weight 3 is three such rows.
+        weights: Sampling or precision weights, as values or a column. Their scale does not matter.
+        counts: How often each row was seen, or of how many trials a logistic target is a share.
         offset: Added to each row's score: values, a column, or its logarithm, "log(exposure)".
+        cluster: One or two columns within which rows depend on each other. Splits keep them whole.
+        time: A column of dates or numbers. Errors allow for serial correlation; splits go forward.
         class_weight: "balanced", or a weight for each class.
         intercept: Whether the model has one.
         missing: What to do about missing values: "auto", "drop", "fill" or "error".
-        se: Standard errors: "auto", "classical", "robust", or None to skip them.
-        test: The share of rows to hold out for scoring.
-        folds: The number of folds for `alpha="cv"`.
+        se: Standard errors: "auto", "classical", "robust" (HC1), "HC3", or None to skip them.
+        test: Rows to score: a share to hold out, "cv" for out-of-fold scores, or another table.
+        folds: The number of folds for `alpha="cv"` and `test="cv"`.
         seed: Fixes every split, sample and shuffle.
         device: "cpu" or "cuda"; by default, wherever the data is.
 
@@ -84,52 +108,127 @@ def fit(
         FitError: The tolerance was missed. `DivergenceError` if descent diverged.
     """
     chosen = as_loss(loss)
-    _check_method(chosen, penalty, solver, se, folds)
+    _check_method(chosen, penalty, solver, se, folds, test)
+    if se not in ("auto", None) and cluster is not None and not _splits(penalty, test):
+        raise InputError(f"{option('se', se)} takes rows as independent. Leave out se or cluster.")
     penalty = penalty if penalty and penalty.alpha else None
     request = Request(
-        y=y, target=target, features=features, drop=drop, categorical=categorical, terms=terms,
-        reference=reference, loss=chosen, weights=weights, offset=offset, class_weight=class_weight,
-        intercept=intercept, missing=missing, penalised=penalty is not None, test=test, seed=seed,
-        device=device,
+        y=y, formula=formula, target=target, features=features, drop=drop, categorical=categorical,
+        terms=terms, reference=reference, loss=chosen, weights=weights, counts=counts,
+        offset=offset, cluster=cluster, time=time, class_weight=class_weight, intercept=intercept,
+        missing=missing, penalised=penalty is not None, test=test, seed=seed, device=device,
     )  # fmt: skip
-
     notes = Notes()
     with np.errstate(all="ignore"):
-        prepared = prepare(data, request, notes)
-        with naming_bad_cells(prepared.parts), blas_for(prepared.rows):
+        dataset = open_dataset(data, request, notes)
+        with naming_bad_cells(dataset.parts):
+            model = _Fit(dataset, penalty, solver, folds).tested(test, se, notes)
+    notes.emit(2)
+    _require_converged(model.status, model.gap, solver, model)
+    return model
+
+
+@dataclass(frozen=True)
+class _Fit:
+    dataset: Dataset
+    penalty: ElasticNet | None
+    solver: Exact | Descent
+    folds: int
+
+    def split(self, share: float | None = None) -> Split:
+        by, seed = self.dataset.encoding.split_by, int(self.dataset.request.seed)
+        return Split(by, seed, 1 if share else int(self.folds), share)
+
+    def solved(self, parts: Parts[Part], notes: Notes, polish: bool = False) -> Solved:
+        """On the rows that have weight in `parts`. `polish` is for the standard errors."""
+        prepared, solver, split = self.dataset.prepare(parts, notes), self.solver, self.split()
+        with blas_for(prepared.rows):
             design = Design.of(
-                prepared.fitted_rows, prepared.loss, bool(intercept), int(seed), prepared.coupled
+                prepared.fitted_rows,
+                prepared.loss,
+                prepared.intercept,
+                split.seed,
+                prepared.coupled,
             )
             if isinstance(solver, Descent):
                 solver.check(design)
             progress.tell(stage="Fitting", rows=design.count)
-            problems = pose(design, prepared.loss, penalty)
-            problems, applied, path = _penalised(problems, penalty, folds, notes)
+            problems = pose(design, prepared.loss, self.penalty)
+            problems, applied, path = _penalised(problems, self.penalty, split, notes)
             if isinstance(solver, Descent):
                 outcome = descend(solver, design, problems)
             else:
-                polish = se is not None and not penalty  # for the standard errors
                 outcome = Outcome.of([solve(problem, solver.tol, polish) for problem in problems])
-            model = build(prepared, outcome, applied, path, se, notes)
-    notes.emit(2)
-    if model.status == "stopped" and isinstance(solver, Exact):
+        return Solved(prepared, outcome, applied, path)
+
+    def tested(self, test: Any, se: str | None, notes: Notes) -> Model:
+        dataset, cv = self.dataset, _is_cv(test)
+        parts = labelled = dataset.parts
+        split = self.split(None if cv else float(test)) if cv or isinstance(test, Real) else None
+        if split:
+            labelled = with_folds(parts, split, dataset.encoding.targets[0], dataset.classes)
+            sides = {k: _sides(labelled, split, k) for k in range(split.folds)}
+            trained = {k: side for k, side in sides.items() if side is not None}
+            if len(trained) < 1 + cv:
+                raise InputError(
+                    f"There are too few {split.by}s to hold any out. Change test, or leave it out."
+                )
+            parts = parts if cv else trained[0]
+        solved = self.solved(parts, notes, polish=se is not None and not self.penalty)
+        with blas_for(solved.prepared.rows):
+            model = build(solved, se, notes)
+            if test is None:
+                return model
+            fits = [self._fold_fit(*fold) for fold in trained.items()] if cv else []
+            validation = Validation(split, dataset.request.missing == "drop", fits)
+            if split:
+                metrics = score(labelled, validation, solved.scorer, strange := Notes())
+            else:
+                table, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
+                other = matched(table, model.encoding, strange := Notes(), labelled=True, y=y)
+                metrics = solved.scorer.measure_parts(other, strange)
+        notes.extend(f"Among the held-out rows: {note}" for note in strange)
+        return replace(model, test_metrics=metrics, validation=validation, notes=list(notes))
+
+    def _fold_fit(self, fold: int, parts: Parts[Part]) -> FoldFit:
+        prepared, outcome, *_ = self.solved(parts, Notes())
+        _require_converged(outcome.status, outcome.gap, self.solver)
+        return FoldFit(fold, replace(prepared.encoding, strict=False), outcome.theta)
+
+
+def _sides(parts: Parts[Part], split: Split, fold: int) -> Parts[Part] | None:
+    """The training side of a fold, unless either side is empty."""
+    held, trained = (parts.map(among(side(fold))) for side in (split.held, split.trained))
+    return trained if observations(held) and observations(trained) else None
+
+
+def _require_converged(
+    status: str, gap: float, solver: Exact | Descent, model: Model | None = None
+) -> None:
+    if status == "stopped" and isinstance(solver, Exact):
         raise FitError(
-            f"The fit's gap could not be shown to be below {model.gap:.2g}, and the tolerance is "
-            f"{solver.tol:g}. "
-            "Rounding may allow no better on this data: add a penalty, drop near-copies of "
-            "columns, or raise tol.",
+            f"The fit's gap could not be shown to be below {gap:.2g}, and the tolerance is "
+            f"{solver.tol:g}. Rounding may allow no better on this data: add a penalty, drop "
+            "near-copies of columns, or raise tol.",
             model,
         )
-    return model
+
+
+def _is_cv(test: Any) -> bool:
+    return isinstance(test, str) and test == "cv"
+
+
+def _splits(penalty: ElasticNet | None, test: Any) -> bool:
+    return _is_cv(test) or isinstance(test, Real) or bool(penalty and penalty.alpha == "cv")
 
 
 def _penalised(
-    problems: list[Problem], penalty: ElasticNet | None, folds: int, notes: Notes
+    problems: list[Problem], penalty: ElasticNet | None, split: Split, notes: Notes
 ) -> tuple[list[Problem], AppliedPenalty | None, Path | None]:
     """The problems with the penalty, whose alpha cross-validation chooses if it is asked to."""
     if penalty is None:
         return problems, None, None
-    path = cross_validate(problems, penalty, folds, notes) if penalty.alpha == "cv" else None
+    path = cross_validate(problems, penalty, split, notes) if penalty.alpha == "cv" else None
     alpha = path.best if path else float(penalty.alpha)
     applied = AppliedPenalty(
         penalty.name, alpha, float(penalty.l1_ratio), bool(penalty.standardize)
@@ -137,7 +236,9 @@ def _penalised(
     return [problem.with_penalty(penalty, alpha) for problem in problems], applied, path
 
 
-def _check_method(loss: Loss | None, penalty: Any, solver: Any, se: Any, folds: Any) -> None:
+def _check_method(
+    loss: Loss | None, penalty: Any, solver: Any, se: Any, folds: Any, test: Any
+) -> None:
     """The keywords that concern the data are checked by `Request`."""
     if not isinstance(solver, Exact | Descent):
         raise InputError(f"solver cannot be {solver!r}. Pass sw.Exact() or sw.Descent(...).")
@@ -146,9 +247,10 @@ def _check_method(loss: Loss | None, penalty: Any, solver: Any, se: Any, folds: 
             f"penalty cannot be {penalty!r}. Pass sw.Ridge, sw.Lasso or sw.ElasticNet."
         )
     if se is not None:
-        require_choice("se", se, ["auto", "classical", "robust"])
+        require_choice("se", se, ["auto", "classical", "robust", "HC3"])
     if se == "classical" and loss and se not in loss.errors:
         raise InputError(f"The {loss.name} loss has only robust standard errors. Leave se out.")
     require_count("folds", folds, 2)
-    if folds != FOLDS and not (penalty and penalty.alpha == "cv"):
-        raise InputError('folds applies only to a penalty whose alpha is "cv".')
+    require_number("folds", folds, 2, MAX_FOLDS, ends="[]")
+    if folds != FOLDS and not (_is_cv(test) or (penalty and penalty.alpha == "cv")):
+        raise InputError('folds applies only where test or a penalty\'s alpha is "cv".')

@@ -28,12 +28,20 @@ def _is_frame(X: Any) -> bool:
     return library(X) in ("pandas", "polars", "pyarrow") and len(getattr(X, "shape", ())) == 2
 
 
+def _are_whole(weights: Any) -> bool:
+    values = np.asarray(weights)
+    return values.dtype.kind in "iuf" and bool(((values % 1 == 0) & (abs(values) < 1e9)).all())
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
         penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         more |= {"folds": self.folds} if self.alpha == "cv" else {}
+        # scikit-learn promises that whole weights are repeats. Errors must not assume so.
+        repeats = self.se is None and weights is not None and _are_whole(weights)
+        more["counts" if repeats else "weights"] = weights
         self.model_ = fit(
-            X, y, loss=loss, penalty=penalty, solver=Exact(self.tol), weights=weights, se=self.se,
+            X, y, loss=loss, penalty=penalty, solver=Exact(self.tol), se=self.se,
             intercept=self.fit_intercept, seed=self.seed, terms=self.terms,
             categorical=self.categorical, missing=self.missing, **more,
         )  # fmt: skip

@@ -51,6 +51,10 @@ def test_the_gpu_finds_what_the_cpu_does(loss, penalty, rows, cupy, monkeypatch)
         {"test": 0.3},
         {"penalty": sw.Lasso("cv")},
         {"se": "robust", "weights": np.arange(300) % 3},
+        {"counts": np.arange(300) % 3, "test": "cv"},
+        {"cluster": np.arange(300) % 30, "test": 0.2},
+        {"time": np.arange(300), "weights": 1 + np.arange(300) % 3},
+        {"weights": 1 + np.arange(300) % 3},
         {"solver": sw.Descent(epochs=20)},
         {"solver": sw.Descent(lr=1e-5, epochs=2, batch_size=64, optimizer="adam")},
     ],
@@ -66,6 +70,8 @@ def test_options_work_on_the_gpu(loss, options, cupy):
         sw.fit(cupy.asarray(X), y, loss=loss, **options),
     ):
         assert there.cost == pytest.approx(here.cost, rel=1e-6)
+        if here.inference:
+            assert_allclose(there.std_err, here.std_err, rtol=1e-4)
 
 
 @pytest.mark.skipif(CARD is None, reason="no GPU")

@@ -153,3 +153,26 @@ def test_a_full_disk_gets_a_clear_error(write, streamed, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: io.FileIO("/dev/full", "r+"))
     with pytest.raises(sw.InputError, match=r"No space left.*TMPDIR"):
         sw.fit(write("x,y\n1,2\n2,4\n"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cluster": ["g", "k"], "weights": "w"},
+        {"time": "g", "counts": "w", "test": 0.2},
+        {"cluster": "g", "counts": "w", "test": "cv"},
+    ],
+    ids=str,
+)
+def test_analyses_agree_too(options, client, streamed, tmp_path):
+    data = table("poisson").assign(g=np.arange(400) * 7 % 31, w=np.arange(400) % 4)
+    data.to_csv(tmp_path / "table.csv", index=False)
+    options = options | {"formula": "y ~ a * k + b", "loss": "poisson"}
+    expected = sw.fit(data, **options)
+    for source in (tmp_path / "table.csv", dd.from_pandas(data, npartitions=3)):
+        model = sw.fit(source, **options)
+        assert_allclose(model.covariance, expected.covariance, 1e-5, 1e-12)
+        assert model.test_metrics == pytest.approx(expected.test_metrics)
+        for call in ("effects", "diagnose"):
+            ours, theirs = getattr(model, call)(source), getattr(expected, call)(data)
+            assert_allclose(ours[:, 1:].to_numpy(), theirs[:, 1:].to_numpy(), 1e-5, 1e-9)

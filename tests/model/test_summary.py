@@ -35,4 +35,4 @@ def test_a_wide_model_shows_its_largest_effects():
     X, _ = draw("squared", 500, 400)
     summary = sw.fit(X, X[:, 399] + np.sin(range(500)), penalty=sw.Ridge(1)).summary()
     assert "x400" in summary
-    assert "300 largest effects of 400" in summary
+    assert "300 of 400 are shown" in summary

@@ -118,10 +118,16 @@ def test_the_report_is_self_contained_and_names_stay_text(loss, width, options, 
     assert ("by threshold" in page) == (loss == "logistic")
 
 
-def test_a_report_scores_rows_that_the_model_did_not_train_on(tmp_path):
-    X, y = draw("squared")
-    model, path = sw.fit(X[:100], y[:100]), tmp_path / "report.html"
-    sw.report(model, X[:100], path, y=y[:100])
-    assert ">pictured<" not in path.read_text("utf-8")
-    sw.report(model, X[100:], path, y=y[100:])
-    assert f">{np.mean((model.predict(X[100:]) - y[100:]) ** 2):.5g}<" in path.read_text("utf-8")
+@pytest.mark.parametrize("test", [0.3, "cv"])
+@pytest.mark.parametrize("more", [{}, {"cluster": "g"}, {"time": "g"}, {"counts": "g"}], ids=str)
+def test_a_report_pictures_only_the_held_out_rows(test, more, tmp_path):
+    X, y = draw("logistic")
+    table = {"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "g": np.arange(200) % 20, "y": y}
+    sw.fit(table, test=test, **more).save(tmp_path / "model.json")
+    model, path = sw.load(tmp_path / "model.json"), tmp_path / "report.html"
+    sw.report(model, table, path)
+    page = path.read_text("utf-8")
+    assert ("out-of-fold prediction" if test == "cv" else "held-out rows alone") in page
+    assert f"1, AUC {model.test_metrics['auc']:.3f}" in "".join(texts(page))
+    sw.report(model, {name: values[1:100] for name, values in table.items()}, path)
+    assert "rows given" in path.read_text("utf-8")

@@ -21,7 +21,7 @@ def test_small_cases(x, y, status):
     assert model.status == status
     if status == "separated":
         assert 'by "x"' in model.notes[0]
-        assert "fit to predict with" in model.notes[0]
+        assert "no finite optimum" in model.notes[0]
         assert np.isnan(model.p_values).all()
 
 

@@ -19,7 +19,7 @@ def test_agreement_with_statsmodels_on_the_expanded_table(loss, se, rows):
     X, y = draw(loss, rows)
     X[:, 0] += 300 * X[:, 0].std()
     weights = np.random.default_rng(0).integers(0, 4, rows)
-    model = sw.fit(X, y, loss=loss, se=se, weights=weights)
+    model = sw.fit(X, y, loss=loss, se=se, counts=weights)
     kind = "nonrobust" if se == "classical" else "HC1" if loss == "squared" else "HC0"
     settings = {"use_t": True} if loss == "squared" else {"disp": 0, "tol": 1e-12}
     peer = PEERS[loss](y.repeat(weights), sm.add_constant(X.repeat(weights, axis=0))).fit(
@@ -28,9 +28,7 @@ def test_agreement_with_statsmodels_on_the_expanded_table(loss, se, rows):
     inference, (statistics,) = model.inference, model.inference.statistics
     assert_allclose([model.intercept_std_err, *model.std_err], peer.bse, rtol=1e-6)
     assert_allclose(model.p_values, peer.pvalues[1:], rtol=1e-4, atol=1e-12)
-    assert_allclose(
-        model.coef + inference.critical(0.95) * model.std_err, peer.conf_int()[1:, 1], rtol=1e-6
-    )
+    assert_allclose(model.coef + inference.reach(0.95)[0, 1:], peer.conf_int()[1:, 1], rtol=1e-6)
     assert_allclose(
         [statistics.log_likelihood, statistics.aic, statistics.bic], [peer.llf, peer.aic, peer.bic]
     )
@@ -51,11 +49,11 @@ def test_softmax_errors_are_those_of_the_centred_coefficients(se, kind):
     assert_allclose(sw.fit(X, y, loss="softmax", se=se).inference.std_err, expected, rtol=1e-6)
 
 
-def test_fractional_weights_are_sampling_weights():
+def test_whole_weights_are_sampling_weights_too():
     X, y = draw("squared")
-    weights = np.random.default_rng(0).uniform(50, 500, len(y))
+    weights = np.random.default_rng(0).integers(50, 500, len(y))
     peer = sm.WLS(y, sm.add_constant(X), weights)
-    assert_allclose(sw.fit(X, y, weights=weights).std_err, peer.fit(cov_type="HC1").bse[1:])
+    assert_allclose(sw.fit(X, y, weights=weights).std_err, peer.fit(cov_type="HC3").bse[1:])
     assert_allclose(sw.fit(X, y, weights=weights, se="classical").std_err, peer.fit().bse[1:])
 
 

@@ -8,7 +8,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import slopewise as sw
-from slopewise.data import split
+from slopewise.data.parts import Local
+from slopewise.data.split import Keys, Split
+
+
+def labels(split, groups, counts=None, cuts=()):
+    counts = np.ones(len(groups), bool) if counts is None else counts
+    parts = Local(
+        [Keys(*pair) for pair in zip(np.split(groups, cuts), np.split(counts, cuts), strict=True)]
+    )
+    label, extras = split.labeller(parts, lambda keys: keys, groups.max() + 1)
+    return np.concatenate(parts.map(label, extras).items, axis=-1)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
@@ -18,7 +28,7 @@ def test_held_out_costs_are_those_of_a_scaler_in_a_pipeline(l1_ratio, by_sums, m
     X, y = draw("squared", 80, 10)
     model, fold = (
         sw.fit(X, y, penalty=sw.ElasticNet("cv", l1_ratio), seed=4),
-        split.folds(np.arange(80), 5, 4),
+        labels(Split("row", 4, 5), np.zeros(80, int)),
     )
     peer = make_pipeline(
         StandardScaler(),
@@ -60,16 +70,33 @@ def test_a_class_with_one_row():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_folds_and_held_out_rows_are_stratified_however_the_rows_are_cut(seed):
-    codes = np.random.default_rng(seed).choice(3, 500, p=[0.9, 0.08, 0.02])
-    pieces = [(piece, 3) for piece in np.split(codes, [0, 7, 300])]
-    before, totals = split.offsets([split.sizes(piece) for piece in pieces])
-    rank = np.concatenate([split.ranks(*pair) for pair in zip(pieces, before, strict=True)])
-    for label, size in enumerate(totals):
-        own = rank[codes == label]
-        assert own.tolist() == list(range(size))
-        assert np.ptp(np.bincount(split.folds(own, 5, seed), minlength=5)) <= 1
-        assert split.held_out(own, np.full(size, size), 0.3, seed).sum() == round(0.3 * size)
+def test_splits_are_stratified_however_the_rows_are_cut_or_counted(seed):
+    rng = np.random.default_rng(seed)
+    classes, counts = rng.choice(3, 500, p=[0.9, 0.07, 0.03]), rng.integers(0, 9, 500)
+    every, row = classes.repeat(counts), np.arange(500).repeat(counts)
+    for split in Split("row", seed, 5), Split("row", seed, share=0.3):
+        whole = labels(split, every)
+        assert (labels(split, every, cuts=[3, 200, 201]) == whole).all()
+        divided = [np.bincount(row[whole == k], minlength=500) for k in [*range(split.folds), -1]]
+        assert (labels(split, classes, counts, cuts=[77]) == divided).all()
+        for own in (whole[every == k] for k in range(3)):
+            assert (
+                np.sum(own == 0) == round(0.3 * len(own))
+                if split.share
+                else np.ptp(np.bincount(own)) <= 1
+            )
+
+
+def test_clusters_stay_whole_and_times_go_forward():
+    groups = np.random.default_rng(0).integers(0, 40, 1000)
+    folds = labels(Split("cluster", 0, 5), groups, cuts=[400])
+    assert np.bincount(np.unique([groups, folds], axis=1)[1]).tolist() == [8] * 5
+    forward = Split("time", 0, 4)
+    folds = labels(forward, groups, cuts=[400])
+    for fold in range(4):
+        trained, held = groups[forward.trained(fold)[folds]], groups[forward.held(fold)[folds]]
+        assert trained.max() + 1 == held.min()
+        assert len(held) == pytest.approx(200, abs=35)
 
 
 def test_nothing_is_learnt_from_held_out_rows():
@@ -82,7 +109,7 @@ def test_nothing_is_learnt_from_held_out_rows():
             "y": y,
         }
     )
-    held = split.held_out(np.arange(100), np.full(100, 100), 0.2, 0)
+    held = labels(Split("row", 0, share=0.2), np.zeros(100, int)) == 0
     table.loc[held, "c"] = "only held out"
     model, alone = (
         sw.fit(table, test=0.2, penalty=sw.Ridge("cv")),

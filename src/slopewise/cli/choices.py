@@ -11,7 +11,7 @@ from typing import Any
 from slopewise.descent.settings import Descent
 from slopewise.errors import InputError, import_extra
 from slopewise.penalties import ElasticNet, Lasso, Ridge
-from slopewise.readers.source import Source
+from slopewise.readers.source import Source, read
 from slopewise.solve.exact import Exact
 
 
@@ -81,9 +81,19 @@ def choose_solver(
     return Descent(**given)
 
 
-def check_outputs(outputs: list[str | None], source: Source, *inputs: str) -> None:
+def choose_test(text: str | None, reading: dict[str, Any]) -> Any:
+    if text is None or text == "cv":
+        return text
+    try:
+        return float(text)
+    except ValueError:
+        return read(text, **reading)
+
+
+def check_outputs(outputs: list[str | None], *inputs: Source | str) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
-    used = [*map(str, source.paths.values()), *inputs]
+    files = (one.paths.values() if isinstance(one, Source) else [one] for one in inputs)
+    used = [str(path) for paths in files for path in paths]
     for output in filter(None, outputs):
         path = os.path.realpath(os.path.expanduser(output))
         for other in map(os.path.expanduser, used):

@@ -1,9 +1,10 @@
-"""slopewise fit | predict | evaluate | show"""
+"""slopewise fit | predict | evaluate | show | compare"""
 
 from __future__ import annotations
 
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
@@ -20,20 +21,26 @@ from slopewise.cli.options import (
     LOSS,
     MODEL,
     MODEL_FILE,
+    MODEL_FILES,
     PENALTY,
     PREDICT,
     READING,
+    ROWS,
     SCALE,
+    TABLE,
+    TESTS,
     Grouped,
     taken,
 )
 from slopewise.losses import as_loss
 from slopewise.model import summary
+from slopewise.readers.source import Source
 
 #: What --json prints: the model's attributes of these names, and its history.
 ATTRIBUTES = (
-    "loss", "penalty", "targets", "features", "classes", "rows", "coef", "intercept", "cost",
-    "status", "gap", "std_err", "intercept_std_err", "p_values", "metrics", "test_metrics", "notes",
+    "formula", "loss", "penalty", "targets", "features", "classes", "rows", "coef", "intercept",
+    "cost", "status", "gap", "std_err", "intercept_std_err", "p_values", "metrics", "test_metrics",
+    "notes",
 )  # fmt: skip
 
 
@@ -45,7 +52,7 @@ def app() -> None:
 
 @app.command(
     cls=Grouped,
-    params=[DATA, *FIT, JSON, *COLUMNS, *LOSS, *MODEL, *PENALTY, *DESCENT, *READING, *SCALE],
+    params=[DATA, *FIT, JSON, *COLUMNS, *ROWS, *LOSS, *MODEL, *PENALTY, *DESCENT, *READING, *SCALE],
 )
 def fit(data: str, output: str | None, report: str | None, json: bool, **given: Any) -> None:
     """Fit a model to a table and print it.
@@ -60,8 +67,10 @@ def fit(data: str, output: str | None, report: str | None, json: bool, **given: 
     given["reference"] = choices.as_pairs("--reference", given["reference"])
     given["class_weight"] = choices.choose_class_weight(given["class_weight"])
     given["se"] = None if given["se"].lower() == "none" else given["se"]
-    source = sw.read(data, **taken(given, READING))
-    choices.check_outputs([output, report], source)
+    reading = taken(given, READING)
+    source, test = sw.read(data, **reading), choices.choose_test(given["test"], reading)
+    given["test"], tables = test, [test] if isinstance(test, Source) else []
+    choices.check_outputs([output, report], source, *tables)
     with (
         choices.on_cluster(source, given.pop("scheduler"), given.pop("workers")) as source,
         terminal.collecting(),
@@ -72,7 +81,7 @@ def fit(data: str, output: str | None, report: str | None, json: bool, **given: 
         if output:
             model.save(output)
         if report:
-            sw.report(model, source, report)
+            sw.report(model, [source, *tables][-1], report)
     _show(model, json)
 
 
@@ -101,10 +110,30 @@ def evaluate(model_file: str, data: str, json: bool, **given: Any) -> None:
     terminal.say(notes)
 
 
-@app.command(params=[MODEL_FILE, JSON])
-def show(model_file: str, json: bool) -> None:
+@app.command(params=[MODEL_FILE, JSON, TABLE])
+def show(model_file: str, json: bool, table: str | None) -> None:
     """Print a saved model."""
-    _show(sw.load(model_file), json)
+    from slopewise.cli.tables import write_coefficients
+
+    model = sw.load(model_file)
+    choices.check_outputs([table], model_file)
+    if table:
+        write_coefficients(model, table)
+    _show(model, json)
+
+
+@app.command(params=[MODEL_FILES, TESTS, TABLE])
+def compare(model_files: tuple[str, ...], tests: bool, table: str | None) -> None:
+    """Print saved models side by side."""
+    from slopewise.cli.tables import write_comparison
+
+    choices.check_outputs([table], *model_files)
+    stems = [Path(name).stem for name in model_files]
+    names = stems if len(set(stems)) == len(stems) else model_files
+    found = sw.compare(dict(zip(names, map(sw.load, model_files), strict=True)), tests=tests)
+    if table:
+        write_comparison(found, table)
+    terminal.show([found.section])
 
 
 def _show(model: sw.Model, json: bool) -> None:

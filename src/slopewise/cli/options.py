@@ -50,6 +50,7 @@ THRESHOLD = option(
     "--threshold", "Choose the second of two classes from this probability on.", "P", type=float
 )
 OFFSET = option("--offset", "The offset's column; by default as in training.", "COLUMN")
+WEIGHTS = option("--weights", "The column of row weights; by default as in training.", "COLUMN")
 READING = group(
     "Reading the file",
     option("--sep", "The field separator; a space means runs of spaces.", "CHAR"),
@@ -73,16 +74,23 @@ MODEL_FILE = click.Argument(["model_file"], metavar="MODEL.json")
 
 COLUMNS = group(
     "Columns",
+    option("--formula", 'As in R: "y ~ a * b + log(c)".', "FORMULA"),
     option("--features", "Use only this column; repeat for more.", "COLUMN", multiple=True),
     option("--drop", "Leave this column out.", "COLUMN", multiple=True),
     option("--categorical", "Treat this column as levels.", "COLUMN", multiple=True),
-    option("--terms", "Add a:b, a^2 or log(a).", "TERM", multiple=True),
+    option("--terms", "Add a:b, a^2, log(a) or month(date).", "TERM", multiple=True),
     option(
         "--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True
     ),
-    option("--weights", "The column of row weights.", "COLUMN"),
-    option("--offset", "Add this column, or log(COLUMN), to the score.", "COLUMN"),
     option("--missing", "auto, drop, fill or error.", "HOW", default="auto"),
+)
+ROWS = group(
+    "Rows",
+    option("--weights", "Sampling or precision weights.", "COLUMN"),
+    option("--counts", "How often each row was seen, or its trials.", "COLUMN"),
+    option("--offset", "Add this column, or log(COLUMN), to the score.", "COLUMN"),
+    option("--cluster", "Rows depend on each other within it.", "COLUMN", multiple=True),
+    option("--time", "Rows depend on those just before.", "COLUMN"),
 )
 LOSS = group(
     "Model",
@@ -95,10 +103,12 @@ MODEL = group(
     "Model",
     option("--class-weight", "balanced, or the weight of a class.", "CLASS=W", multiple=True),
     option("--intercept/--no-intercept", "Whether the model has one.", default=True),
-    option("--se", "Standard errors: auto, classical, robust or none.", "KIND", default="auto"),
-    option("--test", "Hold out this share of the rows for scoring.", "SHARE", type=float),
+    option(
+        "--se", "Standard errors: auto, classical, robust, HC3 or none.", "KIND", default="auto"
+    ),
+    option("--test", "A share of the rows to score on, cv, or a file.", "WHAT"),
     option("--tol", "The largest gap to the optimum.  [default: 1e-8]", "GAP", type=float),
-    option("--folds", "The folds of a penalty chosen by cv.", "N", default=5),
+    option("--folds", "The folds of cv.", "N", default=5),
     option("--seed", "Fixes splits, samples and shuffles.", "N", default=0),
 )
 PENALTY = group(
@@ -143,12 +153,18 @@ PREDICT = [
     option("-o --output", "Write a .csv or .parquet file instead of printing.", "FILE"),
     option("--proba", "Add each class's probability."),
     THRESHOLD,
-    option("--interval", "Add a prediction interval, such as 0.95.", "LEVEL", type=float),
+    option("--interval", "Add an interval, such as 0.95.", "LEVEL", type=float),
+    option("--kind", "Of interval: prediction, or mean.", "KIND"),
     OFFSET,
+    WEIGHTS,
     option("--keep", "Carry this column into the output.", "COLUMN", multiple=True),
 ]
 EVALUATE = [
     THRESHOLD,
     OFFSET,
-    option("--weights", "The column of row weights; by default as in training.", "COLUMN"),
+    WEIGHTS,
+    option("--counts", "The column of counts; by default as in training.", "COLUMN"),
 ]
+TABLE = option("--table", "Write the table as .csv, .md or .tex.", "FILE")
+TESTS = option("--tests/--no-tests", "Test nested models, which share their rows.", default=True)
+MODEL_FILES = click.Argument(["model_files"], metavar="MODEL.json...", nargs=-1, required=True)

@@ -7,25 +7,24 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 
+from slopewise.cli.tables import defused
 from slopewise.data.parts import add
 from slopewise.encode.encoding import UnseenValues
 from slopewise.encode.load import KEPT
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
+from slopewise.model.facts import medians
+from slopewise.model.intervals import IntervalScorer
 from slopewise.model.model import Model
 from slopewise.model.scoring import note_unseen
 from slopewise.readers.source import Source
 from slopewise.readers.table import Column, Text, unique_names
 from slopewise.stats.metrics.classification import decide
-
-#: Text that a spreadsheet would run. A plain signed number is not.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 
 
 class Extras(NamedTuple):
@@ -33,7 +32,9 @@ class Extras(NamedTuple):
     proba: bool
     threshold: float | None
     interval: float | None
+    kind: str | None
     offset: str | None
+    weights: str | None
 
 
 def write_predictions(model: Model, source: Source, output: str | None, extras: Extras) -> Notes:
@@ -49,16 +50,22 @@ def write_predictions(model: Model, source: Source, output: str | None, extras: 
             _write_parquet(frames, stream)
         else:
             for number, frame in enumerate(frames):
-                text = _defused(frame).write_csv(include_header=not number)
+                text = defused(frame).write_csv(include_header=not number)
                 stream.write((printable(text) if stream.isatty() else text).encode())
     return notes
 
 
 def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Iterator[pl.DataFrame]:
     scorer, goals = model.scorer, [target.column for target in model.encoding.targets]
-    ends = None if extras.interval is None else model.interval_scorer(extras.interval)
+    level, kind = extras.interval, extras.kind or "prediction"
+    ends = None if level is None else IntervalScorer(model, level, kind)
+    weighed = bool(ends and ends.weighed)
+    if (extras.kind and not ends) or (extras.weights and not weighed):
+        raise InputError("--kind needs --interval, and --weights that of a weighted fit.")
+    beside: Any = {"offset": extras.offset, "weights": extras.weights, "keep": extras.keep}
+    notes.extend(filter(None, [medians(model)]))
     unseen: UnseenValues = {}
-    for part in matched(source, model.encoding, notes, offset=extras.offset, keep=extras.keep):
+    for part in matched(source, model.encoding, notes, weighed=weighed, **beside):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
         scores, unseen = scores.T, add(unseen, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]
@@ -74,9 +81,13 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
             names = [f"p({label})" for label in model.classes or ()]
             columns += zip(names, map(pl.Series, scorer.probabilities(scores).T), strict=True)
         if ends:
-            names = [f"{goal}_{end}" for goal in goals for end in ("lower", "upper")]
-            values = ends.on_part(part, ends.interval)[0].reshape(-1, len(names))
-            columns += zip(names, map(pl.Series, values.T), strict=True)
+            banded = [f"p({label})" for label in model.classes or ()][-len(scores) :] or goals
+            names = [f"{name}_{end}" for name in banded for end in ("lower", "upper")]
+            values, withheld = ends.on_part(part, ends.interval)
+            unseen = add(
+                unseen, {key: one for key, one in withheld.items() if key not in unmatched}
+            )
+            columns += zip(names, map(_series, values.reshape(-1, len(names)).T), strict=True)
         names = [name for name, _ in columns]
         # Beside the actual target, say which is which.
         for place in range(len(extras.keep), len(names)):
@@ -91,17 +102,6 @@ def _series(column: Column) -> pl.Series:
     if isinstance(column, Text):
         return pl.Series([None, *column.labels], dtype=pl.String).gather(column.codes + 1)
     return pl.Series(column, nan_to_null=True)
-
-
-def _defused(frame: pl.DataFrame) -> pl.DataFrame:
-    """With an apostrophe before any text that a spreadsheet would take for a formula."""
-
-    def defuse(text: pl.Series) -> pl.Series:
-        risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-        return ("'" + text).zip_with(risky.fill_null(False), text)
-
-    columns = [defuse(column) if column.dtype == pl.String else column for column in frame]
-    return pl.DataFrame(dict(zip(defuse(pl.Series(frame.columns)), columns, strict=True)))
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:

@@ -32,7 +32,9 @@ class Evaluation(NamedTuple):
 class Block:
     """Rows of X, with a value for each of them under each name in `columns`.
 
-    "target" is (targets, rows). "weight", "offset" and "fold" are (rows,), and may be absent.
+    "target" is (targets, rows). These may be absent: "offset"; "weight", which includes the
+    "count" of observations in the row; the numbers of its "cluster" (one for each way of
+    clustering) and its "time"; and "fold", as `Split` labels it.
     Parameters, `theta`, are (outputs, 1 + p) with the intercept first.
     """
 
@@ -52,9 +54,9 @@ class Block:
         self._cached: tuple[bytes, Loss, Evaluation] | None = None
 
     @classmethod
-    def unlabelled(cls, X: Any, offset: Array | None = None) -> Block:
+    def unlabelled(cls, X: Any) -> Block:
         like = X.values if isinstance(X, Dense) else np.empty(0)
-        return cls(X, {"target": np.empty((0, X.shape[0]), like=like), "offset": offset})
+        return cls(X, {"target": np.empty((0, X.shape[0]), like=like)})
 
     def __len__(self) -> int:
         return self.y.shape[1]
@@ -79,6 +81,14 @@ class Block:
 
     def where(self, mask: Any) -> Block:
         return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def among(self, folds: Array) -> Block:
+        """The observations in the folds that a mask marks."""
+        labels, chosen = self.columns["fold"], to_device_of(folds, self.y)
+        if labels.ndim == 1:
+            return self.where(chosen[labels])
+        count = (chosen[:, None] * labels).sum(axis=0) * 1.0
+        return self.changed(weight=self.unit * count, count=count).where(count > 0)
 
     def ready(self, shift: Array | None = None) -> Block:
         X = self.X.ready(shift)
@@ -173,6 +183,16 @@ class Block:
     @property
     def weight(self) -> Any:
         return float(len(self)) if self.weights is None else self.weights.sum()
+
+    @property
+    def observations(self) -> Any:
+        return self.columns["count"].sum() if "count" in self.columns else len(self)
+
+    @property
+    def unit(self) -> Any:
+        """The weight of a single observation in each row."""
+        weights = 1.0 if self.weights is None else self.weights
+        return weights / self.columns["count"] if "count" in self.columns else weights
 
     def rmatvec(self, values: Array) -> Array:
         """The weighted product of `values` with [1, X]: for slopes, the gradient."""

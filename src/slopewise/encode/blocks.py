@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, on_gpu, to_host
+from slopewise.arrays import on_gpu, to_host
 from slopewise.data import device
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense, Sparse
@@ -19,10 +19,18 @@ from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label, target_values
 from slopewise.errors import InputError, NotFinite
 from slopewise.losses import Loss
-from slopewise.readers.attach import OFFSET
 from slopewise.readers.table import Part, spelt
 
 SEARCHED_ROWS = 10_000
+
+
+def to_block(
+    part: Part, encoding: Encoding, classes: list[Label] | None, loss: Loss, predicting: bool
+) -> Block:
+    X: Any = encoding.matrix(part, predicting)[0]
+    y = part.near(target_values(part, encoding.targets, classes, loss))
+    weights = None if part.weights is None else part.near(part.weights)
+    return Block(X, {"target": y, "weight": weights} | part.row_columns, X.precision)
 
 
 def to_rows(
@@ -39,11 +47,8 @@ def to_rows(
     reread = isinstance(parts, Spilled) and _has_single_columns(encoding)
 
     def encode(part: Part) -> Block:
-        X: Any = encoding.matrix(part, predicting)[0]
-        y = part.near(target_values(part, encoding.targets, classes, loss))
-        weights = None if part.weights is None else part.near(part.weights)
-        block = Block(X, {"target": y, "weight": weights, "offset": offsets(part)}, X.precision)
-        if where and (where == "cuda") != on_gpu(y):
+        block = to_block(part, encoding, classes, loss, predicting)
+        if where and (where == "cuda") != on_gpu(block.y):
             return _to_card(block, local) if where == "cuda" else block.moved()
         return block if local or reread else _for_keeping(block)
 
@@ -54,13 +59,9 @@ def to_rows(
     return rows.map(lambda block: block.changed(weight=None)) if absent and not weighted else rows
 
 
-def offsets(part: Part) -> Array | None:
-    return part.near(part.array(OFFSET)) if OFFSET in part.columns else None
-
-
 def _has_single_columns(encoding: Encoding) -> bool:
     products = any(len(term.atoms) > 1 for term in encoding.terms)
-    return not (encoding.is_matrix or encoding.groups or products)
+    return not (encoding.is_matrix or encoding.groups or products or encoding.split_by != "row")
 
 
 def _to_card(block: Block, local: bool) -> Block:

@@ -13,6 +13,8 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.coded import Coded, Factor
 from slopewise.data.matrix import Stored
+from slopewise.encode.calendar import Calendar
+from slopewise.encode.formula import quoted
 from slopewise.encode.levels import Lookup
 from slopewise.encode.moments import Moments
 from slopewise.encode.target import Target
@@ -101,6 +103,34 @@ class Encoding:
     offset: Atom | None = None
     #: Whether new rows are refused for a missing value or a new level.
     strict: bool | None = None
+    #: Like `weights`, the names of columns, or in brackets those of values given beside the data.
+    counts: str | None = None
+    clusters: tuple[tuple[str, ...], ...] = ()
+    time: str | None = None
+    #: The parts of dates, which stand among the `inputs` under their own names.
+    calendar: tuple[Calendar, ...] = ()
+
+    @property
+    def split_by(self) -> str:
+        return "time" if self.time else "cluster" if self.clusters else "row"
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """For each input, the table's column that it comes from."""
+        dates = {one.name: one.column for one in self.calendar}
+        return {name: dates.get(name, name) for name in self.by_name}
+
+    def formula(self, intercept: bool) -> str:
+        dates = {one.name: f"{one.part}({quoted(one.column)})" for one in self.calendar}
+
+        def spelt(atom: Atom) -> str:
+            return atom.spelt(dates.get(atom.column) or quoted(atom.column))
+
+        left = " + ".join(spelt(target.atom) for target in self.targets)
+        left += f"/{quoted(self.counts or '')}" * (self.targets[0].trials == "successes")
+        terms = [":".join(map(spelt, term.atoms)) for term in self.terms if term.coding != "gap"]
+        right = " + ".join(terms) or ("." if self.is_matrix else "1")
+        return f"{left} ~ {right}" + " - 1" * (not intercept)
 
     @property
     def is_matrix(self) -> bool:
@@ -148,9 +178,45 @@ class Encoding:
         pairs = zip(self.terms, self.spans, strict=True)
         return {term: span for term, span in pairs if self.texts(term)}
 
+    def terms_of(self, column: str) -> dict[Term, slice]:
+        """The features of each term that holds one of the `inputs`."""
+        return self._terms_by_input[column]
+
+    @cached_property
+    def _terms_by_input(self) -> dict[str, dict[Term, slice]]:
+        found: dict[str, dict[Term, slice]] = {name: {} for name in self.by_name}
+        for term, span in zip(self.terms, self.spans, strict=True):
+            for atom in term.atoms:
+                found[atom.column][term] = span
+        return found
+
+    @property
+    def families(self) -> dict[str, Array]:
+        """The features of each input, and of each product of inputs, that has several."""
+        spans = {name: list(terms.values()) for name, terms in self._terms_by_input.items()}
+        spans |= {term.name: [span] for term, span in self.groups.items() if term.atoms[1:]}
+        several = {n: s for n, s in spans.items() if s[1:] or (s and s[0].stop - s[0].start > 1)}
+        return {name: np.r_[tuple(own)] for name, own in several.items()}
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """The level of each text column that its others are compared with."""
+        contrasted = (term for term in self.groups if term.coding == "contrast")
+        return {one.column: one.levels[0] for term in contrasted for one in self.texts(term)}
+
+    @cached_property
+    def markers(self) -> list[int]:
+        """The features that mark a missing value."""
+        found = []
+        for term, span in zip(self.terms, self.spans, strict=True):
+            levels = self.by_name[term.atoms[0].column].levels
+            if term.coding == "gap" or (levels[1:][-1:] == (MISSING_LEVEL,) and not term.atoms[1:]):
+                found.append(span.stop - 1)
+        return found
+
     @cached_property
     def types(self) -> dict[str, ColumnType]:
-        columns: list[Input | Target] = [*self.inputs, *self.targets]
+        columns: list[Any] = [*self.calendar, *self.inputs, *self.targets]
         return {one.column: one.reading for one in columns}
 
     @cached_property
@@ -202,6 +268,15 @@ class Encoding:
         columns = part.stacked(plain)
         return Coded(columns, np.array(positions, int), factors) if factors else columns, unseen
 
+    def unknown_rows(self, part: Part) -> Array:
+        """Marks the rows with a new level, or a missing value where training had none."""
+        marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
+        unknown = np.zeros(part.length, bool)
+        for name, one in self.by_name.items():
+            if one.levels or name not in marked:
+                unknown |= one.values(part) < 0 if one.levels else part.incomplete([name])
+        return unknown
+
     def _numbers(self, term: Term, values: dict[str, Array], part: Part) -> Any:
         if term.coding == "gap":
             return part.incomplete([term.atoms[0].column])
@@ -212,10 +287,9 @@ class Encoding:
             column = values[atom.column]
             if atom.log:
                 fact = f'column "{atom.column}" is {{}}, which has no logarithm.'
-                part.refuse(column <= 0, f"{fact} Remove the row or the term.", atom.column)
-                column = np.log(column, dtype=float)
-            if atom.power != 1:
-                column = np.power(column, atom.power, dtype=float)
+                advice = "Remove the row or the term" + ", or use log1p" * (not atom.plus_one)
+                part.refuse(atom.undefined(column), f"{fact} {advice}.", atom.column)
+            column = atom.apply(column)
             result = column if result is None else np.multiply(result, column, dtype=float)
         return result
 

@@ -17,7 +17,7 @@ from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
 from slopewise.encode.terms import Atom
 from slopewise.errors import InputError, Notes, counted, listing, option, suggestion
-from slopewise.readers.cells import TEXT, ColumnType, as_text
+from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.table import Part
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
@@ -48,7 +48,7 @@ def _survey(parts: Parts[Part], names: list[str], types: dict[str, ColumnType]) 
         found = Moments.of(part, numbers)
         for name in compress(numbers, np.isinf(found.low) | np.isinf(found.high)):
             part.require_finite(name)
-        return found, {name: Tally.of(as_text(part.columns[name]), part.weights) for name in texts}
+        return found, {name: Tally.of(part, name) for name in texts}
 
     found, tallies = parts.reduce(on_part)
     means = np.where(found.low <= found.high, found.total / (found.weight - found.missing), np.nan)
@@ -92,6 +92,11 @@ def learn(
     if short := [name for name in names if "%y" in types[name].style]:
         notes.append(f"Took the two-digit years in {listing(short)} to lie from 1940 to 2039.")
     for name in selection.reference:
+        if request.penalised:
+            raise InputError(
+                "A penalised fit keeps every level, so it has no reference. Leave one of the two "
+                "out."
+            )
         if name not in names or types[name] != TEXT:
             raise InputError(
                 f'reference names "{name}", which is not a text column of the model. Add '
@@ -141,6 +146,8 @@ def _identifies(parts: Parts[Part], name: str, called_id: bool) -> bool:
 
     def some(part: Part) -> Array:
         values = part.array(name).astype(float)
+        if "count" in part.row_columns:  # two of each row are enough to show repeats
+            values = values.repeat(np.minimum(part.observations, 2).astype(int))
         return values[(values % every == 0) | (values % 1 > 0)][:1_000_000]
 
     values = np.concatenate(parts.gather(some))
@@ -163,7 +170,7 @@ def _columns_that_drop_rows(
     def loss(part: Part) -> tuple[int, float, float]:
         weights = np.ones(part.length) if part.weights is None else part.weights
         lost = weights * part.incomplete(names)
-        return int(np.count_nonzero(lost)), lost.sum(), weights.sum()
+        return int(part.observations[lost > 0].sum()), lost.sum(), weights.sum()
 
     count, lost, whole = parts.reduce(loss)
     if missing == "auto" and lost > MAX_DROPPED * whole:
@@ -214,7 +221,7 @@ def _terms(
 ) -> list[Term]:
     products: dict[Any, Any] = {(atom,): (atom,) for atom in map(Atom, main)}
     products |= {tuple(sorted(atoms)): atoms for atoms in selection.terms}
-    present, terms = {*products, *[()] * request.intercept}, []
+    present, terms = {*products, *[()] * selection.intercept}, []
     for key, atoms in products.items():
         # A reference level can be left out only if the rest of the term stands in the model for it.
         rests = [tuple(a for a in key if a != atom) for atom in key if types[atom.column] == TEXT]

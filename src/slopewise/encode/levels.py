@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from slopewise.arrays import Array
+from slopewise.arrays import to_host
 from slopewise.data.parts import add
 from slopewise.errors import Notes, option
-from slopewise.readers.table import Text, fold, tidy
+from slopewise.readers.cells import as_text
+from slopewise.readers.table import Part, fold, tidy
 
 MAX_LEVELS = 200_000
 
@@ -28,10 +29,11 @@ class Tally:
     categories: dict[str, Any]
 
     @classmethod
-    def of(cls, column: Text, weights: Array | None) -> Tally:
+    def of(cls, part: Part, name: str) -> Tally:
+        column, weights = as_text(part.columns[name]), to_host(part.weights)
         counts = column.counts(weights)
         used = counts[:-1].nonzero()[0]
-        present = counts if weights is None else column.counts(weights > 0)
+        present = counts if weights is None else column.counts(to_host(part.observations))
         cells = int(present[:-1].sum())
         labels = [column.labels[i] for i in used] if len(used) <= MAX_LEVELS else None
         found = None if labels is None else dict(zip(labels, counts[used].tolist(), strict=True))

@@ -1,8 +1,8 @@
-"""From a table to typed parts with weights and offsets: the same to fit, predict and evaluate."""
+"""From a table to typed parts with their row columns: the same to fit, predict and evaluate."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,15 @@ import numpy as np
 from slopewise.data.cluster import Cluster
 from slopewise.data.matrix import Columns
 from slopewise.data.parts import Parts
+from slopewise.encode.calendar import Calendar
 from slopewise.encode.encoding import Encoding
+from slopewise.encode.groups import complete, numbered
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
-from slopewise.encode.weights import weighed
+from slopewise.encode.weights import labelled, weighed
 from slopewise.errors import InputError, Notes, counted
 from slopewise.readers import cells
-from slopewise.readers.attach import OFFSET, WEIGHTS, attach
+from slopewise.readers.attach import CLUSTERS, COUNTS, OFFSET, TIME, WEIGHTS, attach
 from slopewise.readers.columns import library
 from slopewise.readers.inference import infer_types
 from slopewise.readers.table import Part, Table, Text, Wanted
@@ -25,56 +27,73 @@ from slopewise.readers.table import Part, Table, Text, Wanted
 class Roles(NamedTuple):
     """What to read. Columns go by the model's names, and `where` has the table's for each."""
 
-    where: dict[str, str]
-    inputs: list[str]
+    where: Mapping[str, str] = {}
+    inputs: Sequence[str] = ()
     #: The columns that are text whatever they hold.
-    verbatim: Collection[str]
-    #: Each of these three is values that come beside the table, or None, or else: the targets'
-    #: atoms, the column of weights, and the offset's atom.
-    y: Any
-    weights: Any
-    offset: Any
+    verbatim: Collection[str] = ()
+    calendar: Sequence[Calendar] = ()
+    #: Each of these is values that come beside the table, or None, or else: `Targets`, the name of
+    #: a column, the offset's `Atom`, a `Group` for each way of clustering.
+    y: Any = None
+    weights: Any = None
+    counts: Any = None
+    offset: Any = None
+    time: Any = None
+    clusters: Sequence[Any] = ()
+
+    @property
+    def aside(self) -> list[str]:
+        """The columns that describe rows, and are no features unless they are named as such."""
+        names = [self.weights, self.counts, isinstance(self.offset, Atom) and self.offset.column]
+        names += [name for group in self.clusters if isinstance(group, Group) for name in group]
+        return [name for name in names if isinstance(name, str)]
+
+    @property
+    def grouped(self) -> list[str]:
+        names = [name for group in self.clusters if isinstance(group, Group) for name in group]
+        return list(dict.fromkeys(names + [self.time] * isinstance(self.time, str)))
 
 
-class Targets(list[Atom]):
-    """Tells the targets' columns from a list of values."""
+class Targets(NamedTuple):
+    atoms: list[Atom]
+    #: Whether the one target holds the successes among each row's count of trials.
+    successes: bool = False
+
+
+class Group(tuple[str, ...]):
+    """Tells the names of some crossed columns from values."""
+
+
+class Loaded(NamedTuple):
+    parts: Parts[Part]
+    types: dict[str, cells.ColumnType]
+    targets: list[Target]
+    #: With a name for all values that came beside the table.
+    roles: Roles
 
 
 def load(
     table: Table, roles: Roles, missing: str, notes: Notes, model: Encoding | None = None
-) -> tuple[Parts[Part], dict[str, cells.ColumnType], list[Target]]:
-    """The parts, the type of each column, and the targets."""
-    where, inputs, verbatim, y, weights, offset = roles
+) -> Loaded:
+    where, inputs, verbatim, given = roles.where, roles.inputs, roles.verbatim, roles.y
     wanted = Wanted(
         list(dict.fromkeys(where.values())), {where[name] for name in verbatim if name in where},
-        len(inputs), isinstance(y, Targets), model.levels if model else (),
-        "dask" in map(library, roles[3:]),
+        len(inputs), isinstance(given, Targets), model.levels if model else (),
+        "dask" in map(library, [*roles[4:], *roles.clusters]),
     )  # fmt: skip
     parts = table.read(wanted, notes)
     if list(where) != wanted.names:
         parts = _renamed(parts, where)
-    if y is not None and not isinstance(y, Targets):
-        parts, names = attach(parts, y, "y", inputs if model else where)
-        goals = [target.column for target in model.targets] if model else names
-        if len(names) != len(goals):
-            raise InputError(
-                f"The model has {counted(len(goals), 'target')}, but y has {len(names)}."
-            )
-        if set(names) != set(goals):  # a frame's columns go by name, and others by position
-            parts = _renamed(parts, {n: n for n in where} | dict(zip(goals, names, strict=True)))
-        y = [Atom(name) for name in names]
-    if not isinstance(weights, str | None):
-        parts, (weights,) = attach(parts, weights, WEIGHTS, ())
-    if not isinstance(offset, Atom | None):
-        parts, offset = attach(parts, offset, OFFSET, ())[0], Atom(OFFSET)
+    parts, roles = _attached(parts, roles, model)
 
     trained = (dict.fromkeys(inputs, cells.NUMBER) | model.types) if model else None
-    if isinstance(parts, Cluster) and trained and y is None:  # a prediction there stays lazy
-        types = {name: trained[name] for name in inputs}
+    if isinstance(parts, Cluster) and trained and given is None:  # a prediction there stays lazy
+        types = {name: trained.get(name, cells.NUMBER) for name in where}
     else:
         parts = parts.keep() if isinstance(parts, Cluster) else parts
         types = infer_types(parts, table, verbatim, notes, trained)
     types = {name: kind for name, kind in types.items() if not name.startswith(KEPT)}
+    calendar = [one.read_as(types[one.column]) for one in roles.calendar]
     # A frame has a way to say "missing", but NaN in a bare array is more likely a mistake.
     bare, options = table.kind == "matrix" and missing == "auto", table.format
     as_matrix = model is not None and model.is_matrix and bool(inputs)
@@ -85,23 +104,62 @@ def load(
             part.require_finite(name, missing_too=types[name] != cells.TEXT)
         if as_matrix:
             return part.changed(matrix=Columns([part.array(name) for name in inputs], part.length))
-        return part
+        return part.changed(columns=part.columns | {one.name: one.levels(part) for one in calendar})
 
     parts = parts.map(convert)
     if model is None and set(types.values()) != {cells.NUMBER}:  # parse each cell once
         parts = parts.keep()
-    targets = model.targets if model else [Target(a.column, types[a.column], a.log) for a in y]
-    if y is not None:
-        strict = missing == "error" or (bare and library(roles.y) not in ("pandas", "polars"))
-        parts = weighed(parts, targets, weights, strict and model is None, notes)
-    return parts.map(lambda part: _with_offset(part, offset)) if offset else parts, types, targets
+    atoms = () if model else roles.y.atoms
+    targets = model.targets if model else [Target.of(atom, types[atom.column]) for atom in atoms]
+    parts = weighed(parts, roles.weights, roles.counts)
+    if given is not None:
+        strict = missing == "error" or (bare and library(given) not in ("pandas", "polars"))
+        parts = labelled(parts, targets, strict and model is None, notes)
+    if roles.grouped:
+        parts = complete(parts, roles.grouped, missing == "error", notes)
+        parts = numbered(parts, list(roles.clusters), roles.time)
+    if offset := roles.offset:
+        parts = parts.map(lambda part: _with_offset(part, offset))
+    derived = {one.name: cells.TEXT for one in calendar}
+    return Loaded(parts, types | derived, targets, roles._replace(calendar=calendar))
+
+
+def _attached(
+    parts: Parts[Part], roles: Roles, model: Encoding | None
+) -> tuple[Parts[Part], Roles]:
+    """The parts with a column for all values that came beside them, and the roles by name."""
+    y, where = roles.y, roles.where
+    if y is not None and not isinstance(y, Targets):
+        parts, names = attach(parts, y, "y", roles.inputs if model else where)
+        goals = [target.column for target in model.targets] if model else names
+        if len(names) != len(goals):
+            raise InputError(
+                f"The model has {counted(len(goals), 'target')}, but y has {len(names)}."
+            )
+        if set(names) != set(goals):  # a frame's columns go by name, and others by position
+            parts = _renamed(parts, {n: n for n in where} | dict(zip(goals, names, strict=True)))
+        y = Targets([Atom(name) for name in names])
+
+    def named(given: Any, name: str, role: Any = None) -> Any:
+        nonlocal parts
+        if isinstance(given, str | Atom | Group | None):
+            return given
+        parts = attach(parts, given, name, ())[0]
+        return role or name
+
+    roles = roles._replace(
+        y=y, weights=named(roles.weights, WEIGHTS), counts=named(roles.counts, COUNTS),
+        offset=named(roles.offset, OFFSET, Atom(OFFSET)), time=named(roles.time, TIME),
+        clusters=[named(c, n, Group([n])) for c, n in zip(roles.clusters, CLUSTERS, strict=False)],
+    )  # fmt: skip
+    return parts, roles
 
 
 #: Columns carried into the output stand under this prefix, since a model may use them as well.
 KEPT = "\0"
 
 
-def _renamed(parts: Parts[Part], where: dict[str, str]) -> Parts[Part]:
+def _renamed(parts: Parts[Part], where: Mapping[str, str]) -> Parts[Part]:
     return parts.map(lambda p: p.changed(columns={n: p.columns[old] for n, old in where.items()}))
 
 
@@ -111,8 +169,8 @@ def _with_offset(part: Part, atom: Atom) -> Part:
     if isinstance(values, Text):
         raise InputError(f"An offset must be numbers, but {what} holds text.")
     with np.errstate(all="ignore"):
-        values = np.log(values, dtype=float) if atom.log else values.astype(float)
+        values = atom.apply(values).astype(float, copy=False)
     need = "above 0 to have a logarithm" if atom.log else "a finite number"
     fact = f"{what} is {{}}, but it must be {need}. Correct or remove the row."
     part.refuse(~np.isfinite(values), fact, name)
-    return part.changed(columns=part.columns | {OFFSET: values})
+    return part.carrying(offset=values)

@@ -8,10 +8,11 @@ from typing import Any
 from slopewise import errors
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import Encoding
-from slopewise.encode.load import KEPT, Roles, Targets, load
-from slopewise.encode.terms import parse_offset
+from slopewise.encode.load import KEPT, Group, Roles, Targets, load
+from slopewise.encode.terms import Atom, parse_column
+from slopewise.encode.trials import written_out
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
-from slopewise.readers.attach import OFFSET, WEIGHTS, require_aligned
+from slopewise.readers.attach import COUNTS, OFFSET, WEIGHTS, require_aligned
 from slopewise.readers.cells import TEXT
 from slopewise.readers.columns import library
 from slopewise.readers.frames import matrix_names
@@ -22,37 +23,48 @@ from slopewise.readers.table import Part, Table, Text, fold, tidy
 
 def matched(
     data: Any, encoding: Encoding, notes: Notes, *, labelled: bool = False, y: Any = None,
-    weights: Any = None, offset: Any = None, keep: Sequence[str] = (),
+    weights: Any = None, counts: Any = None, offset: Any = None, keep: Sequence[str] = (),
+    weighed: bool = False, with_counts: bool = False, grouped: bool = False,
 ) -> Parts[Part]:  # fmt: skip
-    """Typed parts with the model's inputs under its own names, and the raw columns in `keep`. If
-    `labelled`, they also hold its targets, with their weights."""
-    require_aligned(data, y, weights, offset)
+    """Typed parts with the model's inputs under its own names, and the raw columns in `keep`.
+
+    If `labelled` they also hold its targets. Any weights and counts of the data are read if so, or
+    if `weighed` and `with_counts`; and if `grouped`, the clusters and times.
+    """
+    require_aligned(data, y, weights, counts, offset)
     table, inputs = _open(data, encoding)
     goals = [target.column for target in encoding.targets] * (labelled and y is None)
     where = _locate(table, encoding, inputs, inputs + goals)
     kept = {KEPT + name: table.require(name) for name in keep}
-    if labelled and weights is None and encoding.weights:
-        weights = table.find(encoding.weights)
-    if isinstance(weights, str):
-        where[WEIGHTS], weights = table.require(weights), WEIGHTS
-    if offset is not None and not encoding.offset:
-        raise InputError("The model was fitted without an offset, so it takes none.")
-    if encoding.offset and isinstance(offset, str | None):
-        by_place = not offset and table.kind != "named" and len(table.names) != len(encoding.order)
-        offset = parse_offset(offset, table) if offset else encoding.offset
-        if by_place or not table.find(offset.column):
-            add = (
-                "Pass" if offset.column == OFFSET else f'Add the column "{offset.column}", or pass'
-            )
-            raise InputError(
-                f"The model has an offset, which the data lacks. {add} {option('offset', 'COLUMN')}"
-                + ("." if errors.command_line else " or its values.")
-            )
-        where[offset.column] = table.require(offset.column)
 
-    verbatim = {*kept, *(name for name, kind in encoding.types.items() if kind == TEXT)}
-    roles = Roles(where | kept, inputs, verbatim, Targets() if goals else y, weights, offset)
-    parts = load(table, roles, "auto", found := Notes(), encoding)[0]
+    def column(given: Any, trained: str | None, name: str) -> Any:
+        if given is None and trained and (labelled or weighed):
+            given = table.find(trained)
+        if not isinstance(given, str):
+            return given
+        where[name] = table.require(given)
+        return name
+
+    calendar = [one for one in encoding.calendar if grouped or one.name in encoding.by_name]
+    roles = Roles(
+        where, inputs, {*kept, *(name for name, kind in encoding.types.items() if kind == TEXT)},
+        calendar, Targets([]) if goals else y, column(weights, encoding.weights, WEIGHTS),
+        column(counts, encoding.counts if labelled or with_counts else None, COUNTS),
+        _offset(table, encoding, offset),
+    )  # fmt: skip
+    if grouped:
+        roles = roles._replace(time=encoding.time, clusters=list(map(Group, encoding.clusters)))
+    sources = {one.name: one.column for one in calendar}
+    named = [sources.get(name, name) for name in roles.grouped]
+    named += [roles.offset.column] if isinstance(roles.offset, Atom) else []
+    where |= {name: table.require(name) for name in named if name not in where} | kept
+    parts = load(table, roles, "auto", found := Notes(), encoding).parts
+    if labelled and encoding.targets[0].trials:
+        if roles.counts is None:
+            raise InputError(
+                f'The target is a share of trials. Add the column "{encoding.counts}".'
+            )
+        parts = written_out(parts, encoding.targets[0])
     for note in found:  # how a file is laid out is no news, unless its rows are fewer for it
         if note in found.warnings or note == PASSED_OVER:
             notes.warn(note)
@@ -67,9 +79,25 @@ def matched(
     return parts
 
 
+def _offset(table: Table, encoding: Encoding, given: Any) -> Any:
+    if given is not None and not encoding.offset:
+        raise InputError("The model was fitted without an offset, so it takes none.")
+    if not (encoding.offset and isinstance(given, str | None)):
+        return given
+    by_place = not given and table.kind != "named" and len(table.names) != len(encoding.order)
+    offset = parse_column(given, table, "The offset") if given else encoding.offset
+    if by_place or not table.find(offset.column):
+        add = "Pass" if offset.column == OFFSET else f'Add the column "{offset.column}", or pass'
+        raise InputError(
+            f"The model has an offset, which the data lacks. {add} {option('offset', 'COLUMN')}"
+            + ("." if errors.command_line else " or its values.")
+        )
+    return offset
+
+
 def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:
     """The table, and the names of the inputs that must be found among its columns."""
-    inputs, width = list(encoding.by_name), encoding.width
+    inputs, width = list(dict.fromkeys(encoding.sources.values())), encoding.width
     is_series = library(data) == "pandas" and getattr(data, "ndim", 0) == 1
     if is_series and inputs and all(name in data.index for name in inputs):
         data = [data.to_dict()]  # one row of a frame

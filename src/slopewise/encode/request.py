@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data.device import cupy
-from slopewise.encode.load import Roles, Targets
-from slopewise.encode.terms import Atom, parse_atom, parse_offset, parse_term
+from slopewise.encode.calendar import Calendar
+from slopewise.encode.formula import Formula, parse_formula
+from slopewise.encode.load import Group, Roles, Targets
+from slopewise.encode.terms import Atom, parse_atom, parse_column, parse_group, parse_term
 from slopewise.errors import (
     InputError,
     listing,
@@ -26,6 +29,7 @@ from slopewise.readers.table import Table
 @dataclass(frozen=True)
 class Request:
     y: Any = None
+    formula: str | None = None
     target: Any = None
     features: Any = None
     drop: Any = None
@@ -34,12 +38,15 @@ class Request:
     reference: Mapping[str, Any] | None = None
     loss: Loss | None = None
     weights: Any = None
+    counts: Any = None
     offset: Any = None
+    cluster: Any = None
+    time: Any = None
     class_weight: Any = None
     intercept: bool = True
     missing: str = "auto"
     penalised: bool = False
-    test: float | None = None
+    test: Any = None
     seed: int = 0
     device: str | None = None
 
@@ -48,24 +55,47 @@ class Request:
             raise InputError(f"intercept must be True or False, not {self.intercept!r}.")
         require_choice("missing", self.missing, ["auto", "drop", "fill", "error"])
         require_count("seed", self.seed, 0)
-        if self.test is not None:
+        if isinstance(self.test, Number):
             require_number("test", self.test, 0, 1)
         if self.device is not None:
             require_choice("device", self.device, ["cpu", "cuda"])
         if self.device == "cuda":
             cupy()
+        for name in ("y", "target", "features", "terms") if self.formula is not None else ():
+            if getattr(self, name) is not None:
+                raise InputError(f"The formula names the target and the terms. Leave {name} out.")
+
+    @property
+    def clusters(self) -> list[Any]:
+        """Each way of clustering: a name, or values."""
+        given = self.cluster
+        if isinstance(given, list | tuple) and all(isinstance(one, str) for one in given):
+            return list(given) if len(set(given)) == len(given) <= 3 else [given]
+        if isinstance(given, list | tuple) and np.ndim(given[0]):
+            return list(given)
+        if len(getattr(given, "shape", ())) == 2:
+            return (
+                [given[name] for name in given.columns] if hasattr(given, "columns") else [*given.T]
+            )
+        return [] if given is None else [given]
+
+    @property
+    def beside(self) -> list[Any]:
+        """The names or values that describe the rows."""
+        return [self.weights, self.counts, self.offset, self.time, *self.clusters]
 
     @property
     def by_columns(self) -> bool:
         """Whether a bare array has to be taken apart."""
         named = self.features, self.drop, self.categorical, self.terms, self.reference
-        by_name = any(name is not None for name in named) or isinstance(self.offset, str)
+        by_name = any(name is not None for name in named) or str in map(type, self.beside)
         return self.y is None or self.missing in ("drop", "fill") or by_name
 
 
 class Selection(NamedTuple):
     """The inputs, under the table's own names."""
 
+    #: Plain columns, which are left out if they turn out to be empty.
     main: list[str]
     terms: list[tuple[Atom, ...]]
     categorical: set[str]
@@ -73,6 +103,7 @@ class Selection(NamedTuple):
     #: Those that the user named, which are never left out for looking like identifiers.
     named: set[str]
     unnamed: Collection[str]
+    intercept: bool
 
     @property
     def crossed(self) -> list[str]:
@@ -89,59 +120,125 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     def columns(names: Any) -> list[str]:
         return [table.require(name) for name in _listed(names)]
 
-    if not table.names or table.kind == "libsvm":
-        if any(map(_listed, (request.features, request.drop, request.terms, request.reference))):
-            raise InputError(
-                "Sparse data is fitted as it is: features, drop, terms and reference do not apply."
-            )
-        if not table.names and request.y is None:
-            raise InputError("The data has no columns to take a target from. Pass its values in y.")
-    weights = table.require(request.weights) if isinstance(request.weights, str) else None
-    offset = parse_offset(request.offset, table) if isinstance(request.offset, str) else None
-    dropped, beside = set(columns(request.drop)), [weights, offset.column if offset else None]
-    targets = _targets(table, request, {*dropped, *table.unnamed, *table.index, *beside})
-    taken = {atom.column for atom in targets}
-
-    features, categorical = columns(request.features), set(columns(request.categorical))
-    terms = [parse_term(str(term), table) for term in _listed(request.terms)]
-    named = {*features, *(atom.column for term in terms for atom in term)}
-    if both := taken & {*named, *beside[1:]}:
+    _check_sparse(table, request)
+    roles = _row_roles(table, request)
+    dropped, aside = set(columns(request.drop)), {*roles.aside, *table.index}
+    if request.formula is None:
+        formula = _from_keywords(table, request, dropped, aside, roles.time)
+    else:
+        formula = parse_formula(request.formula, table, {*dropped, *aside})
+    roles = _with_formula(roles, formula, request)
+    taken = {atom.column for atom, _ in formula.targets}
+    crossed = {atom.column for term in formula.terms for atom in term}
+    if both := taken & {*crossed, *roles.aside}:
         raise InputError(
-            f"The target {listing(both)} cannot also be an input. Take it out of "
-            "features, terms and offset, or name another target."
+            f"The target {listing(both)} cannot also be an input, weight or cluster. Take it out "
+            "of those, or name another target."
         )
-    if request.features is None:
-        others = {*taken, *beside, *table.index}
-        features = [name for name in table.names if name not in others]
-    main = [name for name in dict.fromkeys(features) if name not in dropped]
-
-    if not isinstance(request.reference or {}, Mapping):
-        raise InputError("reference must map columns to levels, such as {'region': 'north'}.")
-    reference = {table.require(name): level for name, level in (request.reference or {}).items()}
-    if taken & set(reference):
-        raise InputError(
-            "reference applies to inputs. Order the target's categories to order its classes."
-        )
-    if reference and request.penalised:
-        raise InputError(
-            "A penalised fit keeps every level, so it has no reference. Leave one of the two out."
-        )
-    if unused := categorical - {*main, *named, *taken, *dropped}:
+    categorical = {*columns(request.categorical), *formula.categorical}
+    if unused := categorical - {*crossed, *taken, *dropped, *roles.aside}:
         raise InputError(
             f"categorical names {listing(sorted(unused))}, which the model does not use. Add it to "
             "features, or take it out of categorical."
         )
-    named |= categorical
-    selection = Selection(main, terms, categorical, reference, named, table.unnamed)
-    inputs = list(dict.fromkeys(main + selection.crossed))
-    where = {n: n for n in [*inputs, *(atom.column for atom in targets), *beside] if n is not None}
-    y = Targets(targets) if targets else request.y
+    if request.formula and (both := dropped & formula.named & crossed):
+        raise InputError(f"The formula names {listing(both)}, so drop cannot. Remove one of them.")
+    main, terms = list[str](), list[tuple[Atom, ...]]()
+    for term in formula.terms:  # written terms keep their order
+        name = term[0].column
+        if term == (Atom(name),) and not (terms and name in formula.named):
+            main.append(name)
+        else:
+            terms.append(term)
+    selection = Selection(
+        list(dict.fromkeys(main)), terms, categorical,
+        _reference(table, request), formula.named | categorical, table.unnamed,
+        formula.intercept and bool(request.intercept),
+    )  # fmt: skip
+    inputs, known = list(dict.fromkeys(selection.main + selection.crossed)), set(table.names)
+    derived = [name for name in dict.fromkeys([*inputs, *roles.grouped]) if name not in known]
+    calendar = [Calendar.named(name) for name in derived]
+    inputs = [name for name in inputs if name in known]
+    read = [
+        *inputs,
+        *(one.column for one in calendar),
+        *(atom.column for atom, _ in formula.targets),
+    ]
+    where = {name: name for name in [*read, *roles.aside, *roles.grouped] if name in known}
+    roles = roles._replace(where=where, inputs=inputs, verbatim=categorical, calendar=calendar)
+    return roles, selection
+
+
+def _check_sparse(table: Table, request: Request) -> None:
+    if not table.names or table.kind == "libsvm":
+        given = request.formula, request.features, request.drop, request.terms, request.reference
+        if any(map(_listed, given)):
+            raise InputError(
+                "Sparse data is fitted as it is: formula, features, drop, terms and reference do "
+                "not apply."
+            )
+        if not table.names and request.y is None:
+            raise InputError("The data has no columns to take a target from. Pass its values in y.")
+
+
+def _row_roles(table: Table, request: Request) -> Roles:
+    def column(given: Any) -> Any:
+        return table.require(given) if isinstance(given, str) else given
+
+    offset, clusters = request.offset, request.clusters
+    if len(clusters) > 2:
+        raise InputError('cluster takes one or two columns. To cross columns, write "a:b".')
     return Roles(
-        where, inputs, categorical, y, weights or request.weights, offset or request.offset
-    ), selection
+        y=request.y, weights=column(request.weights), counts=column(request.counts),
+        offset=parse_column(offset, table, "The offset") if isinstance(offset, str) else offset,
+        clusters=[Group(parse_group(c, table)) if isinstance(c, str) else c for c in clusters],
+        time=column(request.time),
+    )  # fmt: skip
 
 
-def _targets(table: Table, request: Request, passed_over: set[str | None]) -> list[Atom]:
+def _with_formula(roles: Roles, formula: Formula, request: Request) -> Roles:
+    if formula.offset and roles.offset is not None:
+        raise InputError("The formula has an offset already. Leave one of the two out.")
+    if formula.absorbed:
+        raise InputError("Columns cannot be absorbed. Write them as factor(name) instead.")
+    atoms = [atom for atom, _ in formula.targets]
+    if any(atom.power != 1 for atom in atoms) or len({a.column for a in atoms}) < len(atoms):
+        raise InputError('Each target must be a different column, or its logarithm: "log(price)".')
+    for atom, trials in formula.targets:
+        if trials and not (isinstance(roles.counts, str) and roles.counts == trials):
+            raise InputError(
+                f'The target "{atom.column}/{trials}" is a share of trials, which needs '
+                f"{option('counts', trials)}."
+            )
+    targets = Targets(atoms, any(trials for _, trials in formula.targets))
+    return roles._replace(y=targets if atoms else request.y, offset=formula.offset or roles.offset)
+
+
+def _reference(table: Table, request: Request) -> dict[str, Any]:
+    if not isinstance(request.reference or {}, Mapping):
+        raise InputError("reference must map columns to levels, such as {'region': 'north'}.")
+    return {
+        (parse_atom(str(name), table) or Atom(table.require(name))).column: level
+        for name, level in (request.reference or {}).items()
+    }
+
+
+def _from_keywords(
+    table: Table, request: Request, dropped: set[str], aside: set[str], time: Any
+) -> Formula:
+    late = [time] if isinstance(time, str) else []
+    targets = _targets(table, request, {*dropped, *table.unnamed, *aside, *late})
+    features = [table.require(name) for name in _listed(request.features)]
+    terms = [parse_term(str(term), table) for term in _listed(request.terms)]
+    named = {*features, *(atom.column for term in terms for atom in term)}
+    if request.features is None:
+        others = {*aside, *(atom.column for atom, _ in targets)}
+        features = [name for name in table.names if name not in others]
+    main = [(Atom(name),) for name in dict.fromkeys(features) if name not in dropped]
+    return Formula(targets, main + terms, named=named)
+
+
+def _targets(table: Table, request: Request, passed_over: set[str]) -> list[tuple[Atom, Any]]:
     if isinstance(request.y, str):
         raise InputError(f'y takes values. To name a column, pass target="{request.y}".')
     if request.y is not None:
@@ -154,11 +251,12 @@ def _targets(table: Table, request: Request, passed_over: set[str | None]) -> li
             f"{table.title} has only one column. If it should have more, name the separator, as "
             f"in {option('sep', ';')}."
         )
-    if not names:
-        return [
-            Atom(([name for name in table.names if name not in passed_over] or table.names)[-1])
-        ]
-    targets = [parse_atom(str(name), table) or Atom(table.require(name)) for name in names]
-    if any(atom.power != 1 for atom in targets) or len({a.column for a in targets}) < len(targets):
-        raise InputError('Each target must be a different column, or its logarithm: "log(price)".')
-    return targets
+    last = ([name for name in table.names if name not in passed_over] or table.names)[-1:]
+
+    def target(text: str) -> tuple[Atom, Any]:
+        share = [table.find(name) for name in text.split("/")]
+        if len(share) == 2 and share[0] and share[1] and not table.find(text):
+            return Atom(share[0]), share[1]
+        return parse_column(text, table, "A target"), None
+
+    return [target(str(name)) for name in names or last]

@@ -1,18 +1,19 @@
-"""The target: which loss suits it, its classes, and the weight of each row."""
+"""The target: which loss suits it, its classes, and its values."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.parts import Parts, total
 from slopewise.encode.levels import Lookup, Tally
-from slopewise.errors import InputError, Notes, listing, option
+from slopewise.encode.terms import Atom
+from slopewise.errors import InputError, Notes, listing, option, suggestion
 from slopewise.losses import Logistic, Loss, Softmax, Squared
-from slopewise.readers.cells import TEXT, ColumnType, as_text
+from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.table import Part, Text
 
 MAX_CLASSES = 1000
@@ -29,10 +30,28 @@ class Target:
     column: str
     reading: ColumnType
     log: bool = False
+    plus_one: bool = False
+    #: Whether it holds the share or the number of successes among each row's count of trials.
+    trials: Literal["shares", "successes"] | None = None
+
+    @classmethod
+    def of(cls, atom: Atom, reading: ColumnType) -> Target:
+        return cls(atom.column, reading, atom.log, atom.plus_one)
+
+    @property
+    def atom(self) -> Atom:
+        return Atom(self.column, 1, self.log, self.plus_one)
 
     @property
     def name(self) -> str:
-        return f"log({self.column})" if self.log else self.column
+        return self.atom.name
+
+
+def in_own_units(values: Array, targets: list[Target]) -> Array:
+    """(targets, rows) with any logarithm undone."""
+    if not any(target.log for target in targets):
+        return values
+    return np.stack([target.atom.undo(row) for target, row in zip(targets, values, strict=True)])
 
 
 def _few_values(values: Array, weights: Array | None, most: int) -> dict[Any, float] | None:
@@ -118,10 +137,21 @@ def choose_loss(
     return loss or (Logistic() if len(classes) == 2 else Softmax()), classes
 
 
+def with_baseline(classes: list[Label] | None, name: str, baseline: Any) -> list[Label]:
+    """The classes with that which `reference` names first."""
+    if not classes:
+        raise InputError(f'reference names the target "{name}", which has no classes.')
+    labels = [str(label) for label in classes]
+    place = classes.index(baseline) if baseline in classes else Lookup(labels)(str(baseline))
+    if place < 0:
+        raise InputError(f'"{name}" has no class "{baseline}". {suggestion(baseline, labels)}')
+    return [classes[place], *classes[:place], *classes[place + 1 :]]
+
+
 def _text_classes(
     parts: Parts[Part], name: str, guessing: bool, as_spelt: bool, notes: Notes
 ) -> list[Any] | None:
-    tally = parts.reduce(lambda part: Tally.of(as_text(part.columns[name]), part.weights))
+    tally = parts.reduce(lambda part: Tally.of(part, name))
     if guessing and 2 * tally.count > tally.cells > 20:
         raise InputError(
             f'The target "{name}" holds text that hardly repeats, like a name or an identifier. '
@@ -155,8 +185,8 @@ def class_numbers(part: Part, target: Target, classes: list[Label]) -> Array:
         return column.spread(np.array([find(label) for label in column.labels], int), -1)
     if len(classes) == 2:
         return (column == classes[1]) * np.int8(2) + (column == classes[0]) - np.int8(1)
-    known = to_device_of(np.array(classes), column)
-    numbers = np.minimum(np.searchsorted(known, column), len(classes) - 1)
+    known, order = (to_device_of(f(classes), column) for f in (np.array, np.argsort))
+    numbers = order[np.minimum(np.searchsorted(known[order], column), len(classes) - 1)]
     return np.where(known[numbers] == column, numbers, -1)
 
 
@@ -181,11 +211,11 @@ def target_values(
         values = part.array(target.column)
         if target.log:
             refuse(
-                values <= 0,
+                target.atom.undefined(values),
                 target,
                 "which has no logarithm. Fit the column itself, or remove the row.",
             )
-            values = np.log(values, dtype=float)
+            values = target.atom.apply(values)
         if (invalid := loss.invalid(values)) is not None:
             refuse(invalid, target, f"but the {loss.name.capitalize()} loss {loss.domain}.")
         rows.append(values[None])

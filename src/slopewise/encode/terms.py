@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.encode.calendar import PARTS
 from slopewise.errors import InputError
 from slopewise.readers.table import Table
 
 MAX_POWER = 20
+FUNCTIONS = ("log", "log1p", *PARTS)
+_CALL = re.compile(rf"\s*({'|'.join(FUNCTIONS)})\((.+)\)\s*")
+_EXAMPLES = 'Terms look like "a:b", "a^2", "log(a)" and "month(date)".'
 
 
 @dataclass(frozen=True, order=True)
@@ -18,11 +26,39 @@ class Atom:
     column: str
     power: int = 1
     log: bool = False
+    #: Whether the logarithm is that of 1 + x.
+    plus_one: bool = False
+
+    def spelt(self, column: str) -> str:
+        name = f"{'log1p' if self.plus_one else 'log'}({column})" if self.log else column
+        return name if self.power == 1 else f"{name}^{self.power}"
 
     @property
     def name(self) -> str:
-        name = f"log({self.column})" if self.log else self.column
-        return name if self.power == 1 else f"{name}^{self.power}"
+        return self.spelt(self.column)
+
+    def undefined(self, values: Array) -> Any:
+        return self.log and values <= -self.plus_one
+
+    def apply(self, values: Array) -> Array:
+        if self.log:
+            values = (np.log1p if self.plus_one else np.log)(values, dtype=float)
+        return values if self.power == 1 else np.power(values, self.power, dtype=float)
+
+    def undo(self, values: Array) -> Array:
+        return (np.expm1 if self.plus_one else np.exp)(values) if self.log else values
+
+    def raised(self, power: int) -> Atom:
+        if not 1 <= self.power * power <= MAX_POWER:
+            raise InputError(f'The power of "{self.column}" must be from 1 to {MAX_POWER}.')
+        return replace(self, power=self.power * power)
+
+
+def called(function: str, column: str) -> Atom:
+    """A calendar part is a column of its own, under the name of the call."""
+    if function in PARTS:
+        return Atom(f"{function}({column})")
+    return Atom(column, log=True, plus_one=function == "log1p")
 
 
 def parse_atom(text: str, table: Table) -> Atom | None:
@@ -32,18 +68,18 @@ def parse_atom(text: str, table: Table) -> Atom | None:
     if (found := re.fullmatch(r"(.+)\^\s*([0-9]{1,3})\s*", text)) and (
         base := parse_atom(found[1], table)
     ):
-        if not 1 <= base.power * int(found[2]) <= MAX_POWER:
-            raise InputError(f'The power in "{text}" must be from 1 to {MAX_POWER}.')
-        return Atom(base.column, base.power * int(found[2]), base.log)
-    if (found := re.fullmatch(r"\s*log\((.+)\)\s*", text)) and (name := table.find(found[1])):
-        return Atom(name, log=True)
+        return base.raised(int(found[2]))
+    if (found := _CALL.fullmatch(text)) and (name := table.find(found[2])):
+        return called(found[1], name)
     return None
 
 
-def parse_offset(text: str, table: Table) -> Atom:
-    atom = parse_atom(text, table) or Atom(table.require(re.sub(r"^log\((.*)\)$", r"\1", text)))
-    if atom.power != 1:
-        raise InputError('The offset must be a column, or its logarithm: "log(exposure)".')
+def parse_column(text: str, table: Table, what: str) -> Atom:
+    """A column or its logarithm, as a target or an offset may be."""
+    found = _CALL.fullmatch(text)
+    atom = parse_atom(text, table) or Atom(table.require(found[2] if found else text))
+    if atom.power != 1 or not table.find(atom.column):
+        raise InputError(f'{what} must be a column, or its logarithm, as in "log(price)".')
     return atom
 
 
@@ -54,16 +90,26 @@ def parse_term(text: str, table: Table) -> tuple[Atom, ...]:
             if atom := parse_atom(":".join(pieces[:count]), table):
                 break
         else:
+            name, why = re.sub(r"\^\s*[0-9]+\s*$", "", pieces[0]), ""
             try:
-                table.require(re.sub(r"^\s*log\((.*)\)|\^\s*[0-9]+\s*$", r"\1", pieces[0]))
+                table.require(found[2] if (found := _CALL.fullmatch(name)) else name)
             except InputError as error:
-                raise InputError(
-                    f'Cannot read the term "{text}". {error} Terms look like "a:b", "a^2" and '
-                    '"log(a)".'
-                ) from None
-            raise InputError(
-                f'Cannot read the term "{text}". Terms look like "a:b", "a^2" and "log(a)".'
-            )
+                why = f"{error} "
+            raise InputError(f'Cannot read the term "{text}". {why}{_EXAMPLES}')
         atoms.append(atom)
         pieces = pieces[count:]
     return tuple(atoms)
+
+
+def parse_group(text: str, table: Table) -> tuple[str, ...]:
+    """The columns of "state", "firm:year" or "month(date)"."""
+    if ":" not in text and not _CALL.fullmatch(text):
+        return (table.require(text),)
+    return group_of(parse_term(text, table))
+
+
+def group_of(atoms: tuple[Atom, ...]) -> tuple[str, ...]:
+    for atom in atoms:
+        if atom != Atom(atom.column):
+            raise InputError(f'"{atom.name}" cannot make groups. Name the column itself.')
+    return tuple(atom.column for atom in atoms)

@@ -3,21 +3,52 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from slopewise.arrays import Array, row_sums
-from slopewise.data import split
 from slopewise.data.parts import Parts
+from slopewise.data.split import Keys, Split
 from slopewise.encode.target import Label, Target, class_numbers
 from slopewise.errors import InputError, Notes, counted, listing
 from slopewise.readers.table import Part, Text
 
+#: Up to here a float holds every whole number, with room for their sum.
+MAX_COUNT = 1e12
 
-def weighed(
-    parts: Parts[Part], targets: list[Target], weights: str | None, strict: bool, notes: Notes
-) -> Parts[Part]:
-    """The parts with their weights. A row without a target is left out, or if `strict` refused."""
+
+def weighed(parts: Parts[Part], weights: str | None, counts: str | None) -> Parts[Part]:
+    def numbers(part: Part, name: str, what: str) -> Array:
+        values = part.columns[name]
+        if isinstance(values, Text):
+            raise InputError(f'The {what} must be numbers, but "{name}" holds text.')
+        return values.astype(float)
+
+    def weigh(part: Part) -> Part:
+        if weights:
+            values = numbers(part, weights, "weights")
+            wrong = ~(values >= 0) | np.isinf(values)
+            part.refuse(wrong, "the weight is {}. Weights must be numbers, 0 or more.", weights)
+            part = part.changed(weights=values)
+        if counts:
+            values = numbers(part, counts, "counts")
+            wrong = ~((values >= 0) & (values <= MAX_COUNT)) | (values != np.floor(values))
+            advice = "Counts are whole numbers, 0 or more. Pass other numbers as weights."
+            part.refuse(wrong, f"the count is {{}}. {advice}", counts)
+            part = part.counting(np.nan_to_num(values))
+        return part
+
+    if not (weights or counts):
+        return parts
+    parts = parts.map(weigh)
+    if not parts.reduce(lambda part: int(np.any(part.weights))):
+        raise InputError("The data has no rows to use: all the weights or counts are zero.")
+    return parts
+
+
+def labelled(parts: Parts[Part], targets: list[Target], strict: bool, notes: Notes) -> Parts[Part]:
+    """The parts without the rows that lack a target, which if `strict` are refused."""
     names = [target.column for target in targets]
 
     def unlabelled(part: Part) -> Array | None:
@@ -28,7 +59,8 @@ def weighed(
 
     def count(part: Part) -> tuple[int, int]:
         gone = unlabelled(part)
-        return part.length, 0 if gone is None else int(gone.sum())
+        rows = part.length if part.weights is None else int(part.observations.sum())
+        return rows, 0 if gone is None else int(part.observations[gone].sum())
 
     rows, lost = parts.reduce(count)
     if lost == rows:
@@ -37,28 +69,10 @@ def weighed(
             if rows
             else "The data is empty."
         )
-
-    def labelled(part: Part) -> Part:
-        gone = unlabelled(part)
-        return part.keeping(part.near(np.ones(part.length, bool)) if gone is None else ~gone)
-
-    if weights is not None:
-        parts = parts.map(lambda part: _with_weights(part, weights))
-    if lost:
-        notes.warn(f"Left out {counted(lost, 'row')} without a value for {listing(names)}.")
-        parts = parts.map(labelled)
-    if weights is not None and not parts.reduce(lambda part: int(np.any(part.weights))):
-        raise InputError("The data has no rows to use: all the weights are zero.")
-    return parts
-
-
-def _with_weights(part: Part, name: str) -> Part:
-    values = part.columns[name]
-    if isinstance(values, Text):
-        raise InputError(f'The weights must be numbers, but "{name}" holds text.')
-    wrong = ~(values >= 0) | np.isinf(values)
-    part.refuse(wrong, "the weight is {}. Weights must be numbers, 0 or more.", name)
-    return part.changed(weights=values.astype(float))
+    if not lost:
+        return parts
+    notes.warn(f"Left out {counted(lost, 'row')} without a value for {listing(names)}.")
+    return parts.map(lambda part: part.keeping(~part.incomplete(names)))
 
 
 def _may_be_incomplete(part: Part, name: str) -> bool:
@@ -68,27 +82,29 @@ def _may_be_incomplete(part: Part, name: str) -> bool:
     )
 
 
-def hold_out(
-    parts: Parts[Part], target: Target, classes: list[Label] | None, share: float, seed: int
-) -> tuple[Parts[Part], Parts[Part]]:
-    """The parts with weight on the training rows alone, and with weight on the others alone."""
+def observations(parts: Parts[Part]) -> int:
+    return parts.reduce(lambda part: int(part.observations.sum()))
 
-    def strata(part: Part) -> split.Strata:
+
+def with_folds(
+    parts: Parts[Part], split: Split, target: Target, classes: list[Label] | None
+) -> Parts[Part]:
+    def keys(part: Part) -> Keys:
         numbers = class_numbers(part, target, classes) if classes else None
-        return split.strata_of(numbers, len(classes or [0]), part.weights, part.length)
+        return Keys.of(part.length, numbers, part.weights, part.row_columns)
 
-    before, sizes = split.offsets(parts.gather(lambda part: split.sizes(strata(part))))
-    if not np.minimum(np.rint(sizes * share), sizes - 1).any():
-        raise InputError(
-            f"There are too few rows to hold out a share of {share:g}. Raise it, or leave test out."
-        )
+    label, extras = split.labeller(parts, keys, len(classes or [0]))
+    return parts.map(lambda part, extra: part.carrying(fold=label(part, extra)), extras)
 
-    def side(held: bool) -> Parts[Part]:
-        def keep(part: Part, before: Array) -> Part:
-            own = strata(part)
-            chosen = split.held_out(split.ranks(own, before), sizes[own[0]], share, seed)
-            return part.keeping(part.near(chosen == held))
 
-        return parts.map(keep, before)
+def among(folds: Array) -> Callable[[Part], Part]:
+    """The function that leaves weight only on the observations in the folds that a mask marks."""
 
-    return side(False), side(True)
+    def choose(part: Part) -> Part:
+        rest, chosen = dict(part.row_columns), part.near(folds)
+        labels, part = rest.pop("fold"), part.changed(row_columns=rest)
+        if labels.ndim == 1:
+            return part.keeping(chosen[labels])
+        return part.counting((chosen[:, None] * labels).sum(axis=0))
+
+    return choose

@@ -69,6 +69,10 @@ class Loss:
     errors: ClassVar[tuple[str, ...]] = ("classical", "robust")
     #: Whether the variance has a free scale, which is estimated from the residuals.
     dispersed: ClassVar[bool] = False
+    #: Whether it is half a deviance that is worth showing, with the dispersion.
+    deviance: ClassVar[bool] = False
+    #: What exp(coefficient) is called, where that means something.
+    ratio: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -145,6 +149,15 @@ class Loss:
     def mean(self, score: Array) -> Array:
         """The prediction that a score stands for."""
         return score
+
+    def mean_gradient(self, score: Array, output: int) -> Array:
+        """The derivative of one output's prediction in each of the scores."""
+        gradient = np.zeros_like(score)
+        gradient[output] = self.mean_slope(score[output])
+        return gradient
+
+    def mean_slope(self, score: Array) -> Any:
+        return 1.0
 
     def link(self, mean: Array) -> Array:
         """The score that predicts `mean`."""

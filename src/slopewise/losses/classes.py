@@ -33,6 +33,7 @@ class Logistic(LogLoss):
     name = "logistic"
     title = "Logistic regression"
     curvature_bound = 0.25
+    ratio = "odds ratio"
 
     @staticmethod
     def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:
@@ -51,6 +52,9 @@ class Logistic(LogLoss):
     def mean(self, score: Array) -> Array:
         tail = np.exp(-np.abs(score))
         return np.where(score > 0, 1.0, tail) / (1.0 + tail)
+
+    def mean_slope(self, score: Array) -> Array:
+        return self.mean(score) * self.mean(-score)
 
     def link(self, mean: Array) -> Array:
         return np.log(mean / (1 - mean))
@@ -95,11 +99,17 @@ class Softmax(LogLoss):
         return probability
 
     def hessian_product(self, curvature: Array, change: Array) -> Array:
-        return curvature * (change - (curvature * change).sum(axis=0))
+        return curvature * (change - (curvature * change).sum(axis=-2, keepdims=True))
 
     def mean(self, score: Array) -> Array:
         share = np.exp(score - score.max(axis=0))
         return share / share.sum(axis=0)
+
+    def mean_gradient(self, score: Array, output: int) -> Array:
+        share = self.mean(score)
+        gradient = -share * share[output]
+        gradient[output] += share[output]
+        return gradient
 
     def link(self, mean: Array) -> Array:
         return np.log(mean) - np.log(mean).mean()

@@ -19,6 +19,8 @@ class LogLink(Loss):
 
     power: float
     errors = ("robust", "classical")
+    deviance = True
+    ratio: ClassVar[str] = "ratio"
     separable: ClassVar[bool] = True  # rows of zero can be fitted ever better
 
     def invalid(self, y: Array) -> Array:
@@ -29,6 +31,8 @@ class LogLink(Loss):
 
     def mean(self, score: Array) -> Array:
         return np.exp(score)
+
+    mean_slope = mean
 
     def link(self, mean: Array) -> Array:
         return np.log(mean)
@@ -53,7 +57,7 @@ class Poisson(LogLink):
     name = "poisson"
     title = "Poisson regression"
     domain = "takes counts, which are never negative"
-    power = 1.0
+    power, ratio = 1.0, "rate ratio"
 
     @staticmethod
     def formula(score: Any, y: Any, parameter: Any) -> tuple[Any, Any]:

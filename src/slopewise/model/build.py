@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+import numpy as np
+
 from slopewise import progress
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
@@ -10,27 +14,29 @@ from slopewise.model.notes import explain
 from slopewise.model.record import AppliedPenalty, History, Optimum
 from slopewise.model.scoring import Scorer
 from slopewise.solve.outcome import Outcome
-from slopewise.stats.inference import Inference, infer
+from slopewise.stats.inference import Inference
 from slopewise.stats.path import Path
+from slopewise.stats.standard_errors import infer
 
 
-def build(
-    prepared: Prepared,
-    outcome: Outcome,
-    penalty: AppliedPenalty | None,
-    path: Path | None,
-    se: str | None,
-    notes: Notes,
-) -> Model:
+class Solved(NamedTuple):
+    prepared: Prepared
+    outcome: Outcome
+    penalty: AppliedPenalty | None
+    path: Path | None
+
+    @property
+    def scorer(self) -> Scorer:
+        prepared = self.prepared
+        return Scorer(prepared.encoding, self.outcome.theta, prepared.loss, prepared.classes)
+
+
+def build(solved: Solved, se: str | None, notes: Notes) -> Model:
+    prepared, outcome, penalty, path = solved
     design, optimum = outcome.results[0].problem.design, outcome.optimum
     explain(prepared, outcome, path, notes)
-
     progress.tell(stage="Scoring")
-    scorer = Scorer(prepared.encoding, outcome.theta, prepared.loss, prepared.classes)
-    metrics, test_metrics = scorer.measure(prepared.rows, outcome.scoring_point), None
-    if prepared.held_out is not None:
-        test_metrics = scorer.measure_parts(prepared.held_out, strange := Notes())
-        notes.extend(f"Among the held-out rows: {note}" for note in strange)
+    metrics = solved.scorer.measure(prepared.rows, outcome.scoring_point)
     inference = _inference(prepared, outcome, penalty, se, notes) if se else None
 
     # A loss that is set for each target has a parameter for each; any other has at most one.
@@ -43,13 +49,13 @@ def build(
         has_intercept=design.intercept,
         classes=prepared.classes,
         parameters=outcome.theta,
-        rows=design.count,
+        rows=design.observations,
         cost=max(outcome.cost, 0.0),  # rounding can take a perfect Poisson fit below zero
         status=outcome.status,
         gap=outcome.gap,
         notes=list(notes),
         metrics=metrics,
-        test_metrics=test_metrics,
+        test_metrics=None,
         redundant=outcome.redundant,
         separating=outcome.separating,
         spread=design.sampled_spread,
@@ -58,6 +64,7 @@ def build(
         optimum=Optimum(optimum.cost, optimum.theta) if optimum else None,
         path=path,
         history=History(*outcome.steps),
+        target_mean=np.concatenate([one.problem.design.target_mean for one in outcome.results]),
     )
 
 
@@ -69,7 +76,6 @@ def _inference(
     elif outcome.optimum or outcome.status == "stopped":
         why = "they hold at the exact optimum, which the default solver finds"
     else:
-        groups = {term.name: span for term, span in prepared.encoding.groups.items()}
-        return infer(outcome.results, se, prepared.weighting, groups, notes)
+        return infer(outcome.results, se, prepared, notes)
     notes.append(f"No standard errors: {why}.")
     return None

@@ -5,12 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.data.split import MAX_FOLDS
+from slopewise.encode.calendar import PARTS
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
 from slopewise.errors import InputError
 from slopewise.losses import NAMED
-from slopewise.model.record import History, Record
+from slopewise.model.record import History, Record, Validation
 from slopewise.readers.cells import TEXT
+from slopewise.stats.covariance import CLUSTERED, KINDS, SERIAL
 from slopewise.stats.inference import Inference
 from slopewise.stats.metrics.results import Metrics
 from slopewise.stats.path import Path
@@ -34,7 +37,9 @@ def check(model: Record) -> None:
     if model.path:
         _check_path(model.path, outputs, width)
     if model.inference:
-        _check_inference(model.inference, len(model.targets), shape)
+        _check_inference(model.inference, model, shape)
+    if model.validation:
+        _check_validation(model.validation, outputs)
 
 
 def _require(part: str, *facts: object) -> None:
@@ -93,13 +98,30 @@ def _check_path(path: Path, outputs: int, width: int) -> None:
     _require("path", *(0 <= column < width for column in path.features))
 
 
-def _check_inference(inference: Inference, targets: int, shape: tuple[int, int]) -> None:
+def _check_inference(inference: Inference, model: Record, shape: tuple[int, int]) -> None:
     _require("inference", inference.std_err.shape == shape, inference.vif.shape == (shape[1] - 1,))
-    _require("inference", len(inference.statistics) == targets)
+    _require("inference", len(inference.statistics) == len(model.targets), inference.kind in KINDS)
     _require("inference", inference.dof is None or inference.dof > 0)
-    if (root := inference.covariance_root) is not None:
-        _require("covariance_root", root.ndim == 3 and _shaped(root, *shape, root.shape[2]))
-        _require("inference", *(one.residual_sd is not None for one in inference.statistics))
+    _require("inference", inference.groups or inference.kind not in (CLUSTERED, SERIAL))
+    for array in (inference.dofs, inference.noise):
+        _require("inference", array is None or array.shape == shape)
+    if (null := inference.null_space) is not None:
+        _require("null_space", null.ndim == 2 and _shaped(null, len(null), shape[1]))
+    for root in (inference.covariance_root, inference.leverage_root):
+        _require(
+            "covariance_root",
+            root is None or (root.ndim == 3 and _shaped(root, *shape, root.shape[2])),
+        )
+
+
+def _check_validation(validation: Validation, outputs: int) -> None:
+    split = validation.split
+    _require("validation", split or not validation.fits)
+    if split:
+        _require("validation", split.by in ("row", "cluster", "time"), split.seed >= 0)
+        _require("validation", 1 <= split.folds <= MAX_FOLDS, 0 <= (split.share or 0) < 1)
+    for _, encoding, parameters in validation.fits:
+        _require("validation", _shaped(parameters, outputs, _check_encoding(encoding) + 1))
 
 
 def _check_encoding(encoding: Encoding) -> int:
@@ -109,6 +131,7 @@ def _check_encoding(encoding: Encoding) -> int:
     if encoding.width is not None:
         _require("encoding", not encoding.inputs, not encoding.terms, encoding.first in (0, 1))
         return encoding.width
+    _require("calendar", *(one.part in PARTS for one in encoding.calendar))
     for one in encoding.inputs:
         text = one.reading == TEXT
         _require("inputs", len(one.levels) == len(one.shares), bool(one.levels) == text)

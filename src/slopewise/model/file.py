@@ -38,11 +38,26 @@ def _array(kind: type, values: Any) -> Array:
     return array if array.dtype.kind == "i" else array.astype(float)
 
 
+def _is_plain(model: Record) -> bool:
+    """Whether version 1 holds all that its predictions, intervals and p-values depend on."""
+    encoding, inference, loss = model.encoding, model.inference, model.loss_function()
+    atoms = [*(atom for term in encoding.terms for atom in term.atoms), *encoding.targets]
+    if encoding.offset or encoding.counts or encoding.calendar or any(a.plus_one for a in atoms):  # type: ignore[attr-defined]
+        return False
+    if model.classes and model.classes != sorted(model.classes):
+        return False
+    text = encoding.targets[0].reading.kind == "text"
+    if loss.format_version > 1 or (text and not isinstance((model.classes or [""])[0], str)):
+        return False
+    if inference is None:
+        return True
+    new = inference.dofs, inference.mean_weight, inference.null_space, inference.noise
+    return all(one is None for one in new) and (loss.quadratic or inference.covariance_root is None)
+
+
 def save(model: Record, path: PathLike) -> None:
     """Under the lowest version that holds the model, so that older releases can open it too."""
-    encoding, text = model.encoding, model.encoding.targets[0].reading.kind == "text"
-    new = encoding.offset or (text and model.classes and not isinstance(model.classes[0], str))
-    version = 2 if new else model.loss_function().format_version
+    version = 1 if _is_plain(model) else VERSION
     with replacing(path) as stream:
         stream.write(encode({"format": FORMAT, "version": version, "model": model}) + b"\n")
 

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from slopewise.arrays import Array
 from slopewise.encode.target import Label
-from slopewise.errors import InputError, require_number
+from slopewise.errors import InputError
 from slopewise.files import PathLike
-from slopewise.model import scoring
+from slopewise.model import estimates, scoring
+from slopewise.model.diagnostics import diagnose
+from slopewise.model.effects import effects
+from slopewise.model.intervals import IntervalScorer
 from slopewise.model.record import Record
-from slopewise.stats.inference import MAX_KEPT
 from slopewise.stats.metrics.classification import decide
 from slopewise.stats.metrics.results import Metrics
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from slopewise.model.sections import Summary
 
 
@@ -54,33 +57,59 @@ class Model(Record):
         return self.classes
 
     def predict_interval(
-        self, data: Any, level: float = 0.95, *, offset: Any = None
-    ) -> tuple[Any, Any]:
-        """The lower and upper ends between which a new row's target falls with chance `level`."""
-        scorer = self.interval_scorer(level)
-        ends = scorer.apply(data, scorer.interval, offset)
+        self, data: Any, level: float = 0.95, *, kind: str = "prediction", offset: Any = None,
+        weights: Any = None,
+    ) -> tuple[Any, Any]:  # fmt: skip
+        """The lower and upper ends between which a new row's target falls with chance `level`.
+
+        `kind="mean"` gives the band of the prediction itself; for classes, of their probabilities.
+        The ends are NaN for a row of a kind that training had too few of.
+        """
+        scorer = IntervalScorer(self, level, kind)
+        if weights is not None and not scorer.weighed:
+            raise InputError("Only the prediction interval of a weighted fit takes weights.")
+        ends = scorer.apply(data, scorer.interval, offset, weights)
         return ends[..., 0], ends[..., 1]
 
-    def interval_scorer(self, level: float) -> scoring.IntervalScorer:
-        require_number("The interval's level", level, 0, 1)
-        inference = self.inference
-        if inference is None or inference.covariance_root is None:
-            raise InputError(
-                "Prediction intervals need an exact, unpenalised least squares fit with standard "
-                f"errors and at most {MAX_KEPT:,} features. For other fits, fit two quantiles."
-            )
-        noise = np.array([one.residual_sd for one in inference.statistics], float)
-        return scoring.IntervalScorer(
-            self.scorer, inference.covariance_root, noise, inference.critical(level)
-        )
-
     def evaluate(
-        self, data: Any, y: Any = None, *, weights: Any = None, offset: Any = None,
-        threshold: float | None = None,
+        self, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None,
+        offset: Any = None, threshold: float | None = None,
     ) -> Metrics:  # fmt: skip
         """The metrics on labelled data. The row columns are found by name unless given."""
         self.scorer.check_threshold(threshold)
-        return self.scorer.evaluate(data, y, weights, offset, threshold)
+        beside = {"y": y, "weights": weights, "counts": counts, "offset": offset}
+        return self.scorer.evaluate(data, threshold, **beside)
+
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> pl.DataFrame:
+        """A row for each coefficient. `exponentiate` makes ratios of the estimate and its ends."""
+        return estimates.table(self, exponentiate, level)
+
+    @property
+    def covariance(self) -> Array:
+        """Of the coefficients, in the order of `table`. With several outputs, a matrix for each."""
+        return estimates.covariance(self)
+
+    def contrast(self, weights: Any) -> estimates.Contrast:
+        """Test that a sum such as {"region=south": 1, "region=west": -1} is 0, or a list of them.
+
+        With several outputs, each key is (output, term).
+        """
+        return estimates.contrast(self, weights)
+
+    def effects(
+        self, data: Any, *, columns: Any = None, level: float = 0.95, weights: Any = None,
+        counts: Any = None, offset: Any = None,
+    ) -> pl.DataFrame:  # fmt: skip
+        """The average marginal effect of each column: a number's slope, or the change from the
+        first level to each other one, and from 0 to 1 where a column holds nothing else."""
+        return effects(self, data, columns, level, weights=weights, counts=counts, offset=offset)
+
+    def diagnose(
+        self, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None,
+        offset: Any = None,
+    ) -> pl.DataFrame:  # fmt: skip
+        """For each training row: its fitted value, residual, leverage and Cook's distance."""
+        return diagnose(self, data, y=y, weights=weights, counts=counts, offset=offset)
 
     def summary(self) -> Summary:
         """Text for a terminal, which a notebook shows as tables."""

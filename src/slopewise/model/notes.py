@@ -19,10 +19,6 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
     problem = outcome.results[0].problem
     if outcome.comparison:
         notes.append(outcome.comparison)
-    if not prepared.weighting.repeats:
-        notes.append(
-            "Some weights are fractions, so all count as sampling weights, not as repeats."
-        )
     if prepared.loss.needs_scale:
         notes.append(prepared.loss.scale_note([r.problem.loss.parameter for r in outcome.results]))
     if path is not None:
@@ -58,8 +54,7 @@ def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
     notes.append(
         f"{what} by {listing(names[j] for j in outcome.separating)}, so there is no finite "
         f"optimum. A weak ridge (alpha {first.alpha:.2g}, "
-        "standardised) holds those coefficients alone, and they get no p-value. The model is fit "
-        "to predict with."
+        "standardised) holds those coefficients alone, and they get no p-value."
     )
     partial = not first.limit or first.limit.cost > 1e-6  # complete separation names everything
     for term, span in prepared.encoding.groups.items():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.data.split import Split
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label
 from slopewise.losses import NAMED, Loss
@@ -60,6 +62,23 @@ class Optimum:
     parameters: Array
 
 
+class FoldFit(NamedTuple):
+    fold: int
+    encoding: Encoding
+    parameters: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Where `test_metrics` come from: a split of the table, or without one another table."""
+
+    split: Split | None
+    #: Whether only complete rows were scored.
+    complete: bool
+    #: For out-of-fold scores, the fit without each fold.
+    fits: list[FoldFit]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """Immutable, and without any training rows. Coefficients are in the data's own units."""
@@ -90,6 +109,9 @@ class Record:
     optimum: Optimum | None
     path: Path | None
     history: History
+    validation: Validation | None = None
+    #: The mean of each target as it was fitted, or the share of each class.
+    target_mean: Array | None = None
 
     def __post_init__(self) -> None:
         for record in (self, self.history, self.inference, self.optimum, self.path):
@@ -115,7 +137,8 @@ class Record:
 
     @property
     def p_values(self) -> Array | None:
-        """Two-sided, in the shape of `coef`. NaN for redundant and separating columns."""
+        """Two-sided, in the shape of `coef`. NaN where the data cannot give one; a note says
+        why."""
         return _slopes(self.inference.p_values(self.parameters)) if self.inference else None
 
     @property
@@ -125,6 +148,15 @@ class Record:
     @property
     def targets(self) -> list[str]:
         return [target.name for target in self.encoding.targets]
+
+    @property
+    def formula(self) -> str:
+        return self.encoding.formula(self.has_intercept)
+
+    @property
+    def outputs(self) -> list[str]:
+        """What each row of `parameters` is for: a target, or a class of softmax."""
+        return list(map(str, self.classes or ())) if self.loss_function().coupled else self.targets
 
     def loss_function(self, output: int = 0) -> Loss:
         kind = NAMED[self.loss]

@@ -15,10 +15,10 @@ from slopewise.data.matrix import Dense
 from slopewise.data.parts import Local, Parts, add
 from slopewise.data.rows import Rows
 from slopewise.data.threads import serial_blas
-from slopewise.encode.blocks import naming_bad_cells, offsets, to_rows
+from slopewise.encode.blocks import naming_bad_cells, to_rows
 from slopewise.encode.encoding import Encoding, UnseenValues
 from slopewise.encode.matching import matched
-from slopewise.encode.target import Label
+from slopewise.encode.target import Label, in_own_units
 from slopewise.errors import InputError, Notes, NotFinite, counted, listing, require_number
 from slopewise.losses import Loss
 from slopewise.readers.table import Part
@@ -31,12 +31,14 @@ DIRECT_CELLS = 200_000
 
 
 class Scorer:
+    #: Whether it needs the weights of new rows.
+    weighed = False
+
     def __init__(
         self, encoding: Encoding, theta: Array, loss: Loss, classes: list[Label] | None
     ) -> None:
         self.encoding, self.loss, self.classes = encoding, loss, classes
         self.theta = encoding.widen(theta)
-        self.logged = [which for which, target in enumerate(encoding.targets) if target.log]
         self.known = np.array(classes or [])
 
     def check_threshold(self, threshold: float | None) -> None:
@@ -54,30 +56,28 @@ class Scorer:
 
     def values(self, scores: Array) -> Array:
         """Predictions in the targets' own units: (rows,) or (rows, targets)."""
-        values = self.loss.mean(scores)
-        if self.logged:
-            values = values.copy()
-            values[self.logged] = np.exp(values[self.logged])
+        values = in_own_units(self.loss.mean(scores), self.encoding.targets)
         return values[0] if len(values) == 1 else values.T
 
     def probabilities(self, scores: Array) -> Array:
         return self.loss.mean(np.concatenate([-scores, scores]) if len(scores) == 1 else scores).T
 
-    def scores(self, block: Block) -> Array:
-        return block.scores(self.theta)
+    def finished(self, block: Block, scores: Array) -> Array:
+        """What `finish` is given in place of the scores."""
+        return scores
 
     def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, UnseenValues]:
         """`finish` of the part's scores, and the cells that training had no match for."""
 
         def on_block(block: Block) -> Array:
-            scores = self.scores(block.ready())
+            scores = (block := block.ready()).scores(self.theta)
             if not math.isfinite(scores.sum()):
                 raise NotFinite
-            return finish(scores)
+            return finish(self.finished(block, scores))
 
         with serial_blas, np.errstate(all="ignore"), naming_bad_cells(Local([part])):
             X, unseen = self.encoding.matrix(part, predicting=True)
-            whole = Block.unlabelled(X, offsets(part))
+            whole = Block.unlabelled(X).changed(weight=part.weights, **part.row_columns)
             results = Local(whole.split(), not on_gpu(whole.y)).map(on_block).items
         return results[0] if len(results) == 1 else np.concatenate(results), unseen
 
@@ -86,14 +86,18 @@ class Scorer:
         small = fits and data.size <= DIRECT_CELLS and data.dtype.kind in "fiu"
         return small and type(self) is Scorer and not self.encoding.offset
 
-    def apply(self, data: Any, finish: Callable[[Array], Array], offset: Any = None) -> Any:
+    def apply(
+        self, data: Any, finish: Callable[[Array], Array], offset: Any = None, weights: Any = None
+    ) -> Any:
         """`finish` of the scores."""
         if offset is None and self._is_direct(data):
             scores = np.dot(self.theta[:, 1:], data.T) + self.theta[:, :1]
             if math.isfinite(scores.sum()):
                 return finish(scores)
         notes = Notes()
-        parts = matched(data, self.encoding, notes, offset=offset)
+        parts = matched(
+            data, self.encoding, notes, offset=offset, weights=weights, weighed=self.weighed
+        )
         if isinstance(parts, Cluster):
             return self._lazily(parts, data, finish)
         results: list[Array] = []
@@ -111,7 +115,7 @@ class Scorer:
         tasks = parts.map(lambda part: self.on_part(part, finish)[0]).tasks()
         lengths = data.chunks[0] if hasattr(data, "chunks") else [np.nan] * len(tasks)
         nothing = Block.unlabelled(Dense(np.empty((0, self.theta.shape[1] - 1))))
-        example = finish(self.scores(nothing))
+        example = finish(self.finished(nothing, nothing.scores(self.theta)))
         return dask.array.concatenate(
             [
                 dask.array.from_delayed(task, (length, *example.shape[1:]), meta=example)
@@ -126,8 +130,7 @@ class Scorer:
     def measure(self, rows: Rows, theta: Array, threshold: float | None = None) -> Metrics:
         if self.classes:
             return classification(rows, theta, self.loss, self.classes, threshold)
-        names = [target.name for target in self.encoding.targets]
-        return regression(rows, theta, self.loss, names, self.logged)
+        return regression(rows, theta, self.loss, self.encoding.targets)
 
     def measure_parts(
         self, parts: Parts[Part], notes: Notes, threshold: float | None = None
@@ -141,35 +144,13 @@ class Scorer:
             note_unseen(parts.reduce(unmatched), notes)
         return result
 
-    def evaluate(
-        self, data: Any, y: Any, weights: Any, offset: Any, threshold: float | None
-    ) -> Metrics:
+    def evaluate(self, data: Any, threshold: float | None, **beside: Any) -> Metrics:
         notes = Notes()
         with serial_blas, np.errstate(all="ignore"):
-            parts = matched(
-                data, self.encoding, notes, labelled=True, y=y, weights=weights, offset=offset
-            )
+            parts = matched(data, self.encoding, notes, labelled=True, **beside)
             result = self.measure_parts(parts, notes, threshold)
         notes.emit(3)
         return result
-
-
-class IntervalScorer(Scorer):
-    """Its scores are the lower ends for all targets, and then the upper ends."""
-
-    def __init__(self, scorer: Scorer, roots: Array, noise: Array, critical: float) -> None:
-        vars(self).update(vars(scorer))
-        self.roots = [self.encoding.widen(root.T) for root in roots]
-        self.noise, self.critical = noise[:, None], critical
-
-    def scores(self, block: Block) -> Array:
-        middle = block.scores(self.theta)
-        variance = np.stack([(block.matvec(root) ** 2).sum(axis=0) for root in self.roots])
-        reach = self.critical * np.sqrt(variance + to_device_of(self.noise, middle) ** 2)
-        return np.concatenate([middle - reach, middle + reach])
-
-    def interval(self, scores: Array) -> Array:
-        return np.stack([self.values(ends) for ends in np.split(scores, 2)], axis=-1)
 
 
 _SURPRISES = {
@@ -183,7 +164,12 @@ _SURPRISES = {
 
 def note_unseen(unseen: UnseenValues, notes: Notes) -> None:
     for (name, kind), (count, cells) in unseen.items():
-        if count:
+        if count and kind == "withheld":
+            notes.warn(
+                f"No interval for {counted(count, 'row')}, with a missing value, a level or a "
+                "combination of which training had too few to judge by."
+            )
+        elif count:
             seen = list(dict.fromkeys(cell[:40] for cell in cells))
             examples = listing(seen[:3]) + " and more" * (len(seen) > 3)
             notes.warn(

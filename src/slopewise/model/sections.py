@@ -1,8 +1,9 @@
-"""Titled tables, and how they look as text and as HTML."""
+"""Titled tables as text, HTML, Markdown and LaTeX. In each, users' names are only ever text."""
 
 from __future__ import annotations
 
 import html
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,17 @@ from dataclasses import dataclass, field
 from slopewise.errors import printable
 
 WRAP = 100
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~#!@]|(?<=\w):(?=//)|(?<=www)\.")
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", '"': "''", "`": r"\`{}"}
+    | {"²": "$^2$", "χ": r"$\chi$", "–": "--", "→": r"$\rightarrow$"}
+)
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
 
 
 @dataclass
@@ -30,7 +42,7 @@ class Section:
         """The lines below the title."""
         from rich.cells import cell_len  # a Korean letter takes two cells
 
-        table = [[printable(cell).replace("\n", " ") for cell in row] for row in self.table]
+        table = [[_one_line(cell) for cell in row] for row in self.table]
         widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
         lines = []
         for row in table:
@@ -44,6 +56,33 @@ class Section:
                 printable(line), WRAP, subsequent_indent="  ", break_on_hyphens=False
             )
         return lines
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+
+        rows = [f"| {' | '.join(map(escaped, row))} |" for row in self.table]
+        rows.insert(1, "|:--|" + "--:|" * (len(self.table[0]) - 1))
+        return "\n\n".join(["\n".join(rows), *map(escaped, self.lines)]) + "\n"
+
+    def latex(self, rules: Sequence[int] = ()) -> str:
+        """A tabular that needs no package, with a further line above each of the rows `rules`."""
+
+        def escaped(text: str) -> str:
+            return re.sub(r"^-(?=\d)", "$-$", _one_line(text).translate(_LATEX))
+
+        width, lines = len(self.table[0]), []
+        for place, (name, *cells) in enumerate(self.table):
+            lines += [r"\hline"] * (place in (0, 1, *rules))
+            lines.append(" & ".join([f"{{{escaped(name)}}}", *map(escaped, cells)]) + r" \\")
+        lines.append(r"\hline")
+        lines += [
+            rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {escaped(one)}}} \\"
+            for one in self.lines
+        ]
+        return "\n".join(
+            [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", *lines, r"\end{tabular}", ""]
+        )
 
     def html(self) -> str:
         def row(cells: list[str], tag: str) -> str:

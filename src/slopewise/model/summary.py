@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from slopewise.errors import counted
+from slopewise.arrays import Array
+from slopewise.model.estimates import INTERCEPT, ratio_name
+from slopewise.model.facts import facts, figure, headline, held_out_name, medians, p_figure, verdict
 from slopewise.model.record import Record
 from slopewise.model.sections import Section, Summary
-from slopewise.readers.attach import OFFSET
-from slopewise.stats.inference import ratio
+from slopewise.stats.inference import Statistics, Test, ratio
 from slopewise.stats.metrics.results import Metrics
-from slopewise.stats.statistics import Statistics, Test
 
 #: Beyond these, only the features with the largest effects, and no confusion matrix, are shown.
 MAX_FEATURES = 300
@@ -31,86 +30,49 @@ _METRICS = {
 }
 
 
-def figure(value: float | None, digits: int = 5) -> str:
-    if value is None or math.isnan(value):
-        return ""
-    if 10**digits <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.{digits}g}"
-
-
-def _p(value: float) -> str:
-    return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
-
-
-def headline(model: Record) -> str:
-    return f"{model.loss_function().heading} of {', '.join(model.targets)}"
-
-
-def verdict(model: Record) -> str:
-    steps = counted(len(model.history) - 1, "epoch" if model.optimum else "step")
-    gap = f"gap {model.gap:.2g}"
-    if model.status == "stopped":
-        share = (
-            f"{model.gap:.0%} of its cost is avoidable"
-            if model.gap >= 0.01
-            else "short of the optimum"
-        )
-        return f"Stopped after {steps}: {share} ({gap})."
-    if model.status == "separated":
-        return f"Separated: no finite optimum exists. Converged with a weak ridge ({gap})."
-    return f"Converged to the optimum in {steps} ({gap})."
-
-
-def facts(model: Record) -> str:
-    items = [
-        counted(model.rows, "row"),
-        counted(len(model.spread), "feature"),
-        f"{model.loss} loss",
-    ]
-    if model.encoding.offset:
-        items.append(f"offset {model.encoding.offset.name}".removesuffix(f" {OFFSET}"))
-    if model.penalty:
-        items.append(f"{model.penalty.name} {model.penalty.alpha:.4g}")
-    return ", ".join([*items, f"cost {model.cost:.8g}"])
-
-
 def summarise(model: Record, with_notes: bool = True) -> Summary:
-    sections = [Section(headline(model), lines=[facts(model), verdict(model)])]
-    sections += [*coefficients(model), *tests(model)]
-    sections += metrics(model, {"training": model.metrics, "held out": model.test_metrics})
+    lines = [f"{label}: {text}" for label, text in facts(model).items()]
+    lines += filter(None, [medians(model)])
+    lines.insert(len(lines) * (model.status == "converged"), verdict(model))
+    sections = [Section(headline(model), lines=lines), *tables(model)]
     if model.notes and with_notes:
         sections.append(Section("Notes", lines=[f"- {note}" for note in model.notes]))
     return Summary(sections)
 
 
-def output_names(model: Record) -> list[str]:
-    if model.loss_function().coupled:
-        return [str(label) for label in model.classes or ()]
-    return model.targets
+def tables(model: Record) -> list[Section]:
+    scored = {"training": model.metrics, held_out_name(model): model.test_metrics}
+    return [*coefficients(model), *tests(model), *metrics(model, scored)]
 
 
 def leading(model: Record, most: int) -> list[int]:
-    """The positions of the features with the largest effects, in their own order."""
+    """The positions of the features with the largest effects, in their own order. The levels of
+    the largest terms are the first to go."""
     effect = np.abs(model.parameters[:, 1:]).max(axis=0) * model.spread
-    return sorted(np.argsort(-effect, kind="stable")[:most].tolist())
+    levels = np.zeros(len(effect))
+    for span in model.encoding.groups.values():
+        levels[span] = span.stop - span.start
+    return sorted(np.lexsort((-effect, levels))[:most].tolist())
 
 
-def coefficients(model: Record) -> Iterator[Section]:
+def _figures(values: Any, digits: int) -> list[str]:
+    return [figure(value, digits) for value in values]
+
+
+def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     features, inference, theta = model.features, model.inference, model.parameters
-    shown = [-1] * model.has_intercept + leading(model, MAX_FEATURES)
-    names = [features[j] if j >= 0 else "(intercept)" for j in shown]
+    shown = [-1] * model.has_intercept + leading(model, most)
+    names = [features[j] if j >= 0 else INTERCEPT for j in shown]
     remarks = [
         "redundant" if j in model.redundant else "separates" if j in model.separating else ""
         for j in shown
     ]
-    places, outputs = np.array(shown, int) + 1, output_names(model)
-    cut = [f"The {MAX_FEATURES} largest effects of {len(features):,}."] * (
-        len(features) > MAX_FEATURES
-    )
+    places, outputs, kind = np.array(shown, int) + 1, model.outputs, ratio_name(model)
+    cut = [f"{most} of {len(features):,} are shown."] * (len(features) > most)
     title = "Coefficients"
-    if binary := model.classes and len(theta) == 1:
+    if model.classes and len(theta) == 1:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
+    has_ratio = np.array([j >= 0 and not remark for j, remark in zip(shown, remarks, strict=True)])
 
     def section(title: str, columns: dict[str, list[str]]) -> Section:
         errors = columns.get("std err", [""] * len(names))
@@ -118,36 +80,36 @@ def coefficients(model: Record) -> Iterator[Section]:
         table = [("", names), *columns.items(), ("", left)]
         return Section.of(title, [(head, cells) for head, cells in table if any(cells)], cut)
 
-    def figures(values: Any, digits: int = 5) -> list[str]:
-        return [figure(value, digits) for value in values]
+    def ratios(values: Array) -> list[str]:
+        return _figures(np.where(has_ratio, np.exp(np.minimum(values, 700)), np.nan), 4)
 
-    if inference is None or np.isnan(inference.std_err[:, 1:]).all():
+    if inference is None or np.isnan(inference.std_err).all():
         heads = outputs if len(outputs) > 1 else ["coef"]
-        columns = {head: figures(row[places], 6) for head, row in zip(heads, theta, strict=True)}
-        if binary:
-            columns["odds ratio"] = figures(np.exp(np.minimum(theta[0, places], 700)), 4)
+        columns = {head: _figures(row[places], 6) for head, row in zip(heads, theta, strict=True)}
+        if model.loss_function().ratio and len(theta) == 1:
+            columns[kind] = ratios(theta[0, places])
         yield section(title, columns)
         return
-    p_values, reach = inference.p_values(theta), inference.critical(0.95) * inference.std_err
+    p_values, reach = inference.p_values(theta), inference.reach(0.95)
     for k, output in enumerate(outputs):
         coef, error = theta[k, places], inference.std_err[k, places]
+        low, high = coef - reach[k, places], coef + reach[k, places]
         columns = {
-            "coef": figures(coef, 6),
-            "std err": figures(error, 4),
-            "t" if inference.dof else "z": [
+            "coef": _figures(coef, 6),
+            "std err": _figures(error, 4),
+            inference.letter: [
                 "" if np.isnan(t) else f"{t:.2f}" if abs(t) < 1e4 else f"{t:.2g}"
                 for t in ratio(coef, error)
             ],
-            "p": [_p(p) for p in p_values[k, places]],
-            "95% from": figures(coef - reach[k, places], 4),
-            "to": figures(coef + reach[k, places], 4),
+            "p": [p_figure(p) for p in p_values[k, places]],
         }
-        if binary:
-            columns["odds ratio"] = figures(np.exp(np.minimum(coef, 700)), 4)
+        if model.loss_function().ratio:
+            columns |= {kind: ratios(coef), "95% from": ratios(low), "to": ratios(high)}
+        else:
+            columns |= {"95% from": _figures(low, 4), "to": _figures(high, 4)}
         if len(features) > 1 and k == 0:
-            columns["VIF"] = figures(np.append(np.nan, inference.vif)[places], 3)
-        own = f"{title} for {output}" if len(outputs) > 1 else title
-        yield section(f"{own}, with {inference.kind} standard errors", columns)
+            columns["VIF"] = _figures(np.append(np.nan, inference.vif)[places], 3)
+        yield section(f"{title} for {output}" if len(outputs) > 1 else title, columns)
 
 
 def tests(model: Record) -> Iterator[Section]:
@@ -155,25 +117,27 @@ def tests(model: Record) -> Iterator[Section]:
     if inference is None:
         return
     for target, statistics in zip(model.targets, inference.statistics, strict=True):
-        found: dict[str, Test] = {"all features": statistics.overall} if statistics.overall else {}
+        overall = statistics.overall
+        found: dict[str, Test] = {"all features": overall} if overall and overall.size > 1 else {}
         found |= statistics.joint
+        scaled = any(test.dof or inference.dof for test in found.values())
         columns = [
             ("", list(found)),
-            (
-                "F" if inference.dof else "χ²",
-                [figure(test.statistic, 4) for test in found.values()],
-            ),
+            ("F" if scaled else "χ²", [figure(test.statistic, 5) for test in found.values()]),
             ("df", [str(test.size) for test in found.values()]),
-            ("p", [_p(inference.p_value(test)) for test in found.values()]),
+            ("p", [p_figure(inference.p_value(test)) for test in found.values()]),
         ]
         if found:
-            yield Section.of("Joint tests" + f" for {target}" * (len(model.targets) > 1), columns)
+            title = "Joint tests" + f" for {target}" * (len(model.targets) > 1)
+            yield Section.of(f"{title}, of all terms that hold a column", columns)
 
 
-def _statistics(one: Statistics) -> dict[str, float | None]:
+def _statistics(one: Statistics, logged: bool) -> dict[str, float | None]:
     return {
+        "R²": one.r2 if logged else None,
         "adjusted R²": one.adjusted_r2,
         "leave-one-out R²": one.leave_one_out_r2,
+        "deviance": one.deviance,
         "dispersion": None if one.residual_sd is not None else one.dispersion,
         "log-likelihood": one.log_likelihood,
         "AIC": one.aic,
@@ -187,22 +151,28 @@ def metrics(model: Record, scored: dict[str, Metrics | None]) -> list[Section]:
     columns: dict[str, dict[str, float | None]] = {}
     for name, found in sets.items():
         for k, (target, own) in enumerate(found.get("targets", {"": found}).items()):
-            values = {"rows": found["rows"]} | {
-                label: own[key] for key, label in _METRICS.items() if key in own
-            }
+            logged = model.encoding.targets[k].log
+            scale = f" of {model.encoding.targets[k].column}" * logged
+            values = {"rows": found["rows"]}
+            values |= {label + scale: own[key] for key, label in _METRICS.items() if key in own}
             if model.inference and found is model.metrics:
-                scale = " (of the logarithm)" * model.encoding.targets[k].log
-                figures = _statistics(model.inference.statistics[k])
-                for label, value in figures.items():
+                for label, value in _statistics(model.inference.statistics[k], logged).items():
                     about = " (about zero)" * ("R²" in label and not model.has_intercept)
-                    values[label + scale + about] = value
+                    values |= (
+                        {}
+                        if value is None
+                        else {label + " of the logarithm" * logged + about: value}
+                    )
             columns[f"{target} {name}".strip()] = values
     labels = list(
         dict.fromkeys(
             key for own in columns.values() for key, value in own.items() if value is not None
         )
     )
-    table = [(head, [figure(own.get(label)) for label in labels]) for head, own in columns.items()]
+    table = [
+        (head, [figure(own.get(label), 6 if label != "rows" else 0) for label in labels])
+        for head, own in columns.items()
+    ]
     sections = [Section.of("Metrics", [("", labels), *table])]
     if model.classes:
         name, found = list(sets.items())[-1]

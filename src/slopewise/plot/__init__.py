@@ -5,6 +5,8 @@ Those that need rows take them as `Model.evaluate` does, and draw a sample of la
 
 from slopewise.plot.classes import calibration, confusion, regions, roc
 from slopewise.plot.descent import animate, cost, history
+from slopewise.plot.diagnostics import diagnostics
+from slopewise.plot.effects import effect
 from slopewise.plot.estimates import coefficients, path
 from slopewise.plot.regression import fit, residuals
 
@@ -14,6 +16,8 @@ __all__ = [
     "coefficients",
     "confusion",
     "cost",
+    "diagnostics",
+    "effect",
     "fit",
     "history",
     "path",

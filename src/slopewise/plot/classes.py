@@ -11,8 +11,8 @@ from matplotlib.colors import ListedColormap
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError
+from slopewise.model.facts import figure
 from slopewise.model.model import Model
-from slopewise.model.summary import figure
 from slopewise.plot.points import Points, axes, scores_at, spanning
 from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend, plain, short
 from slopewise.stats.metrics.classification import decide

@@ -5,31 +5,58 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
+from slopewise.arrays import Array
 from slopewise.errors import InputError
 from slopewise.model.model import Model
-from slopewise.model.summary import leading, output_names
 from slopewise.plot.style import ACCENT, FAINT, INK, canvas, colour, legend, plain, short
 
 
+def comparable(model: Model) -> tuple[Array, Array]:
+    """The features whose coefficient is an effect by itself, and the change that each is shown
+    for: a standard deviation of a number, and from the baseline to a level."""
+    encoding, steps = model.encoding, model.spread.copy()
+    alone = np.full(len(steps), encoding.is_matrix)
+    for name, one in encoding.by_name.items():
+        terms = {t: span for t, span in encoding.terms_of(name).items() if t.coding != "gap"}
+        for term, span in terms.items() if len(terms) == 1 else ():
+            alone[span] = term.atoms[0].power == 1 and not term.atoms[1:]
+            if one.levels or (
+                one.range == (0, 1) and np.isclose(steps[span] ** 2, one.mean * (1 - one.mean), 0.1)
+            ):
+                steps[span] = 1.0
+    alone[[*model.redundant, *model.separating]] = False
+    return np.flatnonzero(alone), steps
+
+
 def coefficients(model: Model, *, most: int = 15, ax: Axes | None = None) -> Axes:
-    """The `most` largest effects of one standard deviation, with 95% intervals where known."""
-    effects, features = model.parameters[:, 1:] * model.spread, model.features
-    shown = sorted(leading(model, most), key=lambda j: np.abs(effects[:, j]).max())
-    title = (
-        "Coefficients"
-        if len(shown) == len(features)
-        else f"The {len(shown)} largest of {len(features):,} coefficients"
+    """The `most` largest effects, with 95% intervals where known. A number's is that of one
+    standard deviation. Columns with powers or products are left to `effect`."""
+    (alone, steps), features = comparable(model), model.features
+    alone = alone if len(alone) else np.arange(len(features))
+    effects, sizes = (
+        np.abs(model.parameters[:, 1:]).max(axis=0) * s for s in (steps, model.spread)
     )
-    ax = canvas(ax, title, "effect of one standard deviation", "")
+    shown = sorted(alone[np.argsort(-sizes[alone], stable=True)[:most]], key=effects.__getitem__)
+    effects = model.parameters[:, 1:] * steps
+    title = (
+        f"The {len(shown)} largest of {len(alone):,} effects" if len(alone) > most else "Effects"
+    )
+    levels = steps[shown] == 1
+    label = (
+        "a level"
+        if levels.all()
+        else "one standard deviation" + ", or of a level" * int(levels.any())
+    )
+    ax = canvas(ax, title, f"effect of {label}", "")
     ax.axvline(0, color=FAINT, linewidth=1)
     inference, entries = model.inference, []
-    for k, name in enumerate(output_names(model)):
+    for k, name in enumerate(model.outputs):
         height = np.arange(len(shown)) - 0.5 * (k - (len(effects) - 1) / 2) / len(effects)
         entries.append(
             (ax.plot(effects[k, shown], height, "o", color=colour(k), markersize=5)[0], name)
         )
         if inference:
-            reach = (inference.critical(0.95) * inference.std_err[k, 1:] * model.spread)[shown]
+            reach = (inference.reach(0.95)[k, 1:] * steps)[shown]
             ax.hlines(
                 height,
                 effects[k, shown] - reach,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,14 @@ import numpy as np
 from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense
+from slopewise.data.parts import Local, Parts
+from slopewise.data.rows import Rows
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.matching import matched
+from slopewise.encode.target import in_own_units
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
+from slopewise.model.validation import held, out_of_fold, split_again
 from slopewise.readers.table import Part
 
 #: Rows that curves and metrics are computed from, and how many of them are drawn as dots.
@@ -24,6 +29,9 @@ MAX_DOTS = 4000
 @dataclass
 class Points:
     model: Model
+    #: The sample, and the function that encodes such parts.
+    parts: Parts[Part]
+    encode: Callable[[Parts[Part]], Rows]
     #: Its X has one more feature for each term with levels; see `Encoding.widen`.
     block: Block
 
@@ -34,10 +42,27 @@ class Points:
         if data is None:
             raise InputError("This picture needs rows, which a model does not keep. Pass the data.")
         parts = matched(data, model.encoding, Notes(), labelled=True, y=y)
-        rows = model.scorer.rows(parts)
-        size = min(MAX_ROWS, int(1e8 / (rows.storage.row_bytes + 1)))
-        points = cls(model, rows.sample(size, 0).collect())
-        with naming_bad_cells(parts):
+        return cls.sampled(model, parts, model.scorer.rows)
+
+    @classmethod
+    def held_out(cls, model: Model, data: Any, y: Any) -> Points | None:
+        """If `data` is the table that the model's `test` split, the rows that were held out."""
+        validation, scorer = model.validation, model.scorer
+        if not (validation and model.test_metrics):
+            return None
+        if (parts := split_again(data, y, validation, scorer, model.test_metrics)) is None:
+            return None
+        if validation.fits:
+            return cls.sampled(model, parts, lambda p: out_of_fold(p, validation, scorer, True)[0])
+        return cls.sampled(model, held(parts, validation, model.encoding, 0), scorer.rows)
+
+    @classmethod
+    def sampled(
+        cls, model: Model, parts: Parts[Part], encode: Callable[[Parts[Part]], Rows]
+    ) -> Points:
+        sample = thinned(parts, min(MAX_ROWS, 10**8 // (8 * len(model.encoding.terms or [0]))))
+        points = cls(model, sample, encode, encode(sample).collect())
+        with naming_bad_cells(sample):
             if not np.isfinite(points.scores).all():
                 raise NotFinite
         return points
@@ -46,7 +71,7 @@ class Points:
         if len(self.block) <= most:
             return self
         chosen = np.sort(np.random.default_rng(0).choice(len(self.block), most, replace=False))
-        return Points(self.model, self.block.take(chosen))
+        return replace(self, block=self.block.take(chosen))
 
     @property
     def scores(self) -> Array:
@@ -55,9 +80,7 @@ class Points:
     @property
     def actual(self) -> Array:
         """(targets, rows) in the targets' own units, or the class numbers."""
-        y, logged = self.block.y.copy(), self.model.scorer.logged
-        y[logged] = np.exp(y[logged])
-        return y
+        return in_own_units(self.block.y, self.model.encoding.targets)
 
     @property
     def weights(self) -> Array:
@@ -68,6 +91,22 @@ class Points:
         pick = np.zeros((1, self.model.parameters.shape[1]))
         pick[0, self.model.features.index(name) + 1] = 1
         return self.block.matvec(self.model.encoding.widen(pick))[0]
+
+
+def thinned(parts: Parts[Part], size: int) -> Parts[Part]:
+    """About `size` of the rows that have weight, in memory."""
+
+    def look(part: Part) -> tuple[int, float]:
+        return int(np.count_nonzero(part.observations)), part.matrix.row_bytes if part.matrix else 0
+
+    counts, widths = zip(*parts.gather(look), strict=True)
+    share = min(size, 1e8 / (max(widths) + 1)) / sum(counts)
+
+    def thin(part: Part, seed: int) -> Part:
+        chosen = np.random.default_rng(seed).random(part.length) < share
+        return part.take(np.flatnonzero(chosen & to_host(part.observations > 0)))
+
+    return Local(parts.map(thin, range(len(counts))).gather(lambda part: part))
 
 
 def axes(model: Model) -> list[str]:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from slopewise.errors import InputError
 from slopewise.model.model import Model
-from slopewise.model.summary import output_names
 from slopewise.plot.points import Points, axes, predictions, scores_at, spanning
 from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend
 
@@ -41,7 +40,7 @@ def fit(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
 
 def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
     model = points.model
-    (name,), names = axes(model), output_names(model)
+    (name,), names = axes(model), model.outputs
     x = points.column(name)
     grid, actual = spanning(x, 200), points.actual
     if model.loss_function().coupled:

@@ -12,7 +12,9 @@ from slopewise.readers.columns import library
 from slopewise.readers.frames import side_columns
 from slopewise.readers.table import Column, Part, Text, length_of, take
 
-WEIGHTS, OFFSET = "(weights)", "(offset)"
+#: What values that come beside the data are called. No name in brackets is a target.
+WEIGHTS, COUNTS, OFFSET, TIME = "(weights)", "(counts)", "(offset)", "(time)"
+CLUSTERS = "(cluster)", "(second cluster)"
 
 
 def require_aligned(data: Any, *beside: Any) -> None:
@@ -37,7 +39,7 @@ def attach(
     what = stem.strip("()")
 
     def named(name: str) -> str:
-        if stem in (WEIGHTS, OFFSET):  # the name of a series such as 1 / frame.x says nothing
+        if stem != what:  # the name of a series such as 1 / frame.x says nothing
             return stem
         if name in taken and name != stem:
             raise InputError(
@@ -65,7 +67,7 @@ def attach(
         parts, names = beside_partitions(parts, values, stem, join)
         return parts, [named(name) for name in names]
     columns = side_columns(values, stem)
-    if stem in (WEIGHTS, OFFSET) and len(columns) > 1:
+    if stem != what and len(columns) > 1:
         raise InputError(f"{what} must be a single column.")
     ends = list(accumulate(parts.gather(lambda part: part.length), initial=0))
     require_length(columns, ends[-1])

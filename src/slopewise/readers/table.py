@@ -76,6 +76,8 @@ class Part:
     weights: Array | None = None
     #: Some of the columns, and the one array that they are all views of.
     run: tuple[list[Any], Array] | None = None
+    #: Arrays that go on into each `Block`, under its names for them.
+    row_columns: dict[str, Array] = field(default_factory=dict)
 
     def place(self, row: Any) -> str:
         return f"{self.origin} {int(row) if self.lines is None else self.lines[int(row)]}"
@@ -96,6 +98,15 @@ class Part:
             return self
         columns = {name: take(column, kept) for name, column in self.columns.items()}
         return Part(columns, int(kept.sum()), self.origin, np.asarray(self.lines)[kept])
+
+    def take(self, rows: Array) -> Part:
+        return Part(
+            {name: take(column, rows) for name, column in self.columns.items()}, len(rows),
+            self.origin, rows if self.lines is None else np.asarray(self.lines)[rows],
+            self.matrix and self.matrix.take(rows),
+            None if self.weights is None else self.weights[rows],
+            row_columns={name: one[..., self.near(rows)] for name, one in self.row_columns.items()},
+        )  # fmt: skip
 
     def near(self, array: Array) -> Array:
         """`array` on the device that holds the part's matrix."""
@@ -138,6 +149,23 @@ class Part:
 
     def keeping(self, mask: Array) -> Part:
         return self.changed(weights=mask * (1.0 if self.weights is None else self.weights))
+
+    def carrying(self, **arrays: Array) -> Part:
+        moved = {name: self.near(array) for name, array in arrays.items()}
+        return self.changed(row_columns=self.row_columns | moved)
+
+    def counting(self, counts: Array) -> Part:
+        """With so many observations in each row, each of the weight that one has now."""
+        counts, before = self.near(counts), self.row_columns.get("count", 1)
+        return self.keeping(counts / np.maximum(before, 1)).carrying(count=counts * 1.0)
+
+    @property
+    def observations(self) -> Array:
+        """In each row."""
+        present = (
+            self.near(np.ones(self.length, bool)) if self.weights is None else self.weights > 0
+        )
+        return present * self.row_columns["count"] if "count" in self.row_columns else present
 
 
 @dataclass(frozen=True)

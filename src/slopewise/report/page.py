@@ -16,59 +16,115 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from slopewise import plot
-from slopewise.data.rows import Rows
-from slopewise.errors import printable
+from slopewise.encode.matching import matched
+from slopewise.encode.weights import observations
+from slopewise.errors import Notes, counted, printable
 from slopewise.files import PathLike, replacing
-from slopewise.model import summary
+from slopewise.model import facts, summary
+from slopewise.model.estimates import ratio_name
 from slopewise.model.model import Model
 from slopewise.model.sections import Section
+from slopewise.model.validation import same_scores
 from slopewise.plot.classes import against_the_rest
+from slopewise.plot.diagnostics import influence, quantiles
+from slopewise.plot.estimates import comparable
 from slopewise.plot.points import MAX_ROWS, Points, axes
-from slopewise.stats.metrics.results import Metrics
+from slopewise.stats.covariance import CLASSICAL
+from slopewise.stats.statistics import has_cooks_distance
 
+MAX_CURVES = 6
+_TRAINING = "Pictures and thresholds are of the training rows"
+#: The tables that follow the pictures.
+_LATER = "Metrics", "Classes", "Choosing"
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
-    points = None if data is None else Points.of(model, data, y)
-    scored = {"training": model.metrics, "pictured": _score(points), "held out": model.test_metrics}
-    metrics = summary.metrics(model, scored)
+    points, pictured = _points(model, data, y)
+    tables = summary.tables(model)
     if points and model.classes and len(model.parameters) == 1:
-        metrics.append(_thresholds(points))
+        tables.append(_thresholds(points))
+    if points and len(points.block) > 0.9 * MAX_ROWS:
+        pictured += f" They use a sample of {len(points.block):,}."
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True
     )
+    trained = pictured.startswith(_TRAINING)
     page = template.render(
-        title=printable(summary.headline(model)),
+        title=printable(facts.headline(model)),
+        facts={label: printable(text) for label, text in facts.facts(model).items()},
+        medians=printable(facts.medians(model) or ""),
         status=model.status,
-        held_out=points and model.test_metrics,
-        verdict=summary.verdict(model),
-        facts=summary.facts(model),
-        notes=map(printable, model.notes) if model.notes else None,
-        pictures=[(_svg(draw), caption) for draw, caption in _pictures(model, points)],
-        sampled=points and len(points.block) > 0.9 * MAX_ROWS and len(points.block),
-        tables=[
-            one.html() for one in (*summary.coefficients(model), *summary.tests(model), *metrics)
-        ],
+        verdict=facts.verdict(model),
+        notes=[printable(note) for note in model.notes],
+        coefficients=[one.html() for one in tables if not one.title.startswith(_LATER)],
+        pictures=[(_svg(draw), caption) for draw, caption in _pictures(model, points, trained)],
+        pictured=pictured,
+        scores=[one.html() for one in tables if one.title.startswith(_LATER)],
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="replace"))
 
 
-def _score(points: Points | None) -> Metrics | None:
-    """The metrics of the rows in the pictures, unless those are the training rows."""
-    if points is None:
-        return None
-    model, scorer = points.model, points.model.scorer
+def _points(model: Model, data: Any, y: Any) -> tuple[Points | None, str]:
+    """The rows to picture, and a sentence that says which they are."""
+    if data is None:
+        return None, ""
+    if points := Points.held_out(model, data, y):
+        if model.validation and model.validation.fits:
+            return points, "Pictures and thresholds use each row's out-of-fold prediction."
+        return points, "Pictures and thresholds are of the held-out rows alone."
+    encoding, scorer = model.encoding, model.scorer
+    parts = matched(data, encoding, Notes(), labelled=True, y=y)
+    # Training may have left out the rows with a missing value.
+    known = parts.map(lambda part: part.keeping(part.near(~encoding.unknown_rows(part))))
     with np.errstate(all="ignore"):
-        found: Any = scorer.measure(Rows.of(points.block), scorer.theta)
-    trained: Any = model.metrics
-    key = "log_loss" if model.classes else "mse"
-    return None if np.isclose(found[key], trained[key], rtol=1e-9, atol=0) else found
+        if observations(known) == model.rows and same_scores(
+            scorer.measure_parts(known, Notes()), model.metrics
+        ):
+            return Points.sampled(model, known, scorer.rows), f"{_TRAINING}."
+    rows = counted(observations(parts), "row")
+    return Points.sampled(
+        model, parts, scorer.rows
+    ), f"Pictures and thresholds are of the {rows} given."
 
 
-def _pictures(model: Model, points: Points | None) -> Iterator[tuple[Callable[..., Any], str]]:
-    inputs = len(axes(model))
+def _curved(model: Model) -> list[str]:
+    """The columns that coefficients alone do not describe, those that matter most first."""
+    encoding, sizes = model.encoding, np.abs(model.parameters[:, 1:]).max(axis=0) * model.spread
+    alone, weights = set(comparable(model)[0].tolist()), {}
+    for name, one in encoding.by_name.items():
+        terms = {t: span for t, span in encoding.terms_of(name).items() if t.coding != "gap"}
+        own = np.r_[(slice(0), *terms.values())].astype(int)
+        logged = any(atom.log for term in terms for atom in term.atoms)
+        if logged or len(one.levels) > 2 or not alone.issuperset(own.tolist()):
+            weights[name] = np.linalg.norm(sizes[own])
+    return sorted(weights, key=lambda name: -weights[name])[:MAX_CURVES]
+
+
+def _pictures(
+    model: Model, points: Points | None, trained: bool
+) -> Iterator[tuple[Callable[..., Any], str]]:
+    inputs, loss = len(axes(model)), model.loss_function()
+    if len(comparable(model)[0]) > 1:
+        scale = (
+            "the log-odds"
+            if model.classes
+            else "the logarithm"
+            if ratio_name(model)
+            else "the target"
+        )
+        yield (
+            partial(plot.coefficients, model),
+            f"What each does to {scale}, with the others held fixed.",
+        )
+    for name in _curved(model) if points and inputs != 1 else ():
+        yield (
+            partial(plot.effect, model, points, name),
+            "The average prediction if every row had each value"
+            + ", with its 95% interval" * bool(model.inference)
+            + ".",
+        )
     if points and model.classes and inputs == 2:
         yield partial(plot.regions, model, points), "A dot outside its own colour is a mistake."
     elif points and (inputs == 1 or not model.classes):
@@ -90,12 +146,23 @@ def _pictures(model: Model, points: Points | None) -> Iterator[tuple[Callable[..
     elif points:
         yield (
             partial(plot.residuals, model, points),
-            "A curve suggests a missing term; a funnel suggests a logarithm or robust errors.",
+            "A curve suggests a missing term."
+            + (" A funnel suggests a logarithm or robust errors." if _assumes_equal(model) else ""),
         )
-    if len(model.spread) > 1:
+    kept = (
+        model.inference
+        and model.inference.covariance_root is not None
+        and model.inference.statistics[0].scale
+    )
+    if points and trained and kept and has_cooks_distance(loss) and not model.classes:
+        if loss.quadratic:
+            yield (
+                partial(quantiles, model, points),
+                "Prediction intervals assume that the dots follow the line.",
+            )
         yield (
-            partial(plot.coefficients, model),
-            "Scaled by each feature's spread, so that they can be compared.",
+            partial(influence, model, points),
+            "A row far to the right and far from zero moves the fit.",
         )
     if model.path:
         yield partial(plot.path, model), "The penalty weakens from left to right."
@@ -106,6 +173,12 @@ def _pictures(model: Model, points: Points | None) -> Iterator[tuple[Callable[..
                 partial(plot.cost, model, points),
                 "The narrower the valley, the slower descent is.",
             )
+
+
+def _assumes_equal(model: Model) -> bool:
+    """Whether its errors take every row to have the same variance."""
+    classical = model.inference is not None and model.inference.kind == CLASSICAL
+    return classical and model.loss_function().quadratic and not ratio_name(model)
 
 
 def _svg(draw: Callable[..., Any]) -> str:
@@ -129,7 +202,7 @@ def _thresholds(points: Points) -> Section:
             "rows chosen": flagged / (own + others).sum(),
         }
     columns = [
-        (name, [summary.figure(share, 3) for share in values]) for name, values in shares.items()
+        (name, [facts.figure(share, 3) for share in values]) for name, values in shares.items()
     ]
     label = points.model.require_classes()[1]
     return Section.of(

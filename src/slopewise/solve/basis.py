@@ -181,6 +181,8 @@ class Basis:
         self.axes = Axes.plain(np.arange(not design.intercept, width), width)
         #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
         self.redundant: dict[int, list[int]] = {}
+        #: For each of them, the change of the parameters that changes no score.
+        self.null_space: list[Array] = []
         self.matrix = self._penalised(self.axes.restrict(design.gram))
         whitened = whiten(self.matrix, limit)
         if design.known.float32 and not whitened.max_vif < TAME_VIF:
@@ -252,6 +254,8 @@ class Basis:
         least = np.clip(
             noise, *(share * shares.max(axis=1, keepdims=True) for share in (1e-6, 1e-4))
         )
+        shares[range(len(columns)), columns] = np.inf
+        self.null_space += list(recipes * (shares > least))
         shares[range(len(columns)), columns] = 0.0
         for column, repeats in zip(columns.tolist(), shares > least, strict=True):
             self.redundant[column - 1] = (np.flatnonzero(repeats) - 1).tolist()

@@ -47,7 +47,9 @@ class Design:
     width: int
     #: The relative rounding of the columns as they were given: of each, or one figure for all.
     precision: Any
+    #: The rows, the observations that they stand for, and the weight of those.
     count: int
+    observations: int
     weight: float
     #: The mean of each target, or the share of each class.
     mean: Array
@@ -68,6 +70,11 @@ class Design:
     def average(self, function: Callable[[Array, Any], Array]) -> Array:
         """The weighted mean of function(y, offset), for each target."""
         return self.averaged(self.rows.reduce_targets(lambda b: b.total(function(b.y, b.offset))))
+
+    @property
+    def target_mean(self) -> Array:
+        """`mean` as it was before any shift."""
+        return self.mean if self.y_shift is None else self.mean + self.y_shift
 
     def quantile(self, q: float) -> list[float]:
         """Of each target, from a sample."""
@@ -108,7 +115,7 @@ class Design:
         if y_shift is not None:
             column = y_shift[:, None]
             rows = rows.map(lambda b: b.changed(target=b.y - to_device_of(column, b.y)))
-        mean = self.mean if y_shift is None else _survey(rows, 0)[2]
+        mean = self.mean if y_shift is None else _survey(rows, 0)[3]
         known = self.known if x_shift is None else Known()
         return replace(self, rows=rows, mean=mean, x_shift=x_shift, y_shift=y_shift, known=known)
 
@@ -124,8 +131,10 @@ class Design:
 
     def over(self, rows: Rows) -> Design:
         """The design of some of these rows."""
-        count, weight, mean = _survey(rows, self.classes)
-        return replace(self, rows=rows, count=count, weight=weight, mean=mean, known=Known())
+        count, seen, weight, mean = _survey(rows, self.classes)
+        return replace(
+            self, rows=rows, count=count, observations=seen, weight=weight, mean=mean, known=Known()
+        )
 
     def sample(self, size: int) -> Design:
         return self.over(self.rows.sample(self._stored(size), self.seed))
@@ -239,15 +248,15 @@ class Design:
         return sums / self.weight
 
 
-def _survey(rows: Rows, classes: int) -> tuple[int, float, Array]:
-    """The number of rows, their weight, and the mean of each target or the share of each class."""
+def _survey(rows: Rows, classes: int) -> tuple[int, int, float, Array]:
+    """`count`, `observations`, `weight` and `mean`."""
 
-    def sums(block: Block) -> tuple[int, float, Any]:
+    def sums(block: Block) -> tuple[int, Any, float, Any]:
         totals = block.class_totals(classes) if classes else block.total(block.y)
-        return len(block), block.weight, totals
+        return len(block), block.observations, block.weight, totals
 
-    count, weight, totals = rows.reduce_targets(sums)
-    return count, weight, totals / weight if count else totals
+    count, observations, weight, totals = rows.reduce_targets(sums)
+    return count, int(observations), weight, totals / weight if count else totals
 
 
 def _within_float32_range(squares: Array, cross: Any = 0.0) -> bool:

@@ -100,7 +100,7 @@ class Result:
         costs = np.array([self.cost]) if single else problem.costs(self.theta)
         if not problem.loss.quadratic:
             return costs
-        level = design.mean if design.y_shift is None else design.mean + design.y_shift
+        level = design.target_mean
         return costs * (costs > EPSILON**2 * (level**2 + problem.null))  # less is a perfect fit
 
 

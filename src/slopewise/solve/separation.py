@@ -23,7 +23,7 @@ from slopewise.solve.newton import Aim, newton
 from slopewise.solve.problem import Curvature, Problem
 from slopewise.solve.sampling import from_sample
 
-#: The strongest hold: the ridge on each separating column, standardised, times the total weight.
+#: The strongest hold: the ridge on each separating column, standardised, times the number of rows.
 MAX_HOLD = 0.1
 #: The hold may change the other rows' slopes by this much, relative to their curvature.
 MAX_DRIFT = 1e-4
@@ -62,14 +62,16 @@ def solve_separable(problem: Problem, aim: Aim, with_limit: bool) -> Result:
             break
         result, hold = trial, weaker
     limit = _limit(runaway, aim) if with_limit and not runaway.converged else runaway
-    return replace(result, separation=Separation(identified, hold / problem.design.weight, limit))
+    return replace(
+        result, separation=Separation(identified, hold / problem.design.observations, limit)
+    )
 
 
 def _with_hold(problem: Problem, columns: Array, hold: float) -> Problem:
     design = problem.design
     scale = np.append(0.0, columns * design.spread)
     basis = None if problem.wide else problem.basis  # redundant columns stay out
-    penalty = problem.penalty.with_ridge(scale**2, hold / design.weight)
+    penalty = problem.penalty.with_ridge(scale**2, hold / design.observations)
     return problem.changed(penalty=penalty, given_basis=basis)
 
 
@@ -195,7 +197,7 @@ def _pure(problem: Problem, aim: Aim, start: Array) -> Result | None:
 
     if design.rows.reduce(disturbed):
         return None
-    return replace(result, separation=Separation(~pure[None], MAX_HOLD / design.weight, None))
+    return replace(result, separation=Separation(~pure[None], MAX_HOLD / design.observations, None))
 
 
 def _near_balance(held: Problem, start: Array, pure: Array, rising: Array) -> Array:

@@ -1,64 +1,90 @@
-"""The covariance of the estimates, classical or by the sandwich."""
+"""The covariance of one target's estimates, and the degrees of freedom of each."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Iterable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from slopewise.arrays import Array, quantile
+from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.encode.weighting import Weighting
-from slopewise.losses import Pinball
-from slopewise.solve.hessian import Cholesky, row_matrix
+from slopewise.solve.design import Design
+from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import Result
 from slopewise.solve.outcome import centred
 from slopewise.solve.problem import Curvature
+from slopewise.stats import sandwich
+from slopewise.stats.density import density_at
+from slopewise.stats.sandwich import Projection
+
+KINDS = "classical", "robust", "HC3", "clustered", "Newey–West"
+CLASSICAL, HC1, HC3, CLUSTERED, SERIAL = KINDS
+#: A coefficient that rests on fewer rows, clusters or times than this gets no error.
+MIN_CARRIERS = 3.5
+#: Below this many clusters or times, a rare feature's own number sets its degrees of freedom.
+FEW_GROUPS = 12
+#: That is, if it is of a level with fewer rows than this, or rests on one row.
+FEW_ROWS, ONE_ROW = 20, 1.1
+#: A quantile's coefficient needs this many rows on the quantile's thin side.
+MIN_THIN_SIDE = 5
 
 
-class _Information(Curvature):
+class Information(Curvature):
+    """The curvature to be expected if the model is true."""
+
     def __call__(self, block: Block, keep: bool = True) -> Array:
         scores, _, slope = block.evaluate(self.loss, cast(Array, self.theta), keep)
         return self.loss.information(scores, block.y, slope)
 
 
-@dataclass(frozen=True, eq=False)
-class _Density(Curvature):
-    """The pinball loss curves only on average, by the density of the errors at zero. This is an
-    Epanechnikov kernel's estimate of it."""
-
-    width: float = 1.0
-
-    def __call__(self, block: Block, keep: bool = True) -> Array:
-        distance = (block.scores(cast(Array, self.theta)) - block.y) / self.width
-        height = cast(Pinball, self.loss).height
-        return np.maximum(1 - distance**2, 0) * (0.75 * height / self.width)
+class Covariance(NamedTuple):
+    #: C, as (outputs, 1 + features, rank) in the data's own units, with CC' the covariance.
+    root: Array
+    #: Degrees of freedom, or None for the normal distribution.
+    dof: float | None
+    #: The same for each coefficient if they differ, with NaN where too few rows carry it.
+    dofs: Array | None = None
+    groups: tuple[int, ...] = ()
+    lag: int | None = None
 
 
-def inverse_hessian(result: Result, weighting: Weighting, robust: bool) -> Cholesky | None:
-    problem, theta, loss = result.problem, result.theta, result.problem.loss
-    if loss.dispersed and not (robust or loss.quadratic):
-        return Cholesky.at(problem, _Information(loss, theta), result.basis)
-    if loss.smooth:
-        return result.exact_hessian()
-    from statistics import NormalDist
+def expected_hessian(result: Result) -> Cholesky:
+    """For the losses of the error alone, every row counts alike."""
+    problem, loss = result.problem, result.problem.loss
+    if loss.shift_invariant and not loss.quadratic:
+        basis = result.basis
+        curvature = Curvature(loss, None, constant=basis.curvature)
+        return Cholesky(problem, curvature, basis, basis.inner, basis.root, False)
+    if loss.dispersed and not loss.quadratic:
+        return Cholesky.at(problem, Information(loss, result.theta), result.basis)
+    return result.exact_hessian()
 
-    # The bandwidth of Hall and Sheather (1988).
-    normal, q = NormalDist(), cast(Pinball, loss).q
-    z = normal.inv_cdf(q)
-    shape = 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1)
-    reach = (1.96**2 * shape / weighting.observations) ** (1 / 3)
-    reach = min(reach, 0.99 * q, 0.99 * (1 - q))
-    sample = problem.design.sample(20_000).rows.collect()
-    errors = (sample.scores(theta) - sample.y)[0]
-    low, high = (
-        quantile(errors, sample.weights, share) for share in (1 - q - reach, 1 - q + reach)
-    )
-    if high - low <= 1e-7 * result.cost or not result.cost > 1e-12 * problem.null[0]:
-        return None
-    return Cholesky.at(problem, _Density(loss, theta, width=high - low), result.basis)
+
+def observed_hessian(result: Result, expected: Cholesky) -> Cholesky | None:
+    """None if a quantile sits on a tie."""
+    loss = result.problem.loss
+    if not loss.smooth:
+        density = density_at(result)
+        return Cholesky.at(result.problem, density, result.basis) if density else None
+    same = loss.quadratic or not (loss.dispersed or loss.shift_invariant)
+    return expected if same else result.exact_hessian()
+
+
+def _directions(result: Result, hessian: Cholesky) -> Array:
+    design = result.problem.design
+    return hessian.root.T.reshape(-1, design.classes or 1, design.width + 1)
+
+
+def projection_of(result: Result, hessian: Cholesky) -> Projection:
+    weight = result.problem.design.weight
+    return Projection(hessian.curvature, result.theta, _directions(result, hessian), weight)
+
+
+def inverse_root(result: Result, hessian: Cholesky) -> Array:
+    """R, with H⁻¹ = RR', in the shape and units of `Covariance.root`."""
+    restored = result.problem.design.restore(_directions(result, hessian), direction=True)
+    return centred(restored, result.problem, result.separation).transpose(1, 2, 0)
 
 
 def pearson(result: Result) -> Array:
@@ -69,47 +95,66 @@ def pearson(result: Result) -> Array:
 
     def on_block(block: Block) -> Array:
         scores, _, slope = block.evaluate(loss, theta)
-        return block.total(slope * slope / loss.information(scores, block.y, slope))
+        return block.total(slope * slope / (loss.information(scores, block.y, slope) + 1e-300))
 
-    return design.rows.reduce(on_block) / design.weight
+    sums = design.rows.reduce(on_block) / design.weight
+    return sums.sum(keepdims=True) / (design.classes - 1) if design.classes else sums
 
 
-def covariance_root(
-    result: Result, hessian: Cholesky, target: int, variance: float | None, weighting: Weighting,
-    dof: float,
-) -> Array:  # fmt: skip
-    """C, as (outputs, 1 + features, rank) in the data's own units, with CC' the covariance.
-
-    That is `variance`·H⁻¹, or without one the sandwich H⁻¹·mean(slope²·xx')·H⁻¹ / weight.
-    """
-    problem = result.problem
-    design, loss = problem.design, problem.loss
-    if variance is None:
-        slopes = _slope_products(result, target, weighting)
-        meat = row_matrix(problem, hessian.basis.axes, slopes) * (-1 if design.classes else 1)
-        if loss.dispersed or (loss.shift_invariant and loss.smooth):  # HC1
-            meat *= weighting.observations / dof
-        sizes, turn = np.linalg.eigh(hessian.inner.T @ meat @ hessian.inner)
-        root = hessian.root @ (turn * np.sqrt(np.maximum(sizes, 0) / design.weight))
+def sandwich_covariance(
+    result: Result, hessian: Cholesky, target: int, kind: str, dof: float, rows: Array
+) -> Covariance:
+    """`dof` is the observations less the coefficients, and `rows` are those that carry each."""
+    design, loss = result.problem.design, cast(Any, result.problem.loss)
+    projection, root = projection_of(result, hessian), inverse_root(result, hessian)
+    each, count = root.reshape(-1, root.shape[2]), design.observations
+    dofs: Any = None
+    own: float | None = dof if loss.dispersed else None
+    if kind == HC1:
+        meat = sandwich.independent(design.rows, projection, target, None)
+        factor = count / dof if loss.dispersed or (loss.shift_invariant and loss.smooth) else 1.0
+    elif kind == HC3:
+        meat, factor = sandwich.independent(design.rows, projection, target, each), 1.0
+        carriers = cast(Array, meat.carriers)
+        few = np.tile(rows, len(root)) < FEW_ROWS
+        enough = carriers >= np.where(few, MIN_CARRIERS, ONE_ROW)
+        dofs = np.where(enough, np.clip(carriers - 1, 1, dof), np.nan)
     else:
-        root = hessian.root * np.sqrt(variance)
-    directions = root.T.reshape(len(root.T), design.classes or 1, design.width + 1)
-    directions = centred(design.restore(directions, direction=True), problem, result.separation)
-    return directions.transpose(1, 2, 0)
+        rare = np.tile(np.append(False, _mostly_zero(result)), len(root))
+        summed = sandwich.clustered if kind == CLUSTERED else sandwich.serial
+        meat = summed(design.rows, projection, target, each[rare])
+        groups, carriers = min(meat.groups), cast(Array, meat.carriers)
+        if meat.lag is None:  # fixest's corrections
+            own, factor = groups - 1.0, groups / max(groups - 1, 1) * (count - 1) / dof
+        else:  # close to the fixed-b critical values of Kiefer and Vogelsang (2005)
+            own, factor = min(groups / (meat.lag + 1), groups - 1), count / dof
+        dofs = np.full(len(each), own or np.nan)
+        few = carriers < min(FEW_GROUPS, groups / 2)
+        dofs[rare] = np.where(few, np.minimum(carriers - 1, own), own or np.nan)
+        dofs[rare] = np.where(few & (carriers < MIN_CARRIERS), np.nan, dofs[rare])
+    if not loss.smooth and dofs is not None:
+        dofs[rows * min(loss.q, 1 - loss.q) < MIN_THIN_SIDE] = np.nan
+    sizes, turn = np.linalg.eigh(meat.matrix * factor)
+    root = root @ (turn * np.sqrt(np.maximum(sizes, 0)) / design.weight)
+    dofs = None if dofs is None else dofs.reshape(root.shape[:2])
+    return Covariance(root, own or None, dofs, meat.groups, meat.lag)
 
 
-def _slope_products(result: Result, target: int, weighting: Weighting) -> Callable[[Block], Array]:
-    """The factors whose `row_matrix` is the variance of the gradient."""
-    loss: Any = result.problem.loss
-    theta = result.theta
+def _mostly_zero(result: Result) -> Array:
+    """The indicators and the like, which may be at work in only a few groups."""
+    design = result.problem.design
+    positions, values = design.pilot.X.numbers()
+    sparse = np.ones(design.width, bool)
+    sparse[positions] = np.count_nonzero(values, axis=0) < len(values) / 2
+    return sparse | design.indicators
 
-    def factors(block: Block) -> Array:
-        slope = block.evaluate(loss, theta).slope
-        if loss.coupled:
-            return slope * weighting.unit(block) ** 0.5
-        if not loss.smooth:  # known, whereas rows on the plane have no slope to measure
-            variance = loss.height**2 * loss.q * (1 - loss.q)
-            return np.full_like(slope, variance) * weighting.unit(block)
-        return slope[target : target + 1] ** 2 * weighting.unit(block)
 
-    return factors
+def carrying_rows(design: Design, levels: Iterable[slice]) -> Array:
+    """For each parameter: all the rows, or for an indicator those of its smaller side, or of the
+    baseline of its term, whose features are one of `levels`."""
+    mean, indicators = design.moments[0], design.indicators
+    share = np.where(indicators, np.minimum(mean, 1 - mean), 1.0)
+    for span in levels:
+        if indicators[span].all() and (rest := 1 - mean[span].sum()) > 1e-9:
+            share[span] = np.minimum(share[span], rest)
+    return np.append(1.0, share) * design.observations + 1e-6

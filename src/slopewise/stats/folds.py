@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from slopewise.arrays import Array, to_device_of
-from slopewise.data import split
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
+from slopewise.data.split import Keys, Split
 from slopewise.errors import FitError
 from slopewise.penalties import ElasticNet
 from slopewise.solve import tuning
@@ -47,29 +47,22 @@ def needs_no_passes(problem: Problem) -> bool:
     return problem.loss.quadratic and problem.design.width < tuning.GRAM_FOLD_COLUMNS
 
 
-def folds_of(problem: Problem, penalty: ElasticNet, count: int) -> list[Fold]:
-    """Up to `count`: a fold is left out if either side of it has too few rows."""
+def folds_of(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
+    """A fold is left out if either side of it has too few rows."""
     make = _gram_folds if needs_no_passes(problem) else _row_folds
-    return make(problem, _with_folds(problem, count), penalty, count)
+    return make(problem, with_folds(problem, split), penalty, split)
 
 
-def _with_folds(problem: Problem, count: int) -> Rows:
-    """The rows with their folds. The only row of a class is in no fold, and always trains."""
-    rows, seed = problem.design.rows, problem.design.seed
+def with_folds(problem: Problem, split: Split) -> Rows:
+    rows = problem.design.rows
     classes = (problem.design.classes or 2) if problem.loss.classifies else 1
 
-    def strata(block: Block) -> split.Strata:
+    def keys(block: Block) -> Keys:
         numbers = block.y[0] if classes > 1 else None
-        return split.strata_of(numbers, classes, block.weights, len(block))
+        return Keys.of(len(block), numbers, block.weights, block.columns)
 
-    before, totals = split.offsets(rows.parts.gather(lambda block: split.sizes(strata(block))))
-    alone = totals == 1
-
-    def label(block: Block, before: Array) -> Block:
-        fold = split.folds(split.ranks(own := strata(block), before), count, seed)
-        return block.changed(fold=to_device_of(np.where(alone[own[0]], -1, fold), block.y))
-
-    return rows.relabelled(label, before)
+    label, extras = split.labeller(rows.parts, keys, classes)
+    return rows.relabelled(lambda b, e: b.changed(fold=to_device_of(label(b, e), b.y)), extras)
 
 
 class _RowFold:
@@ -85,12 +78,11 @@ class _RowFold:
         return self.theta, float(self.held.costs(self.theta).mean())
 
 
-def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
-    def part(number: int, held: bool) -> Problem:
-        chosen = rows.where(lambda block: (block.columns["fold"] == number) == held)
-        return Problem(problem.design.over(chosen), problem.loss)
+def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split) -> list[Fold]:
+    def part(folds: Array) -> Problem:
+        return Problem(problem.design.over(rows.map(lambda b: b.among(folds))), problem.loss)
 
-    pairs = [(part(number, False), part(number, True)) for number in range(count)]
+    pairs = [(part(split.trained(k)), part(split.held(k))) for k in range(split.folds)]
     pairs = [pair for pair in pairs if pair[0].design.count and pair[1].design.count]
     return [_RowFold(*pair, penalty) for pair in pairs if np.isfinite(pair[0].start).all()]
 
@@ -146,18 +138,14 @@ class _GramFold:
         return theta, float(np.vdot(error @ self.held, error)) / len(theta)
 
 
-def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, count: int) -> list[Fold]:
+def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split) -> list[Fold]:
     def sums(number: int, block: Block) -> tuple[Array, Array, Array]:
-        block = block.where(block.columns["fold"] == number)
+        block = block.among(split.held(number))
         return block.gram(), block.rmatvec(block.y), np.dot(block.weigh(block.y), block.y.T)
 
     design = problem.design
-    each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(count))))
-    grams = [np.block([[gram, cross.T], [cross, square]]) for gram, cross, square in each]
-    whole = np.sum(grams, axis=0)
-    design.adopt_normal_equations(whole[:, : design.width + 1])
-    return [
-        _GramFold(whole - held, held, problem, penalty)
-        for held in grams
-        if 0 < held[0, 0] < whole[0, 0]
-    ]
+    each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(split.folds + 1))))
+    grams = np.array([np.block([[gram, cross.T], [cross, square]]) for gram, cross, square in each])
+    design.adopt_normal_equations(grams.sum(axis=0)[:, : design.width + 1])
+    pairs = [(grams[split.trained(k)].sum(axis=0), grams[k]) for k in range(split.folds)]
+    return [_GramFold(*pair, problem, penalty) for pair in pairs if pair[0][0, 0] and pair[1][0, 0]]

@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise import progress
 from slopewise.arrays import Array
+from slopewise.data.split import Split
 from slopewise.errors import FitError, InputError, Notes, option
 from slopewise.penalties import ElasticNet
 from slopewise.solve.problem import Problem
@@ -42,14 +43,17 @@ class Path:
         return float(self.alphas[self.cost.argmin()])
 
 
-def cross_validate(problems: list[Problem], penalty: ElasticNet, count: int, notes: Notes) -> Path:
+def cross_validate(
+    problems: list[Problem], penalty: ElasticNet, split: Split, notes: Notes
+) -> Path:
     """One alpha for all the targets, by their mean held-out cost."""
     progress.tell(stage="Cross-validating")
-    design, folds = problems[0].design, [folds_of(problem, penalty, count) for problem in problems]
+    design, folds = problems[0].design, [folds_of(problem, penalty, split) for problem in problems]
     weights = np.array([fold.weight for fold in folds[0]])
     if len(weights) < 2:
         raise InputError(
-            f"There are too few rows to cross-validate. Give alpha a value: {option('Ridge', 0.1)}."
+            f"There are too few {split.by}s to cross-validate. Give alpha a value: "
+            f"{option('Ridge', 0.1)}."
         )
     steps = FINE if needs_no_passes(problems[0]) else COARSE
     top, awake = _range(problems, penalty)
@@ -80,7 +84,7 @@ def cross_validate(problems: list[Problem], penalty: ElasticNet, count: int, not
                 continue
             if not lowest:
                 lowest = alpha * 10.0**-PROBE_DECADES
-                promised = probe(lowest) if design.count > 1.5 * design.width else math.inf
+                promised = probe(lowest) if design.observations > 1.5 * design.width else math.inf
             reached = min(costs[0] for _, costs, _ in tried.values())
             if alpha <= lowest or promised >= (1 - PROMISING) * reached:
                 break

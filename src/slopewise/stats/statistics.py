@@ -1,134 +1,107 @@
-"""Figures about a fit as a whole: likelihoods, joint tests and checks against flattery."""
+"""Figures about a fit as a whole: likelihoods, influence and checks against flattery."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.encode.weighting import Weighting
 from slopewise.errors import Notes, counted, option
+from slopewise.losses import Loss
 from slopewise.penalties import NO_PENALTY
 from slopewise.solve.basis import Basis
+from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import Result
+from slopewise.stats.covariance import CLASSICAL, projection_of
+from slopewise.stats.inference import Statistics
+from slopewise.stats.sandwich import EXACT
 
 #: With fewer rows per coefficient than this, training R² flatters and is checked by leave-one-out.
 FEW_ROWS = 10
-
-
-@dataclass(frozen=True)
-class Test:
-    """A Wald test that several coefficients are all zero: F with a dispersion, otherwise χ²."""
-
-    statistic: float
-    size: int
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """What is known of one target's fit. Figures that do not apply are None."""
-
-    adjusted_r2: float | None
-    log_likelihood: float | None
-    aic: float | None
-    bic: float | None
-    leave_one_out_r2: float | None
-    residual_sd: float | None
-    #: All slopes together, and the levels of each text column.
-    overall: Test | None
-    joint: dict[str, Test]
-    #: Pearson's estimate, for a loss whose variance has a free scale.
-    dispersion: float | None = None
+#: Leverages take twice the work of the normal equations. Up to this much, every fit looks at them.
+MAX_INFLUENCE_WORK = 2e7
+#: A row with a Cook's distance above this moves the estimates beyond their 50% region.
+INFLUENTIAL = 1.0
 
 
 def statistics_of(
-    result: Result,
-    target: int,
-    root: Array,
-    dispersion: float,
-    weighting: Weighting,
-    groups: dict[str, slice],
-    notes: Notes,
-) -> Statistics:
+    result: Result, hessian: Cholesky, target: int, pearson: float | None, scale: float,
+    weighted: bool, notes: Notes,
+) -> Statistics:  # fmt: skip
+    """All but the tests. `pearson` is slope² / information, summed over the residual dof."""
     problem = result.problem
-    design, loss, count = problem.design, problem.loss, weighting.observations
+    design, loss, count = problem.design, problem.loss, problem.design.observations
     rank = len(result.basis.axes.columns)
-    cost, null = float(result.costs()[target]), problem.null[target]
-    adjusted = likelihood = held_out = deviation = None
-    if loss.quadratic:
-        deviation = math.sqrt(dispersion)
-        if null > 0:
-            adjusted = float(1 - cost / null * (count - design.intercept) / (count - rank))
-            if count < FEW_ROWS * rank and rank > 1:
-                held_out = _leave_one_out(result, target, weighting, notes)
-    # Sampling weights are not part of any likelihood.
-    if weighting.plain and (each := loss.log_likelihood(design, cost, dispersion)) is not None:
-        likelihood = count * each
-    size = rank * max(design.classes - 1, 1)
-
-    theta = result.theta if design.classes else result.theta[target : target + 1]
-    usable = np.ones(design.width, bool)
-    usable[list(result.redundant)] = False
-
-    def wald(span: slice) -> Test | None:
-        columns = np.arange(design.width)[span][usable[span]]
-        if not len(columns) or np.isin(columns, result.separating).any():
-            return None
-        return _wald(theta[:, columns + 1], root[:, columns + 1], loss.dispersed)
-
-    joint = {name: test for name, span in groups.items() if (test := wald(span))}
+    cost, null = float(result.costs()[target]), float(problem.null[target])
+    dispersion = None if pearson is None else float(pearson) / loss.penalty_factor
+    r2 = 1 - cost / null if loss.quadratic and null > 0 else None
+    few = r2 is not None and count < FEW_ROWS * rank and rank > 1
+    cheap = design.count * rank**2 * problem.outputs <= MAX_INFLUENCE_WORK and design.rows.local
+    held_out = None
+    if few or (cheap and has_cooks_distance(loss) and cost > 1e-20 * null):
+        held_out = _influence(result, hessian, target, scale, r2 if few else None, notes)
+    # Weights are no part of any likelihood.
+    each = None if weighted else loss.log_likelihood(design, cost, dispersion or 0.0)
+    likelihood, size = None if each is None else count * each, rank * max(design.classes - 1, 1)
     return Statistics(
-        adjusted,
+        None if r2 is None else 1 - (1 - r2) * (count - design.intercept) / (count - rank),
         likelihood,
         None if likelihood is None else 2 * size - 2 * likelihood,
         None if likelihood is None else math.log(count) * size - 2 * likelihood,
         held_out,
-        deviation,
-        wald(slice(None)),
-        joint,
-        dispersion if loss.dispersed else None,
+        math.sqrt(dispersion or 0.0) if loss.quadratic else None,
+        None,
+        {},
+        dispersion if loss.dispersed or loss.deviance else None,
+        r2,
+        2 * count * max(cost, 0.0) if loss.deviance else None,
+        scale,
     )
 
 
-def _wald(theta: Array, root: Array, per_coefficient: bool) -> Test | None:
-    if len(theta) > 1:
-        theta, root = theta[1:] - theta[0], root[1:] - root[0]  # softmax knows only differences
-    root = root.reshape(theta.size, -1)
-    scale = np.linalg.norm(root, axis=1)
-    if not scale.all():
-        return None
-    triangle: Any = np.linalg.qr((root / scale[:, None]).T, mode="r")
-    if len(triangle) < theta.size or np.abs(triangle.diagonal()).min() < 1e-12:
-        return None
-    statistic = float((np.linalg.solve(triangle.T, theta.ravel() / scale) ** 2).sum())
-    statistic /= theta.size if per_coefficient else 1
-    return Test(statistic, theta.size) if math.isfinite(statistic) else None
+def has_cooks_distance(loss: Loss) -> bool:
+    return CLASSICAL in loss.errors and not loss.coupled
 
 
-def _leave_one_out(result: Result, target: int, weighting: Weighting, notes: Notes) -> float | None:
-    """R² of each row's prediction by the fit without it, over the rows that have one."""
-    problem, theta = result.problem, result.theta
-    root = problem.basis.root.T * np.sqrt(2 / problem.design.weight)
+def cooks_distance(pearson: Array, leverage: Array, rank: int, scale: float) -> Array:
+    """r²·h / ((1 − h)²·rank·scale), for squared Pearson residuals r². NaN at leverage 1."""
+    room = np.where(leverage < 1 - EXACT, 1 - leverage, np.nan)
+    return pearson * leverage / (room * room * rank * scale)
 
-    def sums(block: Block) -> tuple[Array, ...]:
-        room = 1 - (block.matvec(root) ** 2).sum(axis=0) * weighting.unit(block)
-        alone = room < 1e-7
-        error = (block.scores(theta) - block.y)[target] / np.where(alone, np.inf, room)
-        return block.total(error**2), block.total(~alone), alone.sum()
 
-    press, weight, alone = problem.design.rows.reduce(sums)
-    if not weight:
-        return None
-    null = problem.null[target]
-    r2, trained = float(1 - press / weight / null), 1 - float(result.costs()[target]) / null
-    if trained - r2 > 0.02:
+def _influence(
+    result: Result, hessian: Cholesky, target: int, scale: float, r2: float | None, notes: Notes
+) -> float | None:
+    """Notes the largest Cook's distance. Given the training `r2`, returns the R² of each row's
+    prediction by the fit without it, over the rows that have one."""
+    problem, theta, projection = result.problem, result.theta, projection_of(result, hessian)
+    loss, rank = problem.loss, len(projection.directions)
+
+    def sums(block: Block, projections: Array) -> tuple[Any, ...]:
+        leverage = projection.leverage(block, projections)
+        scores, _, slope = block.evaluate(loss, theta)
+        pearson = (slope * slope / (loss.information(scores, block.y, slope) + 1e-300))[target]
+        cooks = np.nan_to_num(cooks_distance(pearson * block.unit, leverage, rank, scale))
+        alone = leverage >= 1 - EXACT
+        error = (scores - block.y)[target] / np.where(alone, np.inf, 1 - leverage)
+        return [float(cooks.max())], block.total(error**2), block.total(~alone), alone.sum()
+
+    cooks, press, weight, alone = projection.reduce(problem.design.rows, sums)
+    if max(cooks) > INFLUENTIAL and problem.design.observations > 3 * rank:
         notes.append(
-            f"There are few rows per coefficient, so the training R² of {trained:.3f} flatters the "
-            f"fit: its leave-one-out R² is {r2:.3f}. A penalty should predict better: try "
+            f"One row moves the fit a long way: its Cook's distance is {max(cooks):.5g}. The "
+            "model's diagnose method shows which."
+        )
+    if r2 is None or not weight:
+        return None
+    held_out = float(1 - press / weight / problem.null[target])
+    if r2 - held_out > 0.02:
+        notes.append(
+            f"There are few rows per coefficient, so the training R² of {r2:.3f} flatters the "
+            f"fit: its leave-one-out R² is {held_out:.3f}. To predict, compare it with "
             f"{option('Ridge', 'cv')}."
         )
     if alone:
@@ -136,7 +109,7 @@ def _leave_one_out(result: Result, target: int, weighting: Weighting, notes: Not
             f"The leave-one-out R² omits {counted(int(alone), 'row')} of leverage 1, which the "
             "model fits exactly."
         )
-    return r2
+    return held_out
 
 
 def inflation(result: Result) -> Array:

@@ -40,7 +40,7 @@ def classification(
         confusion = np.bincount(label * count + decide(scores, threshold), block.weights, count**2)
         own = label[None] if len(scores) == 1 else label == np.arange(count, like=label)[:, None]
         return (
-            len(block),
+            block.observations,
             cost,
             confusion,
             ranking.tally(log_odds(scores, loss), own, block.weights),
@@ -57,7 +57,7 @@ def classification(
         return {str(label): hits / total if total else None for label, hits, total in triples}
 
     return {
-        "rows": number,
+        "rows": int(number),
         "accuracy": sum(right) / weight,
         "log_loss": float(cost[0]) / weight,
         "auc": mean_of(ranking.aucs(tallies)),

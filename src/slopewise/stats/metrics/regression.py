@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,20 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
+from slopewise.encode.target import Target, in_own_units
 from slopewise.errors import NotFinite
 from slopewise.losses import Loss
 from slopewise.stats.metrics.results import Errors, Metrics, mean_of
 
 
-def regression(
-    rows: Rows, theta: Array, loss: Loss, targets: Sequence[str], undo: list[int]
-) -> Metrics:
+def regression(rows: Rows, theta: Array, loss: Loss, targets: list[Target]) -> Metrics:
     """MSE, RMSE, MAE and R², averaged over the targets and, where there are several, for each.
 
-    `undo` lists the targets that are logarithms, which are scored in their own units.
+    A target whose logarithm was fitted is scored in its own units.
     """
 
     def natural(values: Array) -> Array:
-        if undo:
-            values = values.copy()
-            values[undo] = np.exp(values[undo])
-        return values
+        return in_own_units(values, targets)
 
     def errors(block: Block) -> tuple[Array, Array]:
         error = np.abs(natural(loss.mean(block.scores(theta))) - natural(block.y))
@@ -39,7 +34,9 @@ def regression(
         y, weight = natural(block.y), block.weight
         mean = block.total(y) / weight
         moved = y - mean[:, None]
-        return [(len(block), weight, mean, block.total(moved * moved))] if len(block) else []
+        return (
+            [(block.observations, weight, mean, block.total(moved * moved))] if len(block) else []
+        )
 
     squared, absolute = rows.reduce(errors)
     (count, weight, mean, scatter), *others = rows.reduce_targets(moments)
@@ -47,7 +44,7 @@ def regression(
         step, share = its_mean - mean, added / (weight + added)
         mean, scatter = mean + share * step, scatter + its_scatter + weight * share * step**2
         count, weight = count + more, weight + added
-    weight = float(weight)
+    count, weight = int(count), float(weight)
     each: list[Any] = []
     for sse, sae, sst, middle in zip(
         *(a.tolist() for a in (squared, absolute, scatter, mean)), strict=True
@@ -66,4 +63,8 @@ def regression(
     if len(each) == 1:
         return Metrics(rows=count) | each[0]
     means: Any = {key: mean_of([one[key] for one in each]) for key in each[0]}
-    return Metrics(rows=count) | means | {"targets": dict(zip(targets, each, strict=True))}
+    return (
+        Metrics(rows=count)
+        | means
+        | {"targets": {t.name: one for t, one in zip(targets, each, strict=True)}}
+    )

@@ -1,0 +1,93 @@
+"""Held-out rows: which they are, and the scores that they got from a fit without them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.data.block import Block
+from slopewise.data.matrix import Dense
+from slopewise.data.parts import Parts
+from slopewise.data.rows import Rows
+from slopewise.data.split import Split
+from slopewise.encode.blocks import to_block
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.matching import matched
+from slopewise.encode.weights import among, observations, with_folds
+from slopewise.errors import InputError, Notes
+from slopewise.model.record import Validation
+from slopewise.model.scoring import Scorer
+from slopewise.readers.table import Part
+from slopewise.stats.metrics.results import Metrics
+
+
+def held(parts: Parts[Part], validation: Validation, encoding: Encoding, fold: int) -> Parts[Part]:
+    """Parts that carry their folds, with weight on those of one fold that are scored."""
+    return parts.map(lambda part: _held(part, validation, encoding, fold))
+
+
+def _held(part: Part, validation: Validation, encoding: Encoding, fold: int) -> Part:
+    part, names = among(_split(validation).held(fold))(part), list(encoding.by_name)
+    return part.keeping(~part.incomplete(names)) if validation.complete and names else part
+
+
+def _split(validation: Validation) -> Split:
+    assert validation.split
+    return validation.split
+
+
+def out_of_fold(
+    parts: Parts[Part], validation: Validation, scorer: Scorer, features: bool
+) -> tuple[Rows, Array]:
+    """Rows, and parameters that give each the scores of the fit without its fold. Those stand in
+    the offset, so the `features` of the final model are needed only by pictures."""
+    theta = scorer.theta if features else 0 * scorer.theta[:, :1]
+
+    def on_part(part: Part) -> Block:
+        blocks = []
+        for fold, encoding, parameters in validation.fits:
+            own = _held(part, validation, scorer.encoding, fold)
+            block, shown = (
+                to_block(own, one, scorer.classes, scorer.loss, True)
+                .where(own.observations > 0)
+                .ready()
+                for one in (encoding, scorer.encoding if features else encoding)
+            )
+            scores = block.scores(encoding.widen(parameters))
+            shown = shown if features else shown.changed(Dense(scores[:0].T))
+            blocks.append(shown.changed(offset=scores - shown.matvec(theta)))
+        return Block.stack(blocks)
+
+    return Rows(parts.map(on_part).keep()), theta
+
+
+def score(parts: Parts[Part], validation: Validation, scorer: Scorer, notes: Notes) -> Metrics:
+    """`parts` carry their folds."""
+    if validation.fits:
+        return scorer.measure(*out_of_fold(parts, validation, scorer, features=False))
+    parts = held(parts, validation, scorer.encoding, 0)
+    if not observations(parts):
+        raise InputError("No held-out row is complete. Raise test, or leave it out.")
+    return scorer.measure_parts(parts, notes)
+
+
+def split_again(
+    data: Any, y: Any, validation: Validation, scorer: Scorer, expected: Metrics
+) -> Parts[Part] | None:
+    """If `data` is the table that was split, its parts with their folds."""
+    encoding = scorer.encoding
+    if not validation.split:
+        return None
+    try:
+        parts = matched(data, encoding, Notes(), labelled=True, y=y, grouped=True)
+        parts = with_folds(parts, validation.split, encoding.targets[0], scorer.classes)
+        return parts if same_scores(score(parts, validation, scorer, Notes()), expected) else None
+    except InputError:  # as when it lacks the clusters
+        return None
+
+
+def same_scores(found: Any, expected: Any) -> bool:
+    key = "mse" if "mse" in found else "log_loss"
+    return found["rows"] == expected["rows"] and np.isclose(found[key], expected[key], 1e-6, 0)
