@@ -45,6 +45,14 @@ class Input:
     shares: tuple[float, ...] = ()
     range: tuple[float, float] | None = None
 
+    @property
+    def is_coded(self) -> bool:
+        """Whether its levels spell numbers."""
+        return bool(self.levels) and all(
+            level == MISSING_LEVEL or level.lstrip("-").replace(".", "", 1).isdigit()
+            for level in self.levels
+        )
+
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(list(self.levels))
@@ -123,8 +131,11 @@ class Encoding:
     def formula(self, intercept: bool) -> str:
         dates = {one.name: f"{one.part}({quoted(one.column)})" for one in self.calendar}
 
+        calls = {one.column: f"factor({quoted(one.column)})" for one in self.inputs if one.is_coded}
+        calls |= dates
+
         def spelt(atom: Atom) -> str:
-            return atom.spelt(dates.get(atom.column) or quoted(atom.column))
+            return atom.spelt(calls.get(atom.column) or quoted(atom.column))
 
         left = " + ".join(spelt(target.atom) for target in self.targets)
         left += f"/{quoted(self.counts or '')}" * (self.targets[0].trials == "successes")

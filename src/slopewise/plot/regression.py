@@ -33,7 +33,11 @@ def fit(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     ax = canvas(ax, "Predicted against actual", f"actual{what}", f"predicted{what}")
     pairs = zip(points.actual, predictions(model, points.scores), strict=True)
     clouds = [dots(ax, *pair, colour(k)) for k, pair in enumerate(pairs)]
-    ax.axline((points.actual.mean(),) * 2, slope=1, color=INK, linewidth=1, linestyle="--")
+    if all(target.log and not target.plus_one for target in model.encoding.targets):
+        ax.set(xscale="log", yscale="log")
+    middle = points.actual.mean()
+    ends = (middle, middle), (1.01 * middle or 1.0,) * 2
+    ax.axline(*ends, color=INK, linewidth=1, linestyle="--")
     legend(ax, list(zip(clouds, model.targets, strict=True)) * (len(clouds) > 1))
     return ax
 

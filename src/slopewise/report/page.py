@@ -146,7 +146,7 @@ def _pictures(
     elif points:
         yield (
             partial(plot.residuals, model, points),
-            "A curve suggests a missing term."
+            "If the dots bend, a term is missing."
             + (" A funnel suggests a logarithm or robust errors." if _assumes_equal(model) else ""),
         )
     kept = (
