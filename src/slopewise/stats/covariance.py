@@ -102,13 +102,14 @@ def pearson(result: Result) -> Array:
 
 
 def sandwich_covariance(
-    result: Result, hessian: Cholesky, target: int, kind: str, dof: float, rows: Array
+    result: Result, hessian: Cholesky, target: int, kind: str, dof: float, levels: Iterable[slice]
 ) -> Covariance:
-    """`dof` is the observations less the coefficients, and `rows` are those that carry each."""
+    """`dof` is the observations less the coefficients, and `levels` the terms that have those."""
     design, loss = result.problem.design, cast(Any, result.problem.loss)
     projection, root = projection_of(result, hessian), inverse_root(result, hessian)
     each, count = root.reshape(-1, root.shape[2]), design.observations
     dofs: Any = None
+    rows: Any = _carrying_rows(design, levels) if kind == HC3 or not loss.smooth else None
     own: float | None = dof if loss.dispersed else None
     if kind == HC1:
         meat = sandwich.independent(design.rows, projection, target, None)
@@ -145,11 +146,11 @@ def _mostly_zero(result: Result) -> Array:
     design = result.problem.design
     positions, values = design.pilot.X.numbers()
     sparse = np.ones(design.width, bool)
-    sparse[positions] = np.count_nonzero(values, axis=0) < len(values) / 2
-    return sparse | design.indicators
+    sparse[positions] = np.mean(values == 0, axis=0) + np.mean(values == 1, axis=0) > 0.5
+    return sparse
 
 
-def carrying_rows(design: Design, levels: Iterable[slice]) -> Array:
+def _carrying_rows(design: Design, levels: Iterable[slice]) -> Array:
     """For each parameter: all the rows, or for an indicator those of its smaller side, or of the
     baseline of its term, whose features are one of `levels`."""
     mean, indicators = design.moments[0], design.indicators

@@ -84,11 +84,15 @@ class Projection:
         moved = np.tensordot(to_device_of(root, projections), projections, 1)
         return (moved * self.curved(block, moved)).sum(axis=1)
 
-    def moves(self, block: Block, projections: Array, target: int) -> Array:
-        """t, as (rank, rows)."""
+    def slope(self, block: Block) -> Array:
         scores, cost, slope = block.evaluate(self.curvature.loss, self.theta)
         if not self.curvature.loss.smooth:  # on the plane, the slope's sign is rounding
             slope = slope * (np.abs(scores - block.y) > 1e-7 * cost / block.weight)
+        return slope
+
+    def moves(self, block: Block, projections: Array, target: int) -> Array:
+        """t, as (rank, rows)."""
+        slope = self.slope(block)
         if projections.shape[1] > 1:
             return np.einsum("rkn,kn->rn", projections, slope)
         return projections[:, 0] * slope[target]
@@ -136,19 +140,37 @@ def _by_group(
     as Carter, Schnepel and Steigerwald (2017) count clusters."""
 
     def sums(block: Block, projections: Array) -> tuple[Any, ...]:
-        ways = block.columns[column].reshape(-1, len(block))
-        moves = projection.moves(block, projections, target)
-        shares = projection.shares(block, projections, root) if len(root) else moves[:0]
-        shares = np.vstack([np.ones_like(moves[:1]), shares])
+        shares = np.ones((1, len(block)), like=block.y)
+        if len(root):
+            shares = np.vstack([shares, projection.shares(block, projections, root)])
+        return by_way(block, projection.moves(block, projections, target), block.weights, shares)
+
+    def by_way(block: Block, moves: Array, weights: Any, others: Array) -> tuple[Any, ...]:
         return tuple(
-            tuple(GroupSums.of(codes, one, block.weights) for one in (moves, shares))
-            for codes in ways
+            (GroupSums.of(codes, moves, weights), GroupSums.of(codes, others, block.weights))
+            for codes in block.columns[column].reshape(-1, len(block))
         )
 
+    def plain_sums(block: Block) -> Any:
+        """Of slope·x and of the slope. As t is linear in x, these can be projected after."""
+        if not len(block):
+            return None
+        slope = projection.slope(block)[target]
+        return by_way(
+            block, block.X.dense().T, block.weigh(slope), np.stack([1 + 0 * slope, slope])
+        )
+
+    after = rows.storage.dense and not len(root) and projection.directions.shape[1] == 1
     tables, carriers = [], []
-    for moves, shares in projection.reduce(rows, sums):
-        present, shares = shares.table()[:, 0] > 0, shares.table()[:, 1:]
-        tables.append(moves.table()[np.flatnonzero(present)])
+    for moves, others in rows.reduce(plain_sums) if after else projection.reduce(rows, sums):
+        present = np.flatnonzero(others.table()[:, 0] > 0)
+        table, shares = moves.table()[present], others.table()[present, 1:]
+        if after:
+            table, shares = (
+                np.hstack([shares, table]) @ projection.directions[:, 0].T,
+                shares[:, :0],
+            )
+        tables.append(table)
         carriers.append(shares.sum(axis=0) ** 2 / (shares * shares).sum(axis=0))
     return tables, np.min(carriers, axis=0)
 

@@ -49,7 +49,7 @@ def infer(results: list[Result], se: str, prepared: Prepared, notes: Notes) -> I
         return None
     # Weights have no scale, so with them even a count's variance is estimated.
     estimated = loss.dispersed or (prepared.weighted and CLASSICAL in loss.errors)
-    rows = covariance.carrying_rows(design, prepared.encoding.groups.values())
+    levels, vif = prepared.encoding.groups.values(), inflation(results[0])
     alike = CLASSICAL not in loss.errors
     found, statistics, leverage_roots, finite = list[Covariance](), [], [], []
     for result in results:
@@ -68,7 +68,7 @@ def infer(results: list[Result], se: str, prepared: Prepared, notes: Notes) -> I
             found.append(
                 Covariance(root * np.sqrt(scale), dof if estimated else None)
                 if kind == CLASSICAL
-                else covariance.sandwich_covariance(result, observed, target, kind, dof, rows)
+                else covariance.sandwich_covariance(result, observed, target, kind, dof, levels)
             )
             statistics.append(
                 statistics_of(result, expected, target, pearson, scale, prepared.weighted, notes)
@@ -86,7 +86,7 @@ def infer(results: list[Result], se: str, prepared: Prepared, notes: Notes) -> I
     kept = design.width * (design.classes or 1) <= MAX_KEPT
     inference = Inference(
         kind, np.where(carried, np.sqrt(np.einsum("kjr,kjr->kj", roots, roots)), np.nan),
-        first.dof, inflation(results[0]), statistics, roots if kept else None, dofs,
+        first.dof, vif, statistics, roots if kept else None, dofs,
         null_space if kept and len(null_space) else None,
         np.vstack(leverage_roots) if kept and kind != CLASSICAL and not design.classes else None,
         _noise(results, prepared.encoding.markers, dof) if loss.quadratic else None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from slopewise.errors import Notes, counted, option
 from slopewise.losses import Loss
 from slopewise.penalties import NO_PENALTY
 from slopewise.solve.basis import Basis
+from slopewise.solve.design import Known
 from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import Result
 from slopewise.stats.covariance import CLASSICAL, projection_of
@@ -117,6 +119,8 @@ def inflation(result: Result) -> Array:
     problem = result.problem
     design, basis = problem.design, result.basis
     if basis.design is not design or basis.penalty:
+        if not design.has_gram and design.float32_pays:  # three digits are enough
+            design = replace(design, known=Known(float32=True))
         basis = Basis(design, basis.curvature, NO_PENALTY)
     factors = basis.curvature * (basis.root[1:] ** 2).sum(axis=1) * design.spread**2
     return np.where(factors > 0, factors, np.nan)
