@@ -8,6 +8,7 @@ demo: .venv/base
 	$(BIN)/slopewise fit examples/data/penguins.csv -t sex --drop year --drop island \
 		-o out/penguins.json --report out/penguins.html
 	@echo "Wrote out/penguins.json and out/penguins.html"
+	$(BIN)/slopewise explore -o out/playground.html
 
 test: .venv/dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
