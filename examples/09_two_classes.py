@@ -13,7 +13,7 @@ print(exact.notes[0])
 
 # One far point, on the right side of the boundary, tilts the line so that it crosses 0.5 too late.
 x, passed = [1, 2, 3, 4, 5, 6, 30], [*y, 1]
-line, curve = sw.fit(x, passed, loss="squared"), sw.fit(x, passed, penalty=sw.Ridge(1e-4))
+line, curve = sw.fit(x, passed, loss="squared"), sw.fit(x, passed)
 figure, axes = pyplot.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
 sw.plot.regions(model, X, y, ax=axes[0])
 for fitted, ax, title in ((line, axes[1], "A straight line"), (curve, axes[2], "A logistic curve")):

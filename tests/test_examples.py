@@ -2,6 +2,8 @@
 
 import runpy
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 from matplotlib import pyplot
@@ -133,3 +135,15 @@ def test_the_course_files():
     zoo = sw.fit(SHARED / "course/data-04-zoo.csv", loss="softmax")
     assert_allclose(zoo.predict_proba(SHARED / "course/data-04-zoo.csv").sum(axis=1), 1)
     assert (zoo.metrics["accuracy"], np.shape(zoo.metrics["confusion"])) == (1, (7, 7))
+
+
+def test_the_notebook(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(ROOT / "examples/course.ipynb", 4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    nbclient.execute(notebook, cwd=ROOT / "examples")
+    outputs = [one for cell in notebook.cells for one in cell.get("outputs", ())]
+    shown = "".join(one.get("data", {}).get("text/html", "") for one in outputs)
+    assert (shown.count("data:image/gif"), shown.count("<iframe")) == (2, 1)
+    assert "Coefficients" in shown
+    assert sum("image/png" in one.get("data", {}) for one in outputs) == 8

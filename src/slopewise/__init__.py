@@ -13,6 +13,7 @@ from slopewise.losses import Huber, Quantile, Tweedie
 from slopewise.model.compare import compare
 from slopewise.model.model import Model, load
 from slopewise.penalties import ElasticNet, Lasso, Ridge
+from slopewise.playground import explore
 from slopewise.readers.source import read
 from slopewise.report import report
 from slopewise.solve.exact import Exact
@@ -38,6 +39,7 @@ __all__ = [
     "Ridge",
     "Tweedie",
     "compare",
+    "explore",
     "fit",
     "load",
     "plot",

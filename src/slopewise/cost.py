@@ -11,11 +11,27 @@ from slopewise.descent.settings import parameters
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import open_dataset
 from slopewise.encode.request import Request
-from slopewise.errors import Notes
+from slopewise.errors import Notes, require_number
 from slopewise.losses import Loss, as_loss
+from slopewise.model.facts import figure
+from slopewise.model.sections import Section, Summary
 from slopewise.solve.design import Design
 from slopewise.solve.exact import joint_loss, pose
 from slopewise.solve.problem import Problem
+
+#: `step` shows this many rows and columns.
+MAX_ROWS, MAX_COLUMNS = 20, 6
+
+
+class Update(Summary):
+    """A table to print, with the new `coef` and `intercept`."""
+
+    coef: Any
+    intercept: Any
+
+
+def _figures(values: Any) -> list[str]:
+    return [figure(value + 0.0, 7) for value in values]
 
 
 class Cost:
@@ -35,7 +51,12 @@ class Cost:
             used = prepared.loss
             used = joint_loss(pose(design, used, None)) if used.needs_scale else used
         notes.emit(2)
-        self._problem = Problem(design, used)
+        self._problem, self._features = Problem(design, used), prepared.encoding.features
+        self._outputs = (
+            list(map(str, prepared.classes or ()))
+            if used.coupled
+            else [t.name for t in prepared.encoding.targets]
+        )
 
     def _theta(self, coef: Any, intercept: Any) -> Array:
         return parameters((coef, intercept), self._problem.design)
@@ -50,6 +71,44 @@ class Cost:
         """The derivatives in the coefficients and in the intercept."""
         costs, gradient = self._problem.sums(self._theta(coef, intercept))
         return _split(gradient / len(costs), coef)
+
+    def step(self, coef: Any, intercept: Any, lr: float) -> Update:
+        """One update by hand: each row's prediction, error and gradient, then the new weights."""
+        require_number("lr", lr, 0)
+        problem, theta = self._problem, self._theta(coef, intercept)
+        costs, gradient = problem.sums(theta)
+        gradient, design = gradient / len(costs), problem.design
+        shown = next(design.rows.scan(MAX_ROWS, None)).take(slice(MAX_ROWS)).moved()
+        X, scores, loss = shown.X.dense(), shown.scores(theta), problem.loss
+        slopes, means = loss.value_and_gradient(scores, shown.y)[1] / len(costs), loss.mean(scores)
+        actual = 1.0 * (np.arange(len(theta))[:, None] == shown.y) if loss.coupled else shown.y
+        names, sections = self._features[:MAX_COLUMNS], []
+        for k, output in enumerate(self._outputs):
+            rows = [*zip(names, X.T, strict=False), ("target", actual[k]), ("prediction", means[k])]
+            rows.append(("error", means[k] - actual[k]))
+            table = [("row", [*map(str, range(1, len(X) + 1)), "mean"])]
+            table += [(name, [*_figures(values), ""]) for name, values in rows]
+            lines = [f"The first {len(X)} of {design.count:,} rows."] * (len(X) < design.count)
+            for j, name in [*enumerate((f"w({name})" for name in names), 1), (0, "b")]:
+                each = slopes[k] * (X[:, j - 1] if j else 1.0)
+                table.append((f"d/d{name}", _figures([*each, gradient[k, j]])))
+                old, slope, new = _figures(
+                    [theta[k, j], gradient[k, j], theta[k, j] - lr * gradient[k, j]]
+                )
+                lines.append(
+                    f"{name} = {old} − {lr:g} × {f'({slope})' if slope[0] == '-' else slope} = "
+                    f"{new}"
+                )
+            sections.append(
+                Section.of("One update" + f" for {output}" * (len(theta) > 1), table, lines)
+            )
+        theta = theta - lr * gradient
+        sections[-1].lines.append(
+            f"The cost goes from {costs.mean():.7g} to {self._at(theta):.7g}."
+        )
+        update = Update(sections)
+        update.coef, update.intercept = _split(theta, coef)
+        return update
 
     def numerical_gradient(self, coef: Any, intercept: Any = 0.0) -> tuple[Any, Any]:
         """The same by central differences, as a check."""

@@ -31,7 +31,8 @@ class FitError(RuntimeError):
 
 
 class DivergenceError(FitError):
-    """Gradient descent climbed. `epoch` is where that showed; `lr` is a rate that works."""
+    """Gradient descent climbed. `epoch` is where that showed, `lr` is a rate that works, and
+    `model` holds the run so far."""
 
     def __init__(self, message: str, epoch: int = 0, lr: float = 0.0) -> None:
         super().__init__(message)

@@ -33,11 +33,11 @@ from slopewise.losses import Loss, as_loss
 from slopewise.model.build import Solved, build
 from slopewise.model.model import Model
 from slopewise.model.record import AppliedPenalty, FoldFit, Validation
-from slopewise.model.validation import score
+from slopewise.model.validation import held, score, with_test_cost
 from slopewise.penalties import ElasticNet
 from slopewise.readers.table import Part
 from slopewise.solve.design import Design
-from slopewise.solve.exact import Exact, pose, solve
+from slopewise.solve.exact import Exact, joint_loss, pose, solve
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.problem import Problem
 from slopewise.stats.path import Path, cross_validate
@@ -122,9 +122,9 @@ def fit(
     with np.errstate(all="ignore"):
         dataset = open_dataset(data, request, notes)
         with naming_bad_cells(dataset.parts):
-            model = _Fit(dataset, penalty, solver, folds).tested(test, se, notes)
+            model, outcome = _Fit(dataset, penalty, solver, folds).tested(test, se, notes)
     notes.emit(2)
-    _require_converged(model.status, model.gap, solver, model)
+    _require_success(outcome, solver, model)
     return model
 
 
@@ -161,7 +161,7 @@ class _Fit:
                 outcome = Outcome.of([solve(problem, solver.tol, polish) for problem in problems])
         return Solved(prepared, outcome, applied, path)
 
-    def tested(self, test: Any, se: str | None, notes: Notes) -> Model:
+    def tested(self, test: Any, se: str | None, notes: Notes) -> tuple[Model, Outcome]:
         dataset, cv = self.dataset, _is_cv(test)
         parts = labelled = dataset.parts
         split = self.split(None if cv else float(test)) if cv or isinstance(test, Real) else None
@@ -178,7 +178,7 @@ class _Fit:
         with blas_for(solved.prepared.rows):
             model = build(solved, se, notes)
             if test is None:
-                return model
+                return model, solved.outcome
             fits = [self._fold_fit(*fold) for fold in trained.items()] if cv else []
             validation = Validation(split, dataset.request.missing == "drop", fits)
             if split:
@@ -187,27 +187,35 @@ class _Fit:
                 table, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
                 other = matched(table, model.encoding, strange := Notes(), labelled=True, y=y)
                 metrics = solved.scorer.measure_parts(other, strange)
+            if model.optimum and not cv:
+                parts = held(labelled, validation, model.encoding, 0) if split else other
+                loss = joint_loss([one.problem for one in solved.outcome.results])
+                model = replace(
+                    model, history=with_test_cost(model.history, solved.scorer, loss, parts)
+                )
         notes.extend(f"Among the held-out rows: {note}" for note in strange)
-        return replace(model, test_metrics=metrics, validation=validation, notes=list(notes))
+        model = replace(model, test_metrics=metrics, validation=validation, notes=list(notes))
+        return model, solved.outcome
 
     def _fold_fit(self, fold: int, parts: Parts[Part]) -> FoldFit:
         prepared, outcome, *_ = self.solved(parts, Notes())
-        _require_converged(outcome.status, outcome.gap, self.solver)
+        _require_success(outcome, self.solver)
         return FoldFit(fold, replace(prepared.encoding, strict=False), outcome.theta)
 
 
 def _sides(parts: Parts[Part], split: Split, fold: int) -> Parts[Part] | None:
     """The training side of a fold, unless either side is empty."""
-    held, trained = (parts.map(among(side(fold))) for side in (split.held, split.trained))
-    return trained if observations(held) and observations(trained) else None
+    scored, trained = (parts.map(among(side(fold))) for side in (split.held, split.trained))
+    return trained if observations(scored) and observations(trained) else None
 
 
-def _require_converged(
-    status: str, gap: float, solver: Exact | Descent, model: Model | None = None
-) -> None:
-    if status == "stopped" and isinstance(solver, Exact):
+def _require_success(outcome: Outcome, solver: Exact | Descent, model: Model | None = None) -> None:
+    if outcome.divergence:
+        outcome.divergence.model = model
+        raise outcome.divergence
+    if outcome.status == "stopped" and isinstance(solver, Exact):
         raise FitError(
-            f"The fit's gap could not be shown to be below {gap:.2g}, and the tolerance is "
+            f"The fit's gap could not be shown to be below {outcome.gap:.2g}, and the tolerance is "
             f"{solver.tol:g}. Rounding may allow no better on this data: add a penalty, drop "
             "near-copies of columns, or raise tol.",
             model,

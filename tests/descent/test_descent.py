@@ -128,7 +128,7 @@ def test_slow_growth_is_divergence_too():
     [
         (1000, {"lr": 1e-7}, "very different scale"),
         (1, {"lr": 0.05, "batch_size": 1, "epochs": 60}, "noise"),
-        (1, {"lr": 1e-3, "epochs": 10}, "too few epochs"),
+        (1, {"lr": 0.02, "epochs": 10}, "too few epochs"),
     ],
 )
 def test_a_large_gap_is_explained(scale, settings, reason):
@@ -153,3 +153,68 @@ def test_a_long_history_is_thinned_but_keeps_its_ends(capsys):
     assert len(model.history.coef) < 500
     assert_allclose(model.history.coef[-1], model.coef)
     assert re.findall(r"epoch +(\d+)", capsys.readouterr().out) == ["0", "500", "1000"]
+
+
+def test_one_update_by_hand():
+    x = y = [1, 2, 3]
+    update = sw.Cost(x, y).step(0, 0, lr=0.01)
+    assert_allclose([update.coef, update.intercept], [0.28 / 3, 0.04])
+    assert "3 3 3 0 -3 -18 -6" in " ".join(update.split())
+    X, y = draw("softmax", 50, 2)
+    update, model = (
+        sw.Cost(X, y, "softmax").step(0, 0, 1e-4),
+        sw.fit(X, y, loss="softmax", solver=sw.Descent(1e-4, 1)),
+    )
+    assert_allclose(update.coef, model.coef)
+
+
+def test_the_log_shows_accuracy_and_the_gradient(capsys):
+    X, y = draw("logistic", 50, 1)
+    model = sw.fit(X, y, solver=sw.Descent(1e-3, 4, log_every=4, log_gradient=True))
+    words = capsys.readouterr().out.split()
+    assert float(words[-9]) == pytest.approx(model.metrics["accuracy"])
+    slopes = np.hstack(sw.Cost(X, y).gradient(model.coef, model.intercept))
+    assert_allclose([float(words[-3]), float(words[-1])], slopes, 1e-4, 1e-6)
+
+
+def test_a_short_run_on_a_large_problem_gets_a_lower_bound(routes, capsys):
+    X, y = draw("softmax", 4000, 600)
+    descent = sw.Descent(epochs=2, batch_size=100, log_every=2)
+    model = sw.fit(X, y, loss="softmax", penalty=sw.Ridge(0.1), solver=descent)
+    assert not routes & {"factored", "matrix-free"}
+    assert max(map(len, capsys.readouterr().out.splitlines())) < 100
+    assert (model.optimum.kind, model.status) == ("best found", "stopped")
+    assert "gap at least" in " ".join(model.summary().split())
+    best = objective(sw.fit(X, y, loss="softmax", penalty=sw.Ridge(0.1)), X, y)
+    assert (
+        0.5 * (1 - best / objective(model, X, y))
+        < model.gap
+        <= 1 + 1e-7 - best / objective(model, X, y)
+    )
+
+
+def test_a_small_remainder_is_called_small():
+    model = sw.fit([1, 2, 3], [1, 2, 3], solver=sw.Descent(lr=0.01))
+    assert "only 0.024% of the cost of predicting a constant" in " ".join(model.summary().split())
+
+
+def test_on_separable_data_a_tiny_rate_is_named_first():
+    model = sw.fit([1, 2, 3, 4], [0, 0, 1, 1], solver=sw.Descent(lr=1e-6))
+    assert model.notes[0].index("far too small") < model.notes[0].index("separable")
+    assert (model.optimum.kind, model.optimum.cost) == ("infimum", pytest.approx(0, abs=1e-9))
+
+
+def test_one_hot_labels(tmp_path):
+    X, y = draw("softmax")
+    marks, expected = np.eye(3)[y], sw.fit(X, y, loss="softmax")
+    sw.fit(X, marks, loss="softmax").save(tmp_path / "model.json")
+    model = sw.load(tmp_path / "model.json")
+    assert (model.predict(X) == expected.predict(X)).all()
+    assert model.evaluate(X, marks) == model.evaluate(X, y) == expected.evaluate(X, y)
+    table = {"x": X[:, 0]} | dict(zip(["cat", "dog", "ant"], marks.T, strict=True))
+    named = sw.fit(table, target=["cat", "dog", "ant"], loss="softmax")
+    assert named.classes == ["cat", "dog", "ant"]
+    assert named.evaluate(table)["log_loss"] == pytest.approx(named.cost)
+    marks[5] = 1
+    with pytest.raises(sw.InputError, match="row 5: one-hot"):
+        sw.fit(X, marks, loss="softmax")

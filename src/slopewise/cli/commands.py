@@ -1,4 +1,4 @@
-"""slopewise fit | predict | evaluate | show | compare"""
+"""slopewise fit | predict | evaluate | show | compare | explore"""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from slopewise.cli.options import (
     DATA,
     DESCENT,
     EVALUATE,
+    EXPLORE,
     FIT,
     JSON,
     LOSS,
@@ -32,6 +33,7 @@ from slopewise.cli.options import (
     Grouped,
     taken,
 )
+from slopewise.errors import printable
 from slopewise.losses import as_loss
 from slopewise.model import summary
 from slopewise.readers.source import Source
@@ -134,6 +136,20 @@ def compare(model_files: tuple[str, ...], tests: bool, table: str | None) -> Non
     if table:
         write_comparison(found, table)
     terminal.show([found.section])
+
+
+@app.command(cls=Grouped, params=[*EXPLORE, *READING])
+def explore(data: str | None, output: str, target: str | None, features: Any, **given: Any) -> None:
+    """Write a page on which to play with gradient descent.
+
+    DATA is a table; by default, the three points of the classic exercises.
+    """
+    source = sw.read(data or {"x": [1, 2, 3], "y": [2, 2.5, 3.5]}, **given)
+    choices.check_outputs([output], source)
+    with terminal.collecting() as notes:
+        sw.explore(source, path=output, target=target, features=features or None)
+    terminal.say(notes)
+    click.echo(f"Wrote {printable(output)}. Open it in a browser.")
 
 
 def _show(model: sw.Model, json: bool) -> None:

@@ -132,6 +132,7 @@ DESCENT = group(
     option("--momentum", "For sgd, from 0 to below 1.  [default: 0]", "M", type=float),
     option("--init", "The coefficients, then the intercept.  [default: 0,0]", "W,B"),
     option("--log-every", "Print every Nth epoch.", "N", type=int),
+    option("--log-gradient", "Print the gradient too.", default=None),
 )
 SCALE = group(
     "Scale",
@@ -168,3 +169,9 @@ EVALUATE = [
 TABLE = option("--table", "Write the table as .csv, .md or .tex.", "FILE")
 TESTS = option("--tests/--no-tests", "Test nested models, which share their rows.", default=True)
 MODEL_FILES = click.Argument(["model_files"], metavar="MODEL.json...", nargs=-1, required=True)
+EXPLORE = [
+    click.Argument(["data"], required=False),
+    option("-o --output", "The page to write.", "FILE.html", default="playground.html"),
+    option("-t --target", "Numbers or two classes; by default the last column.", "COLUMN"),
+    option("--features", "A number column, or for classes up to two.", "COLUMN", multiple=True),
+]

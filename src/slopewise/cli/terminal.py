@@ -18,7 +18,7 @@ from slopewise.model.sections import Section
 #: Work that ends sooner than this shows no progress bar.
 PATIENCE = 0.7
 #: What stands for our own signs where the output's encoding lacks them.
-PLAIN = {"─": "-", "→": ">", "χ": "X", "²": "2"}
+PLAIN = {"─": "-", "→": ">", "χ": "X", "–": "-", "²": "2"}
 
 
 def complain(error: object, status: int) -> NoReturn:

@@ -108,7 +108,7 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
 
     def loop(
         X: Array, y: Array, offsets: Array, weights: Array, parameters: Array, state: Array,
-        rates: Array, momentum: float, penalty: Array, steps: int, batch: int,
+        rates: Array, momentum: float, penalty: Array, steps: int, batch: int, trace: Array,
     ) -> None:  # fmt: skip
         theta, (rows, width) = state[0], X.shape
         summed, scores = np.empty_like(theta), np.empty((len(theta), 1))
@@ -131,6 +131,9 @@ def mini_batches(formula: Any, coupled: bool, rule: Rule) -> Callable[..., None]
                         summed[k, j + 1] += slope * X[row, j]
             steps += 1
             _step(rule, state, summed, 1 / (stop - start), rates, momentum, penalty, steps)
+            for k in range(len(theta) if len(trace) else 0):
+                for j in range(width + 1):
+                    trace[steps, k, j] = theta[k, j]
 
     return _compile(loop, formula)
 

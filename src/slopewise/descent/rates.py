@@ -6,10 +6,12 @@ import numpy as np
 
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.block import Block
+from slopewise.descent.settings import Descent
 from slopewise.errors import option
 from slopewise.solve.problem import Problem
 
 POWER_STEPS = 30
+FAR_TOO_SMALL = 50
 
 
 def curvature_bound(problem: Problem) -> float:
@@ -82,9 +84,15 @@ def _longest_row(problem: Problem, centre: Array, scale: Array) -> float:
     return float(max(design.rows.reduce(longest))) * design.count / design.weight
 
 
-def explain(problem: Problem, costs: Array, excess: float, noisy: bool, raw: bool) -> str:
-    """Why a descent ended `excess` above the optimum. `raw`: it took the columns as given."""
-    design = problem.design
+def explain(
+    problem: Problem, settings: Descent, costs: Array, excess: float, batch: int | None
+) -> str:
+    """Why a descent ended `excess` above the optimum."""
+    design, noisy, raw = problem.design, bool(batch), settings.lr
+    if raw and settings.optimizer == "sgd" and design.gram_is_cheap and design.width <= 100:
+        safe = safe_rate(problem, batch, False, np.zeros(design.width), np.ones(design.width))
+        if raw < (safe := safe * (1 - settings.momentum)) / FAR_TOO_SMALL:
+            return f"lr {raw:g} is far too small: {safe:.2g} is still safe."
     late = costs[len(costs) // 2 :]
     halves = np.array_split(late, 2)
     level = len(late) > 3 and halves[0].mean() - halves[1].mean() < 0.01 * excess
@@ -99,7 +107,7 @@ def explain(problem: Problem, costs: Array, excess: float, noisy: bool, raw: boo
     sizes = np.sqrt(design.moments[1])
     varied = design.spread > 0
     extremes = np.concatenate([sizes[varied], design.spread[varied], [1.0] * design.intercept])
-    if raw and extremes.max() > 30 * extremes.min():
+    if raw and len(costs) > 20 and extremes.max() > 30 * extremes.min():
         return (
             "The columns are of very different scale, or far from zero: a step that is safe for "
             "the largest hardly moves the others. Standardise them, or leave out lr."

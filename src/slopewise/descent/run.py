@@ -10,61 +10,83 @@ import numpy as np
 from slopewise import progress
 from slopewise.arrays import Array
 from slopewise.descent import rates
-from slopewise.descent.divergence import check_divergence
+from slopewise.descent.divergence import divergence_of
+from slopewise.descent.log import log_line
 from slopewise.descent.settings import Descent, parameters
 from slopewise.descent.walk import Walk
+from slopewise.descent.yardstick import exact_optimum, lower_point
+from slopewise.errors import DivergenceError
 from slopewise.solve.design import Design
-from slopewise.solve.exact import Exact, joint_loss, solve
+from slopewise.solve.exact import Exact, joint_loss
 from slopewise.solve.loop import ROUNDING, Result
-from slopewise.solve.outcome import Outcome, Steps, centred, spacing
+from slopewise.solve.outcome import Optimum, Outcome, Status, Steps, centred, spacing
 from slopewise.solve.problem import Problem
 
 #: A cost this many times the starting one ends the run at once.
 BLOWN_UP = 1e12
+#: An epoch that costs more than this is not even kept.
+OVERFLOWING = 1e100
+#: The parameters after every update are kept up to this many numbers.
+MAX_TRACED = 100_000
 #: A gap below this needs no explanation.
 CLOSE = 1e-4
 
 
 def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outcome:
     """Run the descent on `design`, and measure it against the optimum of `problems`."""
-    tol = Exact().tol
-    exact = [solve(problem, tol, polish=True, with_limit=True) for problem in problems]
+    exact = exact_optimum(settings, problems)
     problem = Problem(design, joint_loss(problems), problems[0].penalty)
-    walk = _plan(settings, problem, exact)
-    steps = _run(settings, walk)
+    walk = _plan(settings, problem, problems, _measure(problem, exact))
+    steps, divergence = _run(settings, walk)
     objective = problem.objectives(steps.thetas[-1], walk.measure(steps.thetas[-1]))
+    results = exact or lower_point(settings, problems, steps.thetas[-1])
+    ends = [(one.separation and one.separation.limit) or one for one in results]
+    lowest = np.concatenate([one.problem.objectives(one.theta, one.costs()) for one in ends])
+    gap, excess = problem.gap(objective - lowest, objective), float(np.mean(objective - lowest))
+    separable = any(one.separating for one in results)
+    optimum = Optimum(
+        max(sum(one.cost for one in ends) / len(ends), 0.0), Outcome.of(results).theta,
+        "best found" if not exact else "infimum" if separable else "optimum",
+        float(np.mean([one.null.mean() for one in problems])),
+    )  # fmt: skip
 
-    ends = [(one.separation and one.separation.limit) or one for one in exact]
-    optimum = np.concatenate([one.problem.objectives(one.theta, one.costs()) for one in ends])
-    gap, excess = problem.gap(objective - optimum, objective), float(np.mean(objective - optimum))
-    note = f"Descent ended at {objective.mean():.8g}; the optimum is {optimum.mean():.8g}."
-    if not all(one.converged for one in ends):
+    ended, why = f"Descent ended at {objective.mean():.8g}", ""
+    if gap > CLOSE:
+        why = " " + rates.explain(problem, settings, steps.costs, excess, walk.batch)
+    if divergence:
+        note = str(divergence)
+    elif not exact:
+        note = (
+            f"{ended}. A short search from there reached {lowest.mean():.8g}, so the gap is a "
+            f"lower bound; the default solver finds the optimum.{why}"
+        )
+    elif not all(one.converged for one in ends):
         gap = min(gap + max(one.gap for one in ends), 1.0)
         note = (
-            f"Descent ended at {objective.mean():.8g}. The exact solver reached "
-            f"{optimum.mean():.8g} but could not confirm it, so the gap is only an upper bound."
+            f"{ended}. The exact solver reached {lowest.mean():.8g} but could not confirm it, so "
+            "the gap is only an upper bound."
         )
-    elif any(one.separating for one in exact):
+    elif separable:
         note = (
-            f"Descent ended at {objective.mean():.8g}. The data is separable, so the cost falls "
-            f"toward {round(optimum.mean(), 9):.8g} for ever while the coefficients grow."
+            f"{ended}.{why} The data is separable, so the cost falls toward "
+            f"{round(lowest.mean(), 9):.8g} for ever while the coefficients grow."
         )
-    elif gap > CLOSE:
-        why = rates.explain(problem, steps.costs, excess, bool(walk.batch), bool(settings.lr))
-        note = f"{note} {why}"
+    else:
+        note = f"{ended}; the optimum is {lowest.mean():.8g}.{why}"
     theta, gap = centred(steps.thetas[-1], problem), gap * (gap > 10 * ROUNDING)
+    status: Status = "converged" if exact and gap <= Exact().tol else "stopped"
     return Outcome(
-        exact, theta, float(steps.costs[-1]), gap, "converged" if gap <= tol else "stopped", steps,
-        theta, optimum=Outcome.of(exact), comparison=note,
+        results, theta, float(steps.costs[-1]), gap, "diverged" if divergence else status, steps,
+        theta, optimum=optimum, comparison=note, divergence=divergence,
     )  # fmt: skip
 
 
-def _measure(problem: Problem, exact: list[Result]) -> Callable[[Array], Array]:
+def _measure(problem: Problem, exact: list[Result] | None) -> Callable[[Array], Array]:
     """The cost of each target. That of least squares is a known quadratic, so it takes no pass."""
-    best, design = exact[0], exact[0].problem.design
-    known = problem.loss.quadratic and len(exact) == 1 and not problem.wide
-    if not known or problem.penalty or best.basis.max_vif > 1e6:
+    known = exact and problem.loss.quadratic and len(exact) == 1 and not problem.wide
+    if not (exact and known) or problem.penalty or exact[0].basis.max_vif > 1e6:
         return problem.costs
+    best, design = exact[0], exact[0].problem.design
     optimum, least = design.restore(best.theta), best.costs()
 
     def costs(theta: Array) -> Array:
@@ -76,37 +98,49 @@ def _measure(problem: Problem, exact: list[Result]) -> Callable[[Array], Array]:
     return costs
 
 
-def _plan(settings: Descent, problem: Problem, exact: list[Result]) -> Walk:
+def _plan(
+    settings: Descent, problem: Problem, posed: list[Problem], measure: Callable[[Array], Array]
+) -> Walk:
     design, epochs, adam = problem.design, settings.epochs, settings.optimizer == "adam"
     theta = parameters(settings.init, design)
     batch = settings.batch_size if (settings.batch_size or np.inf) < design.count else None
     rng = np.random.default_rng(design.seed) if settings.shuffle else None
     schedule = np.ones((epochs + 1, problem.outputs, 2)) * [design.intercept, 1]
-    momentum, measure = float(settings.momentum), _measure(problem, exact)
+    momentum = float(settings.momentum)
     if settings.lr is not None:
         return Walk(problem, theta, schedule * settings.lr, batch, rng, adam, momentum, measure)
 
     # The shifted design gives the means and scales without cancellation.
-    near = exact[0].problem.design
+    near = posed[0].design
     centre, scale = near.moments[0] * design.intercept, np.where(near.spread, near.spread, 1.0)
-    each = [rates.safe_rate(one.problem, batch, adam, centre, scale) for one in exact]
-    schedule *= np.array(each)[:, None] * (1 if adam else len(exact)) * (1 - momentum * bool(batch))
+    each = [rates.safe_rate(one, batch, adam, centre, scale) for one in posed]
+    schedule *= np.array(each)[:, None] * (1 if adam else len(posed)) * (1 - momentum * bool(batch))
     if batch or adam or problem.loss.curvature_bound is None:
         # A noisy or sign-like step never settles, so it shrinks 10,000-fold over the second half.
         schedule *= np.minimum(1, 1e-8 ** (np.linspace(0, 1, epochs + 1) - 0.5))[:, None, None]
     if not theta.any():  # zero, once the target is centred too
-        theta = np.vstack([one.problem.design.restore(one.problem.start) for one in exact])
+        theta = np.vstack([one.design.restore(one.start) for one in posed])
     centre = centre if near.x_shift is None else centre + near.x_shift
     return Walk(problem, theta, schedule, batch, rng, adam, momentum, measure, centre, scale)
 
 
-def _run(settings: Descent, walk: Walk) -> Steps:
-    epochs, every = settings.epochs, settings.log_every
+def _run(settings: Descent, walk: Walk) -> tuple[Steps, DivergenceError | None]:
+    epochs, every, problem = settings.epochs, settings.log_every, walk.problem
+    if (
+        walk.batch
+        and epochs * -(-problem.design.count // walk.batch) * walk.theta.size <= MAX_TRACED
+    ):
+        walk.start_tracing()
     kept = spacing(epochs + 1, walk.theta.size)
     costs, seconds, thetas = np.empty(epochs + 1), np.empty(epochs + 1), []
-    began, done = time.perf_counter(), 0
+    began, done, blown, last = time.perf_counter(), 0, False, walk.theta
     progress.tell(stage="Descending")
     for path, run in walk:
+        limit = BLOWN_UP * max(costs[0] if done else run[0], problem.null.mean(), 1e-200)
+        if blown := not run.max() <= limit:
+            first = int(np.argmin(run <= limit))
+            count = first + (run[first] < OVERFLOWING or not done + first)
+            path, run = path[:count], run[:count]
         stop, now = done + len(run), time.perf_counter() - began
         costs[done:stop] = run
         seconds[done:stop] = (
@@ -114,21 +148,16 @@ def _run(settings: Descent, walk: Walk) -> Steps:
         )
         thetas.append(path[-done % kept :: kept].copy())
         for epoch in range(done + -done % every, stop, every) if every else ():
-            _log(epoch, costs[epoch], path[epoch - done])
+            print(log_line(problem, epoch, costs[epoch], path[epoch - done], settings.log_gradient))
         progress.tell(share=stop / (epochs + 1))
-        done = stop
-        if not run[-1] <= BLOWN_UP * max(costs[0], walk.problem.null.mean(), 1e-200):
+        done, last = stop, path[-1] if len(path) else last
+        if blown:
             break
-    check_divergence(settings, walk, costs[:done])
-    numbers = np.arange(0, epochs + 1, kept)
-    if epochs % kept:
-        numbers, thetas = np.append(numbers, epochs), [*thetas, path[-1:]]
-    return Steps(costs, seconds, numbers, np.concatenate(thetas))
-
-
-def _log(epoch: int, cost: float, theta: Array) -> None:
-    def shown(values: Array) -> str:
-        text = np.array2string(values.squeeze(), 999, 6, threshold=12, floatmode="maxprec")
-        return " ".join(text.split())
-
-    print(f"epoch {epoch:>6}  cost {cost:<14.8g} w {shown(theta[:, 1:])}  b {shown(theta[:, 0])}")
+    divergence = divergence_of(settings, walk, costs[:done], blown)
+    if divergence and not costs[0] < OVERFLOWING:
+        raise divergence
+    numbers = np.arange(0, done, kept)
+    if (done - 1) % kept:
+        numbers, thetas = np.append(numbers, done - 1), [*thetas, last[None]]
+    updates = walk.updates(done - 1)
+    return Steps(costs[:done], seconds[:done], numbers, np.concatenate(thetas), updates), divergence

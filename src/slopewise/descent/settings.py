@@ -29,6 +29,7 @@ class Descent:
     momentum: float = 0
     init: tuple[Any, Any] = (0, 0)
     log_every: int | None = None
+    log_gradient: bool = False
 
     def __post_init__(self) -> None:
         if self.lr is not None:
@@ -37,6 +38,8 @@ class Descent:
         for name in ("batch_size", "log_every"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name), 1)
+        if self.log_gradient and not self.log_every:
+            raise InputError("log_gradient adds to the lines of log_every. Set that too.")
         require_choice("optimizer", self.optimizer, ["sgd", "adam"])
         require_number("momentum", self.momentum, 0, 1, ends="[)")
         if self.momentum and self.optimizer == "adam":

@@ -37,11 +37,13 @@ class Walk:
     measure: Callable[[Array], Array]
     centre: Array | None = None
     scale: Array | None = None
+    #: Whether each output is a run of its own, so that the cost is not their mean.
+    apart: bool = False
 
     def __post_init__(self) -> None:
         problem = self.problem
         #: The cost is a mean over the targets, as well as over the rows.
-        self.share = 1.0 if problem.design.classes else 1 / problem.outputs
+        self.share = 1.0 if problem.design.classes or self.apart else 1 / problem.outputs
         self.penalty = np.zeros((2, self.theta.shape[1]))
         self.penalty[0] = problem.penalty.diagonal() * self.share
         self.penalty[1] = 0.0 if problem.penalty.l1 is None else problem.penalty.l1 * self.share
@@ -53,6 +55,20 @@ class Walk:
             self.state[0, :, 1:] *= self.scale
             self.penalty[:, 1:] /= [self.scale**2, self.scale]
         self.steps = 0
+        #: If it has rows, the state after each update.
+        self.trace = np.empty((0, *self.theta.shape))
+
+    def start_tracing(self) -> None:
+        self.trace = np.empty((self._updates_by(len(self.rates) - 1) + 1, *self.theta.shape))
+        self.trace[0] = self.state[0]
+
+    def _updates_by(self, epoch: int) -> int:
+        return epoch * -(-self.problem.design.count // (self.batch or self.problem.design.count))
+
+    def updates(self, epochs: int) -> Array | None:
+        return (
+            self._natural(self.trace[: self._updates_by(epochs) + 1]) if len(self.trace) else None
+        )
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         """Runs of parameters and their costs: first the start, then the end of each epoch."""
@@ -85,6 +101,7 @@ class Walk:
             self.rule, theta, gradient, first, second, rate, self.momentum, ridge, l1,
             corrections(self.steps),
         )  # fmt: skip
+        self.trace[self.steps : self.steps + 1] = self.state[0]
 
     def _epochs(self) -> Iterator[tuple[Array, Array]]:
         plain = Problem(self.problem.design, self.problem.loss)
@@ -128,11 +145,11 @@ class Walk:
         coupled, formula = bool(self.problem.design.classes), self.problem.loss.formula
         X, *rest = self._arguments(block)
         arguments = np.ascontiguousarray(X), *rest, rates
-        if batch == 1 and not coupled and not any(self.rule):
+        if batch == 1 and not coupled and not any(self.rule) and not len(self.trace):
             plain_rows(formula)(*arguments)
         else:
             mini_batches(formula, coupled, self.rule)(
-                *arguments, self.momentum, self.penalty, self.steps, batch
+                *arguments, self.momentum, self.penalty, self.steps, batch, self.trace
             )
         self.steps += -(-len(block) // batch)
 

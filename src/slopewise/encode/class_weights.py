@@ -15,7 +15,7 @@ from slopewise.encode.target import Label
 from slopewise.errors import InputError, option, suggestion
 
 
-def with_class_weights(rows: Rows, classes: list[Label] | None, given: Any) -> Rows:
+def class_weights(rows: Rows, classes: list[Label] | None, given: Any) -> tuple[float, ...]:
     """Also refuses a class that has lost all its rows."""
     totals: Any = None
     if classes and (rows.stages or given is not None):
@@ -25,15 +25,12 @@ def with_class_weights(rows: Rows, classes: list[Label] | None, given: Any) -> R
                 f'Every row of class "{classes[int(totals.argmin())]}" was held out, or left out '
                 f"for a missing value. Remove the class, or pass {option('missing', 'fill')}."
             )
-    if given is None:
-        return rows
-    weights = _class_weights(given, classes, totals)
+    return () if given is None else tuple(_class_weights(given, classes, totals).tolist())
 
-    def weigh(block: Block) -> Block:
-        own = to_device_of(weights, block.y)[block.y[0].astype(np.intp)]
-        return block.changed(weight=block.weigh(own))
 
-    return rows.map(weigh)
+def weigh_classes(weights: tuple[float, ...], block: Block) -> Block:
+    own = to_device_of(np.array(weights), block.y)[block.y[0].astype(np.intp)]
+    return block.changed(weight=block.weigh(own))
 
 
 def _class_weights(given: Any, classes: list[Label] | None, totals: Array) -> Array:

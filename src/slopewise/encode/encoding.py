@@ -117,6 +117,7 @@ class Encoding:
     time: str | None = None
     #: The parts of dates, which stand among the `inputs` under their own names.
     calendar: tuple[Calendar, ...] = ()
+    class_weights: tuple[float, ...] = ()
 
     @property
     def split_by(self) -> str:

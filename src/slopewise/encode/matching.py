@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from slopewise import errors
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.load import KEPT, Group, Roles, Targets, load
+from slopewise.encode.one_hot import collapsed
+from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom, parse_column
 from slopewise.encode.trials import written_out
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
 from slopewise.readers.attach import COUNTS, OFFSET, WEIGHTS, require_aligned
-from slopewise.readers.cells import TEXT
+from slopewise.readers.cells import NUMBER, TEXT
 from slopewise.readers.columns import library
 from slopewise.readers.frames import matrix_names
 from slopewise.readers.marks import PASSED_OVER
@@ -33,6 +38,9 @@ def matched(
     """
     require_aligned(data, y, weights, counts, offset)
     table, inputs = _open(data, encoding)
+    target = encoding.targets[0]
+    if one_hot := labelled and target.members and (y is None or np.ndim(y) == 2):
+        encoding = replace(encoding, targets=[Target(name, NUMBER) for name in target.members])
     goals = [target.column for target in encoding.targets] * (labelled and y is None)
     where = _locate(table, encoding, inputs, inputs + goals)
     kept = {KEPT + name: table.require(name) for name in keep}
@@ -59,12 +67,13 @@ def matched(
     named += [roles.offset.column] if isinstance(roles.offset, Atom) else []
     where |= {name: table.require(name) for name in named if name not in where} | kept
     parts = load(table, roles, "auto", found := Notes(), encoding).parts
-    if labelled and encoding.targets[0].trials:
+    parts = collapsed(parts, target) if one_hot else parts
+    if labelled and target.trials:
         if roles.counts is None:
             raise InputError(
                 f'The target is a share of trials. Add the column "{encoding.counts}".'
             )
-        parts = written_out(parts, encoding.targets[0])
+        parts = written_out(parts, target)
     for note in found:  # how a file is laid out is no news, unless its rows are fewer for it
         if note in found.warnings or note == PASSED_OVER:
             notes.warn(note)

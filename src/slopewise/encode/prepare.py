@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.encode.blocks import to_rows
-from slopewise.encode.class_weights import with_class_weights
+from slopewise.encode.class_weights import class_weights, weigh_classes
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import learn
 from slopewise.encode.load import load
+from slopewise.encode.one_hot import collapsed, one_hot_target
 from slopewise.encode.request import Request, Selection, select
 from slopewise.encode.target import Label, choose_loss, with_baseline
 from slopewise.encode.trials import as_trials, written_out
@@ -40,7 +43,7 @@ class Prepared(NamedTuple):
 
     @property
     def weighted(self) -> bool:
-        return bool(self.encoding.weights) or self.fitted_rows is not self.rows
+        return bool(self.encoding.weights) or bool(self.encoding.class_weights)
 
 
 class Dataset(NamedTuple):
@@ -60,7 +63,9 @@ class Dataset(NamedTuple):
         if not encoding.is_matrix:
             encoding, parts = learn(parts, encoding, self.types, self.selection, request, notes)
         rows = to_rows(parts, encoding, classes, self.loss, request.device)
-        fitted = with_class_weights(rows, classes, request.class_weight)
+        if by_class := class_weights(rows, classes, request.class_weight):
+            encoding = replace(encoding, class_weights=by_class)
+        fitted = rows.map(partial(weigh_classes, by_class)) if by_class else rows
         return Prepared(rows, fitted, encoding, self.loss, classes, self.selection.intercept, parts)
 
 
@@ -70,6 +75,9 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
     roles, selection = select(table, request)
     parts, types, targets, roles = loaded = load(table, roles, request.missing, notes)
     classes: list[Label] | None
+    if request.loss and request.loss.coupled and targets[1:]:
+        targets = [one_hot_target(targets, types)]
+        parts = collapsed(parts, targets[0])
     if trials := as_trials(loaded, request.loss):
         parts, targets = written_out(parts, trials), [trials]
     asked = Logistic() if trials else request.loss

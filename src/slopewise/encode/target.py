@@ -33,6 +33,8 @@ class Target:
     plus_one: bool = False
     #: Whether it holds the share or the number of successes among each row's count of trials.
     trials: Literal["shares", "successes"] | None = None
+    #: The one-hot columns that it was given as. Its classes are their names, or else their places.
+    members: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, atom: Atom, reading: ColumnType) -> Target:

@@ -11,7 +11,7 @@ from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
 from slopewise.model.model import Model
 from slopewise.model.notes import explain
-from slopewise.model.record import AppliedPenalty, History, Optimum
+from slopewise.model.record import AppliedPenalty, History
 from slopewise.model.scoring import Scorer
 from slopewise.solve.outcome import Outcome
 from slopewise.stats.inference import Inference
@@ -33,7 +33,7 @@ class Solved(NamedTuple):
 
 def build(solved: Solved, se: str | None, notes: Notes) -> Model:
     prepared, outcome, penalty, path = solved
-    design, optimum = outcome.results[0].problem.design, outcome.optimum
+    design = outcome.results[0].problem.design
     explain(prepared, outcome, path, notes)
     progress.tell(stage="Scoring")
     metrics = solved.scorer.measure(prepared.rows, outcome.scoring_point)
@@ -61,7 +61,7 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
         spread=design.sampled_spread,
         encoding=prepared.encoding,
         inference=inference,
-        optimum=Optimum(optimum.cost, optimum.theta) if optimum else None,
+        optimum=outcome.optimum,
         path=path,
         history=History(*outcome.steps),
         target_mean=np.concatenate([one.problem.design.target_mean for one in outcome.results]),

@@ -66,6 +66,7 @@ def _check_loss(model: Record) -> None:
     if not kind.classifies:
         _require("classes", model.classes is None, not text)
         return
+    _require("classes", len(model.encoding.class_weights) in (0, len(classes)))
     _require("classes", targets == 1, len(set(classes)) == len(classes) >= 2)
     _require("classes", len(classes) == 2 or kind.coupled)
     _require("classes", len({isinstance(label, str) for label in classes}) == 1)
@@ -88,6 +89,8 @@ def _check_history(history: History, shape: tuple[int, int]) -> None:
     cost, steps = history.cost, history.steps
     _require("history", cost.ndim == steps.ndim == 1, cost.shape == history.seconds.shape)
     _require("history", len(cost), history.parameters.shape == (len(steps), *shape))
+    _require("history", history.updates is None or history.updates.shape[1:] == shape)
+    _require("history", history.test_cost is None or history.test_cost.shape == cost.shape)
     _require("history", steps.dtype.kind == "i" and ((steps >= 0) & (steps < len(cost))).all())
 
 

@@ -44,6 +44,8 @@ def _is_plain(model: Record) -> bool:
     atoms = [*(atom for term in encoding.terms for atom in term.atoms), *encoding.targets]
     if encoding.offset or encoding.counts or encoding.calendar or any(a.plus_one for a in atoms):  # type: ignore[attr-defined]
         return False
+    if model.status == "diverged" or encoding.targets[0].members:
+        return False
     if model.classes and model.classes != sorted(model.classes):
         return False
     text = encoding.targets[0].reading.kind == "text"

@@ -123,6 +123,9 @@ class Model(Record):
 
         save(self, path)
 
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def __repr__(self) -> str:
         return (
             f"<slopewise.Model: {self.loss} loss, {', '.join(self.targets)} from "

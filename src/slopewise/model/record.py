@@ -12,7 +12,7 @@ from slopewise.data.split import Split
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label
 from slopewise.losses import NAMED, Loss
-from slopewise.solve.outcome import Status
+from slopewise.solve.outcome import Optimum, Status
 from slopewise.stats.inference import Inference
 from slopewise.stats.metrics.results import Metrics
 from slopewise.stats.path import Path
@@ -27,6 +27,10 @@ class History:
     #: The steps whose parameters were kept: all of them, unless that would take too much room.
     steps: Array
     parameters: Array
+    #: Of a small descent in batches: the parameters at the start and after every update.
+    updates: Array | None = None
+    #: Of a descent with `test`: the cost of those rows, with NaN between the `steps`.
+    test_cost: Array | None = None
 
     @property
     def coef(self) -> Array:
@@ -52,14 +56,6 @@ class AppliedPenalty:
     alpha: float
     l1_ratio: float
     standardize: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Optimum:
-    """The exact fit, which a descent is measured against."""
-
-    cost: float
-    parameters: Array
 
 
 class FoldFit(NamedTuple):

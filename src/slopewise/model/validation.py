@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from slopewise.data.matrix import Dense
 from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.data.split import Split
+from slopewise.descent.landscape import summed_costs
 from slopewise.encode.blocks import to_block
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.matching import matched
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import InputError, Notes
-from slopewise.model.record import Validation
+from slopewise.losses import Loss
+from slopewise.model.record import History, Validation
 from slopewise.model.scoring import Scorer
 from slopewise.readers.table import Part
 from slopewise.stats.metrics.results import Metrics
@@ -71,6 +74,15 @@ def score(parts: Parts[Part], validation: Validation, scorer: Scorer, notes: Not
     if not observations(parts):
         raise InputError("No held-out row is complete. Raise test, or leave it out.")
     return scorer.measure_parts(parts, notes)
+
+
+def with_test_cost(history: History, scorer: Scorer, loss: Loss, parts: Parts[Part]) -> History:
+    kept = history.parameters
+    thetas = scorer.encoding.widen(kept.reshape(-1, kept.shape[2])).reshape(*kept.shape[:2], -1)
+    sums, weight = scorer.rows(parts).reduce(lambda b: (summed_costs(b, loss, thetas), b.weight))
+    costs = np.full(len(history), np.nan)
+    costs[history.steps] = sums / weight
+    return replace(history, test_cost=costs)
 
 
 def split_again(

@@ -4,11 +4,13 @@ Those that need rows take them as `Model.evaluate` does, and draw a sample of la
 """
 
 from slopewise.plot.classes import calibration, confusion, regions, roc
-from slopewise.plot.descent import animate, cost, history
+from slopewise.plot.costs import cost
 from slopewise.plot.diagnostics import diagnostics
 from slopewise.plot.effects import effect
 from slopewise.plot.estimates import coefficients, path
+from slopewise.plot.film import animate
 from slopewise.plot.regression import fit, residuals
+from slopewise.plot.runs import history
 
 __all__ = [
     "animate",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import to_rgb
+from matplotlib.path import Path
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError
@@ -15,40 +18,59 @@ from slopewise.model.facts import figure
 from slopewise.model.model import Model
 from slopewise.plot.points import Points, axes, scores_at, spanning
 from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend, plain, short
-from slopewise.stats.metrics.classification import decide
 
-GRID = 300
+GRID = 160
 MAX_LABELLED = 30
 
 
 def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Where each class is predicted, over a model's two number columns, with the rows on top."""
-    classes, names = model.require_classes(), axes(model)
-    if len(names) != 2:
+    model.require_classes()
+    if len(axes(model)) != 2:
         raise InputError(
             "Regions need a model of exactly two number columns. Choose two with features."
         )
-    points = Points.of(model, data, y).few()
-    across, up = (points.column(name) for name in names)
-    ax = canvas(ax, f"Predicted {model.targets[0]}", *names)
-    x, z = np.meshgrid(spanning(across, GRID, 0.08), spanning(up, GRID, 0.08))
-    scores = scores_at(model, [x.ravel(), z.ravel()])
-    scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
-    ax.imshow(
-        decide(scores, None).reshape(x.shape),
-        ListedColormap([colour(k) for k in range(len(classes))]),
-        vmin=0, vmax=len(classes) - 1, alpha=0.16, origin="lower", aspect="auto",
-        extent=(x.min(), x.max(), z.min(), z.max()),
-    )  # fmt: skip
-    clouds = []
-    for k in range(len(classes)):
-        lead = scores[k] - np.delete(scores, k, axis=0).max(axis=0)
-        if lead.min() < 0 < lead.max():
-            ax.contour(x, z, lead.reshape(x.shape), [0], colors=INK, linewidths=0.7)
-        own = points.actual[0] == k
-        clouds.append(dots(ax, across[own], up[own], colour(k), alpha=0.85))
-    legend(ax, list(zip(clouds, classes, strict=True)))
+    ax = canvas(ax, "", "", "")
+    draw_regions(Points.of(model, data, y).few(), ax)
     return ax
+
+
+def draw_regions(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array], None]]:
+    """The artists from the back to the front, and a function that gives them other parameters."""
+    model = points.model
+    classes, names = model.require_classes(), axes(model)
+    across, up = (points.column(name) for name in names)
+    canvas(ax, f"Predicted {model.targets[0]}", *names)
+    x, z = np.meshgrid(spanning(across, GRID, 0.08), spanning(up, GRID, 0.08))
+    tints = [(*to_rgb(colour(k)), 0.16) for k in range(len(classes))]
+    areas, borders = (
+        PathCollection([], facecolors=tints, linewidths=0),
+        LineCollection([], colors=INK, linewidths=0.8),
+    )
+    for artist in (areas, borders):
+        ax.add_collection(artist)
+
+    def move(theta: Array) -> None:
+        scores = scores_at(model, [x.ravel(), z.ravel()], theta)
+        scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
+        paths, edges = [], []
+        for k in range(len(classes)):
+            lead = (scores[k] - np.delete(scores, k, axis=0).max(axis=0)).reshape(x.shape)
+            contours: Any = contour_generator(
+                x, z, lead, fill_type="ChunkCombinedCode", line_type="Separate"
+            )
+            (corners,), (codes,) = contours.filled(0, np.inf)
+            paths.append(Path(np.empty((0, 2)) if corners is None else corners, codes))
+            edges += contours.lines(0)
+        areas.set_paths(paths)
+        borders.set_segments(edges)
+
+    move(model.parameters)
+    owns = (points.actual[0] == k for k in range(len(classes)))
+    clouds = [dots(ax, across[own], up[own], colour(k), alpha=0.85) for k, own in enumerate(owns)]
+    ax.set(xlim=(x.min(), x.max()), ylim=(z.min(), z.max()))
+    legend(ax, list(zip(clouds, classes, strict=True)))
+    return [areas, borders, *clouds], move
 
 
 def confusion(

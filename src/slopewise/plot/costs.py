@@ -1,4 +1,4 @@
-"""The way down: the cost by epoch, the cost's landscape, and both as a film."""
+"""The cost over the weights, with the way down: as a curve, as contours or as a surface."""
 
 from __future__ import annotations
 
@@ -7,191 +7,268 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from slopewise.arrays import Array
-from slopewise.errors import InputError, require_choice, require_count
-from slopewise.files import PathLike, replacing
+from slopewise.descent.landscape import Landscape, grid_over, window_around
+from slopewise.errors import InputError, require_choice
+from slopewise.model.facts import figure
 from slopewise.model.model import Model
-from slopewise.plot.points import Points, axes, predictions, scores_at
-from slopewise.plot.regression import draw_lines
-from slopewise.plot.style import ACCENT, INK, canvas, colour, legend
+from slopewise.penalties import NO_PENALTY, ElasticNet
+from slopewise.plot.points import Points
+from slopewise.plot.runs import Runs, by_label
+from slopewise.plot.style import ACCENT, FAINT, INK, SIZE, canvas, colour, legend
 
-GRID = 61
-MAX_ROWS = 1500
-
-
-def history(model: Model, *, ax: Axes | None = None) -> Axes:
-    """The cost at each step or epoch, beside the optimum's."""
-    costs, unit = model.history.cost, "epoch" if model.optimum else "step"
-    ax = canvas(ax, f"Cost by {unit}", unit, "cost")
-    steps = np.arange(len(costs))
-    if len(steps) > 4000:  # closely at the start, where most happens
-        steps = np.unique(np.append(steps[:1000], np.linspace(0, len(costs) - 1, 3000).astype(int)))
-    (line,) = ax.plot(
-        steps, costs[steps], color=colour(0), marker="o" if len(steps) < 40 else "", markersize=4
-    )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    best = model.optimum.cost if model.optimum else model.cost
-    if costs.min() > 1e-20 * costs.max() and costs.max() > 30 * costs.min():
-        ax.set_yscale("log")
-    entries = [(line, f"ends at {model.cost:.6g}")]
-    if model.optimum and (ax.get_yscale() == "linear" or best > 1e-3 * costs.min()):
-        entries.append(
-            (ax.axhline(best, color=INK, linestyle="--", linewidth=1), f"optimum {best:.6g}")
-        )
-    legend(ax, entries, loc="upper right")
-    return ax
+#: The most points of a path, and of single updates, that are drawn.
+MAX_PATH, MAX_UPDATES = 1500, 50_000
+#: A run that diverges is followed until its cost is this many times that at the start.
+RUNAWAY = 30
 
 
 def cost(
-    model: Model,
-    data: Any,
-    y: Any = None,
-    *,
-    over: str | Sequence[str] | None = None,
-    span: Any = None,
-    output: int = 0,
-    ax: Axes | None = None,
-) -> Axes:
+    model: Runs, data: Any, y: Any = None, *, over: str | Sequence[str] | None = None,
+    span: Any = None, output: int = 0, surface: bool = False, ax: Axes | None = None,
+) -> Axes:  # fmt: skip
     """The cost over one weight as a curve, or over two as contours, with the path and the optimum.
 
-    `over` names features or "intercept"; by default the first two weights. The other weights stay
-    at the model's. `span` is (low, high), or a pair of those. `output` picks a target or class.
+    With more weights it is over the plane through the start, the end and the optimum, and the rest
+    of the path is drawn on the contours of its true costs. `over` names one or two features, or
+    "intercept", as the axes. `span` is (low, high), or a pair of those. `output` picks a target,
+    or the class that `over` is of. `surface`, or 3-D axes, draw the bowl.
     """
-    return _Landscape(Points.of(model, data, y).few(MAX_ROWS), over, output).draw(span, ax)
+    runs = by_label(model)
+    view = CostView(runs, Points.trained(next(iter(runs.values())), data, y), over, output)
+    if surface and ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=(SIZE[0], 5), layout="constrained").add_subplot(projection="3d")
+    if (surface and ax and ax.name != "3d") or (ax and ax.name == "3d" and len(view.labels) == 1):
+        raise InputError('A surface needs two weights, and axes with projection="3d".')
+    return view.draw(span, ax)
 
 
-class _Landscape:
-    def __init__(self, points: Points, over: str | Sequence[str] | None, output: int) -> None:
-        model = self.model = points.model
-        names = model.features + ["intercept"] * model.has_intercept
-        self.names = names[:2] if over is None else [over] if isinstance(over, str) else list(over)
-        for name in self.names:
+def _is_hairpin(points: Array) -> bool:
+    """Whether a contour's two sides lie too close together for a label to tell it from others."""
+    spread = np.linalg.svd(points - points.mean(axis=0), compute_uv=False) / np.sqrt(len(points))
+    return bool(1e-3 < spread[-1] < 0.02)
+
+
+class CostView:
+    def __init__(
+        self, runs: dict[str, Model], points: Points, over: str | Sequence[str] | None, output: int
+    ) -> None:
+        self.runs, model = runs, points.model
+        self._check(model, output)
+        loss, widen = model.loss_function(output), model.encoding.widen
+        own = slice(None) if loss.coupled else slice(output, output + 1)
+        block = points.block if model.classes else points.block.changed(target=points.block.y[own])
+
+        def wide(thetas: Array) -> Array:
+            flat = widen(thetas[:, own].reshape(-1, thetas.shape[2]))
+            return flat.reshape(len(thetas), -1, flat.shape[1])
+
+        self.paths = [wide(run.history.parameters) for run in runs.values()]
+        updates = model.history.updates if len(runs) == 1 and model.status != "diverged" else None
+        self.updates = None if updates is None else wide(updates[:MAX_UPDATES])
+        #: What the centre is, unless the cost has no lowest point.
+        self.best: str = model.optimum.kind if model.optimum else "optimum"
+        self.best = "" if self.best == "infimum" or model.separating else self.best
+        settled = [
+            path
+            for path, run in zip(self.paths, runs.values(), strict=True)
+            if run.status != "diverged"
+        ]
+        centre = wide((model.optimum or model).parameters[None])[0]
+        centre = centre if self.best or not settled else settled[0][-1]
+        if loss.coupled:  # softmax ignores what all classes share
+            centre = centre + (self.paths[0][0] - centre).mean(axis=0)
+
+        names = [*model.features, *["intercept"] * model.has_intercept]
+        few = names if len(names) * len(centre) <= 2 else []
+        chosen = few if over is None else [over] if isinstance(over, str) else list(over)
+        if over is not None and not 1 <= len(set(chosen)) == len(chosen) <= 2:
+            raise InputError("over takes one or two weights.")
+        self.places = []
+        for name in chosen:
             require_choice("over", name, names)
-        if not 1 <= len(self.names) <= 2 or output not in range(len(model.parameters)):
-            raise InputError(
-                f"over takes one or two weights, and output a number below {len(model.parameters)}."
-            )
-        self.points, self.output = points, output
-        self.places = [(names.index(name) + 1) % model.parameters.shape[1] for name in self.names]
-        self.path = model.history.parameters[:, output, self.places]
-        self.best = (model.optimum or model).parameters[output, self.places]
+            pick = np.zeros((1, *model.parameters.shape))
+            pick[0, output, (names.index(name) + 1) % pick.shape[2]] = 1
+            self.places.append(int(wide(pick).argmax()))
+        self.labels = [name if name == "intercept" else f"weight of {name}" for name in chosen]
+        self.labels = self.labels or [f"toward the {self.best or 'end'}", "across"]
 
-    def costs(self, weights: Array) -> Array:
-        """The cost at each row of `weights`."""
-        model, block, output = self.model, self.points.block, self.output
-        picks = np.zeros((len(self.places), model.parameters.shape[1]))
-        picks[range(len(picks)), self.places] = 1
-        columns = block.matvec(model.encoding.widen(picks))
-        own = slice(None) if model.loss_function().coupled else slice(output, output + 1)
-        scores, loss, results = self.points.scores.copy(), model.loss_function(output), []
-        base, y = scores[output].copy(), block.y if model.classes else block.y[own]
-        for change in weights - model.parameters[output, self.places]:
-            scores[output] = base + change @ columns
-            with np.errstate(over="ignore", invalid="ignore"):
-                results.append(
-                    block.total(loss.value_and_gradient(scores[own], y)[0])[0] / block.weight
-                )
-        return np.array(results)
+        penalty = NO_PENALTY
+        if applied := model.penalty:
+            scale = np.append(0.0, model.spread if applied.standardize else 1 + 0 * model.spread)
+            scale = np.insert(scale, [span.stop + 1 for span in model.encoding.groups.values()], 0)
+            penalty = ElasticNet(1, applied.l1_ratio).over(
+                scale, applied.alpha * loss.penalty_factor
+            )
+        path = self.paths[0]
+        self.through = [path[0], path[-1]]
+        if np.linalg.norm(path[-1] - centre) <= 1e-6 * np.linalg.norm(path[0] - centre):
+            chord = (path[0] - centre).ravel() / (np.linalg.norm(path[0] - centre) or 1.0)
+            away = (path - centre).reshape(len(path), -1)
+            self.through[1] = path[
+                np.linalg.norm(away - np.outer(away @ chord, chord), axis=1).argmax()
+            ]
+        places = self.places if len(self.places) == 2 else None
+        self.land = Landscape(block, loss, centre, self.through, places, penalty)
+        self.height = "cost with its penalty" if applied else "cost"
+
+    def _check(self, model: Model, output: int) -> None:
+        def problem(run: Model) -> tuple[Any, ...]:
+            return run.features, run.targets, run.loss, run.penalty, run.has_intercept, run.rows
+
+        if any(problem(run) != problem(model) for run in self.runs.values()):
+            raise InputError("One map needs runs on the same columns, rows, loss and penalty.")
+        if output not in range(len(model.parameters)) or not model.features:
+            raise InputError(
+                f"The cost needs a feature, and an output below {len(model.parameters)}."
+            )
+
+    def _shown(self) -> tuple[list[Array], list[Array], list[Array]]:
+        """Each run's places in its history, their costs, and the parameters there."""
+        steps, costs, thetas = [], [], []
+        runaway = RUNAWAY if len(self.runs) == 1 else RUNAWAY / 10
+        for path, run in zip(self.paths, self.runs.values(), strict=True):
+            own = np.union1d(
+                np.arange(min(len(path), MAX_PATH // 3)),
+                np.geomspace(1, len(path), MAX_PATH).round() - 1,
+            ).astype(int)
+            values = self.land.costs_of(path[own])
+            if run.status == "diverged" and (far := ~(values <= runaway * values[0])).any():
+                own = own[: max(int(far.argmax()), 1) + 1]
+            steps.append(own)
+            costs.append(values[: len(own)])
+            thetas.append(path[own])
+        return steps, costs, thetas
 
     def draw(self, span: Any, ax: Axes | None) -> Axes:
-        seen = np.vstack([self.path, self.best])
-        low, high = seen.min(axis=0), seen.max(axis=0)
-        pad = np.maximum(0.35 * (high - low), 0.1 * np.abs(self.best)) + (high == low) * (low == 0)
-        if len(self.places) == 1:
-            low, high = np.minimum(low, 2 * self.best - high), np.maximum(high, 2 * self.best - low)
-        ends = (
-            np.column_stack([low - pad, high + pad])
-            if span is None
-            else np.broadcast_to(span, (len(low), 2))
+        """Also sets `steps` and `trails`, the places drawn for each run, and their `lines`."""
+        self.steps, costs, thetas = self._shown()
+        title = "The cost, and the way down" + ", on a plane" * (
+            len(self.labels) == 2 < self.land.centre.size
         )
-        labels = [name if name == "intercept" else f"weight of {name}" for name in self.names]
-        ax = canvas(ax, "The cost, and the way down", labels[0], [*labels, "cost"][1])
-        if len(labels) == 1:
-            grid = np.linspace(ends[0, 0], ends[0, 1], 5 * GRID)
-            ax.plot(grid, self.costs(grid[:, None]), color=colour(0), linewidth=2)
-            self.path = self.path[np.unique(np.geomspace(1, len(self.path), 500).astype(int) - 1)]
-            self.path = np.column_stack([self.path, self.costs(self.path)])
-            best = np.append(self.best, self.costs(self.best[None]))
+        ax = canvas(ax, title, self.labels[0], [*self.labels, self.height][1])
+        lowest = self.land.costs_of(self.land.centre[None])
+        if len(self.labels) == 1:
+            self.trails = [
+                np.column_stack([t.reshape(len(t), -1)[:, self.places], c])
+                for t, c in zip(thetas, costs, strict=True)
+            ]
+            star = np.append(self.land.centre.flat[self.places[0]], lowest)
+            self._curve(ax, span, star[0])
         else:
-            x, z = np.meshgrid(*(np.linspace(start, stop, GRID) for start, stop in ends))
-            heights = self.costs(np.column_stack([x.ravel(), z.ravel()])).reshape(x.shape)
-            # Levels by area, so that the floor of a narrow valley shows as well as its walls.
-            levels = np.unique(
-                np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 13) ** 2)
+            self.trails, star = self._map(ax, span, thetas, costs), self.land.origin
+            if ax.name == "3d":
+                self.trails = [
+                    np.column_stack(pair) for pair in zip(self.trails, costs, strict=True)
+                ]
+                star = np.append(star, lowest)
+        entries, self.lines = [], []
+        for k, (trail, (label, run)) in enumerate(zip(self.trails, self.runs.items(), strict=True)):
+            ink, gone = colour(k + 1) if label else ACCENT, run.status == "diverged"
+            look: Any = {"color": ink, "zorder": 5 - gone}
+            (line,) = ax.plot(
+                *trail.T, linewidth=1.3, marker="o", markersize=3, markevery=slice(40), **look
             )
-            if len(levels) > 2:
-                ax.contourf(
-                    x,
-                    z,
-                    heights,
-                    levels,
-                    colors=[(0.0, 0.45, 0.7, a) for a in np.linspace(0.5, 0.02, len(levels) - 1)],
-                )
-                lines = ax.contour(x, z, heights, levels[1:-1], colors=colour(0), linewidths=0.5)
-                ax.clabel(lines, levels[2:-1:2], fmt="%.3g", fontsize=7)
-            best = self.best
-        (self.trail,) = ax.plot(
-            *self.path.T, color=ACCENT, linewidth=1.3, marker="o", markersize=3, markevery=slice(40)
-        )
-        (start,) = ax.plot(*self.path[0], "o", color=ACCENT, markerfacecolor="white", markersize=7)
-        (star,) = ax.plot(*best, "*", color=INK, markersize=14)
-        (self.end,) = ax.plot(
-            *self.path[-1], "o", color=ACCENT, markersize=7, markeredgecolor="white"
-        )
-        legend(ax, [(start, "start"), (self.end, "end"), (star, "optimum")])
+            (start,) = ax.plot(*trail[0], "o", markerfacecolor="white", markersize=7, **look)
+            (end,) = ax.plot(
+                *trail[-1],
+                "X" if gone else "o",
+                markersize=8,
+                markeredgecolor="white",
+                **look | {"zorder": 7},
+            )
+            self.lines.append((line, end))
+            last = f"diverges: epoch {run.history.steps[self.steps[k][-1]]}" if gone else "end"
+            entries += (
+                [(line, label + ", diverges" * gone)] if label else [(start, "start"), (end, last)]
+            )
+        if self.best:
+            entries.append((ax.plot(*star, "*", color=INK, markersize=15, zorder=6)[0], self.best))
+        legend(ax, entries)
         return ax
 
+    def _curve(self, ax: Axes, span: Any, best: float) -> None:
+        """Weights without an axis go straight from each of the three points to the next."""
+        weights = np.concatenate([trail[:, 0] for trail in self.trails])
+        ends = (
+            window_around(np.append(weights, 2 * best - weights)[:, None])[0]
+            if span is None
+            else np.ravel(span)
+        )
+        known = np.array([self.land.centre, self.paths[0][0], self.paths[0][-1]])
+        flat, (place,) = known.reshape(3, -1), self.places
+        at, order = np.unique(flat[:, place], return_index=True)
+        grid = np.union1d(np.linspace(ends[0], ends[1], 300), at[(at > ends[0]) & (at < ends[1])])
+        mix = np.column_stack([np.interp(grid, at, row) for row in np.eye(len(at))])
+        thetas = mix @ flat[order]
+        thetas[:, place] = grid
+        costs = self.land.costs_of(thetas.reshape(-1, *known.shape[1:]))
+        ax.plot(grid, costs, color=colour(0), linewidth=2)
 
-def animate(
-    model: Model, data: Any, y: Any = None, path: PathLike = "descent.gif", *, frames: int = 50
-) -> None:
-    """Write a GIF of a one-input model's line settling, beside its path down the cost."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-    from PIL import Image
-
-    require_count("frames", frames, 2)
-    if len(axes(model)) != 1:
-        raise InputError("An animation shows a line, so it needs a model of one number column.")
-    points, past = Points.of(model, data, y).few(MAX_ROWS), model.history
-    figure = Figure((9.6, 4), dpi=90, layout="constrained")
-    screen, (left, right) = FigureCanvasAgg(figure), figure.subplots(1, 2)
-    lines = draw_lines(points, left)[1]
-    landscape = _Landscape(points, None, 0)
-    landscape.draw(None, right)
-    walked = past.parameters[:, 0, landscape.places]
-    if walked.shape[1] == 1:
-        walked = np.column_stack([walked, landscape.costs(walked)])
-    grid = np.asarray(lines[0].get_xdata())
-    left.update_datalim(
-        [
-            (grid[0], value)
-            for value in predictions(model, scores_at(model, [grid], past.parameters[0]))[:, 0]
+    def _map(self, ax: Any, span: Any, thetas: list[Array], costs: list[Array]) -> list[Array]:
+        land, updates = self.land, self.updates
+        flat = land.centre.size == 2 and ax.name != "3d"
+        noise = [land.projected(updates)] if updates is not None and flat else []
+        ends = min((one for one in zip(costs, thetas, strict=True)), key=lambda one: one[0][-1])[1][
+            -1:
         ]
-    )
-    left.autoscale_view()
-    screen.draw()
-    figure.set_layout_engine("none")  # so that the axes hold still
+        window = window_around(np.vstack([land.origin, *map(land.projected, thetas), *noise]))
+        mesh = land.mesh(window_around(window.T, 0.5), land.projected(ends)[0])
+        trails = [mesh.placed(*pair) for pair in zip(thetas, costs, strict=True)]
+        window = window_around(np.vstack([land.origin, *trails, *noise]), 0.22)
+        window = window if span is None else np.broadcast_to(span, (2, 2)) * 1.0
+        if ax.name == "3d":
+            grid = grid_over(window, 60)
+            ax.computed_zorder = False
+            ax.plot_surface(
+                *grid.T,
+                land.costs(grid).T,
+                cmap="Blues_r",
+                alpha=0.55,
+                edgecolor=FAINT,
+                linewidth=0.15,
+                rcount=30,
+                ccount=30,
+            )
+            ax.set_zlabel(self.height)
+            ax.locator_params(nbins=4)
+            return trails
+        if span is not None or land.centre.size > 2:
+            mesh = land.mesh(window, land.projected(ends)[0])
+        levels = mesh.levels(window, [one[end] for one in costs for end in (0, -1)])
+        shades = [(0.0, 0.45, 0.7, alpha) for alpha in np.linspace(0.5, 0.02, len(levels))]
+        x, z = mesh.points.transpose(2, 0, 1)
+        ax.contourf(x, z, mesh.heights, [-1, *levels], colors=shades)
+        lines = ax.contour(x, z, mesh.heights, levels, colors=colour(0), linewidths=0.5)
+        ax.set(xlim=window[0], ylim=window[1])
+        marks = np.vstack([land.origin, *(trail[[0, -1]] for trail in trails)])
+        self._label(ax, lines, mesh.cost(levels), window, marks)
+        for one in noise:
+            ax.plot(*one.T, color=ACCENT, linewidth=0.4, alpha=0.45, rasterized=len(one) > 3000)
+        return trails
 
-    pictures = []
-    for step in np.unique(np.rint(np.geomspace(1, len(past.steps), frames)).astype(int) - 1):
-        curves = predictions(model, scores_at(model, [grid], past.parameters[step]))
-        for line, curve in zip(lines, curves, strict=True):
-            line.set_ydata(curve)
-        landscape.trail.set_data(*walked[: step + 1].T)
-        landscape.end.set_data(*walked[step : step + 1].T)
-        epoch = past.steps[step]
-        left.set_title(
-            f"{'Epoch' if model.optimum else 'Step'} {epoch:,}: cost {past.cost[epoch]:.4g}",
-            loc="left",
-            fontsize=12,
-        )
-        screen.draw()
-        pictures.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB"))
-    with replacing(path) as stream:
-        durations = [140] * (len(pictures) - 1) + [1800]
-        pictures[0].save(
-            stream, "GIF", save_all=True, append_images=pictures[1:], duration=durations, loop=0
-        )
+    @staticmethod
+    def _label(ax: Axes, lines: Any, costs: Array, window: Array, marks: Array) -> None:
+        """Each contour where it is clear of the frame, the `marks` and the other labels."""
+        taken = (marks - window[:, 0]) / np.ptp(window, axis=1)
+        for path, value in zip(lines.get_paths()[::-1], costs[::-1], strict=True):
+            points = (path.interpolated(8).vertices - window[:, 0]) / np.ptp(window, axis=1)
+            points = points[(np.abs(points - 0.5) < 0.45).all(axis=1)]
+            if len(points) and np.ptp(points, axis=0).max() > 0.1 and not _is_hairpin(points):
+                room = np.abs((points[:, None] - taken) * [1, 2]).max(axis=2).min(axis=1)
+                if len(points := points[room > 0.11]):
+                    taken = np.vstack([taken, points[np.argmax(points @ [0.3, 1])]])
+                    x, y = window[:, 0] + taken[-1] * np.ptp(window, axis=1)
+                    ax.text(
+                        x,
+                        y,
+                        figure(float(f"{value:.3g}"), 3),
+                        fontsize=7,
+                        color=colour(0),
+                        ha="center",
+                        va="center",
+                        bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6, "alpha": 0.75},
+                    )

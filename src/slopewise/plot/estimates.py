@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -28,9 +30,35 @@ def comparable(model: Model) -> tuple[Array, Array]:
     return np.flatnonzero(alone), steps
 
 
-def coefficients(model: Model, *, most: int = 15, ax: Axes | None = None) -> Axes:
+def _images(model: Model, shape: tuple[int, int], ax: Axes | None) -> Axes:
+    weights = model.parameters[:, 1:]
+    if np.shape(shape) != (2,) or min(shape) < 1 or np.prod(shape) != weights.shape[1]:
+        raise InputError(
+            f"shape must be a height and a width that make {weights.shape[1]:,} features."
+        )
+    ax, (height, width) = canvas(ax, "The weights: red counts for, blue against", "", ""), shape
+    across, reach = math.ceil(math.sqrt(2 * len(weights))), np.abs(weights).max() or 1.0
+    across = min(across, len(weights))
+    for k, (name, image) in enumerate(zip(model.outputs, weights, strict=True)):
+        left, top = k % across * 1.08 * width, k // across * 1.3 * height
+        extent = left, left + width, top + height, top
+        ax.imshow(image.reshape(shape), "RdBu_r", vmin=-reach, vmax=reach, extent=extent)
+        ax.text(left + width / 2, top - 0.04 * height, short(name, 14), ha="center", **plain())
+    ax.set(xlim=(0, across * 1.08 * width), ylim=(top + height, -0.25 * height))
+    ax.set_axis_off()
+    return ax
+
+
+def coefficients(
+    model: Model, *, most: int = 15, shape: tuple[int, int] | None = None, ax: Axes | None = None
+) -> Axes:
     """The `most` largest effects, with 95% intervals where known. A number's is that of one
-    standard deviation. Columns with powers or products are left to `effect`."""
+    standard deviation. Columns with powers or products are left to `effect`.
+
+    With a `shape`, the features are pixels, and each output's weights are shown as an image.
+    """
+    if shape is not None:
+        return _images(model, shape, ax)
     (alone, steps), features = comparable(model), model.features
     alone = alone if len(alone) else np.arange(len(features))
     effects, sizes = (

@@ -14,8 +14,10 @@ from slopewise.data.matrix import Dense
 from slopewise.data.parts import Local, Parts
 from slopewise.data.rows import Rows
 from slopewise.encode.blocks import naming_bad_cells
+from slopewise.encode.class_weights import weigh_classes
 from slopewise.encode.matching import matched
 from slopewise.encode.target import in_own_units
+from slopewise.encode.weights import among, observations
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
 from slopewise.model.validation import held, out_of_fold, split_again
@@ -55,6 +57,22 @@ class Points:
         if validation.fits:
             return cls.sampled(model, parts, lambda p: out_of_fold(p, validation, scorer, True)[0])
         return cls.sampled(model, held(parts, validation, model.encoding, 0), scorer.rows)
+
+    @classmethod
+    def trained(cls, model: Model, data: Any, y: Any) -> Points:
+        """The rows of `data` that training used, with the weights that it gave them."""
+        if isinstance(data, Points) or data is None:
+            return cls.of(model, data, y)
+        validation, encoding, parts = model.validation, model.encoding, None
+        if validation and validation.split and not validation.fits and model.test_metrics:
+            parts = split_again(data, y, validation, model.scorer, model.test_metrics)
+            parts = parts and parts.map(among(validation.split.trained(0)))
+        parts = parts or matched(data, encoding, Notes(), labelled=True, y=y)
+        known = parts.map(lambda part: part.keeping(part.near(~encoding.unknown_rows(part))))
+        points = cls.sampled(model, known if observations(known) else parts, model.scorer.rows)
+        if encoding.class_weights:
+            points.block = weigh_classes(encoding.class_weights, points.block)
+        return points
 
     @classmethod
     def sampled(

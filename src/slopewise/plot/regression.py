@@ -42,7 +42,9 @@ def fit(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     return ax
 
 
-def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
+def draw_lines(
+    points: Points, ax: Axes | None, first_epochs: bool = True
+) -> tuple[Axes, list[Any]]:
     model = points.model
     (name,), names = axes(model), model.outputs
     x = points.column(name)
@@ -53,7 +55,7 @@ def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
         what = f"probability of {model.classes[1]}"
     else:
         what = ", ".join(target.column for target in model.encoding.targets)
-    ax = canvas(ax, "The fit", name, what)
+    ax = canvas(ax, "The fit" + ", which diverged" * (model.status == "diverged"), name, what)
     lines = []
     for k, curve in enumerate(predictions(model, scores_at(model, [grid]))):
         shown = actual[k] if model.loss_function().coupled else slice(None)
@@ -65,7 +67,21 @@ def draw_lines(points: Points, ax: Axes | None) -> tuple[Axes, list[Any]]:
             color=INK if dark else colour(k if len(names) > 1 else 5),
             linewidth=1.2 if dark else 2,
         )
-    legend(ax, list(zip(ax.collections[-len(names) :], names, strict=True)) * (len(names) > 1))
+    entries: list[Any] = list(zip(ax.collections[-len(names) :], names, strict=True)) * (
+        len(names) > 1
+    )
+    if (
+        model.status == "diverged" and first_epochs
+    ):  # its last line is far from the data, so show its first ones
+        ax.set_ylim(*spanning(actual * 1.0, 2, 0.04) + 3 * np.ptp(actual * 1.0) * np.array([-1, 1]))
+        past = model.history
+        for k, (epoch, theta) in enumerate(zip(past.steps[:4], past.parameters, strict=False)):
+            curve = predictions(model, scores_at(model, [grid], theta))[0]
+            (line,) = ax.plot(
+                grid, curve, color=colour(5), alpha=0.3 + 0.2 * k, linewidth=1 + k / 2
+            )
+            entries.append((line, f"epoch {epoch}"))
+    legend(ax, entries)
     return ax, lines
 
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import colorsys
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 
 from slopewise.errors import printable
 
-#: Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31")
+#: Okabe and Ito's colours, which stay distinct under colour blindness, and then some of Paul Tol's.
+COLOURS = (
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31",
+    "#332288", "#999933", "#882255", "#555555",
+)  # fmt: skip
 INK, FAINT, ACCENT = "#222222", "#999999", "#d55e00"
 SIZE = (6.0, 4.0)
 MAX_IN_LEGEND = 12
@@ -44,7 +49,11 @@ def short(name: object, most: int = 40) -> str:
 
 
 def colour(number: int) -> str:
-    return COLOURS[number % len(COLOURS)]
+    if number < len(COLOURS):
+        return COLOURS[number]
+    return to_hex(
+        colorsys.hsv_to_rgb(number * 0.618 % 1, 0.65, 0.8)
+    )  # the golden ratio spreads the hues
 
 
 def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
@@ -55,7 +64,8 @@ def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax.set_title(short(title, 70), loc="left", fontsize=12, **plain())
     ax.set_xlabel(short(x, 60), **plain())
     ax.set_ylabel(short(y, 50), **plain())
-    ax.spines[["top", "right"]].set_visible(False)
+    if ax.name != "3d":
+        ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     return ax
 

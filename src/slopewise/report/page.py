@@ -58,7 +58,9 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
         verdict=facts.verdict(model),
         notes=[printable(note) for note in model.notes],
         coefficients=[one.html() for one in tables if not one.title.startswith(_LATER)],
-        pictures=[(_svg(draw), caption) for draw, caption in _pictures(model, points, trained)],
+        pictures=[
+            (_svg(draw), caption) for draw, caption in _pictures(model, points, trained, data, y)
+        ],
         pictured=pictured,
         scores=[one.html() for one in tables if one.title.startswith(_LATER)],
     )
@@ -103,7 +105,7 @@ def _curved(model: Model) -> list[str]:
 
 
 def _pictures(
-    model: Model, points: Points | None, trained: bool
+    model: Model, points: Points | None, trained: bool, data: Any, y: Any
 ) -> Iterator[tuple[Callable[..., Any], str]]:
     inputs, loss = len(axes(model)), model.loss_function()
     if len(comparable(model)[0]) > 1:
@@ -168,9 +170,9 @@ def _pictures(
         yield partial(plot.path, model), "The penalty weakens from left to right."
     if model.optimum:
         yield partial(plot.history, model), "How far the descent got."
-        if points and 1 <= len(model.spread) + model.has_intercept <= 2:
+        if points and len(model.spread):
             yield (
-                partial(plot.cost, model, points),
+                partial(plot.cost, model, data, y),
                 "The narrower the valley, the slower descent is.",
             )
 

@@ -129,6 +129,10 @@ class Design:
             theta[..., 0] += self.y_shift
         return theta
 
+    def shifted(self, theta: Array) -> Array:
+        """The inverse of `restore`."""
+        return 2 * theta - self.restore(theta)
+
     def over(self, rows: Rows) -> Design:
         """The design of some of these rows."""
         count, seen, weight, mean = _survey(rows, self.classes)

@@ -57,11 +57,15 @@ class Hessian:
     @cached_property
     def diagonal_bound(self) -> tuple[Array, Array]:
         """The columns' centres, and a diagonal that is taken to lie below H on centred columns."""
+        return self._typical[0], self._floored(self._typical[1])
+
+    @cached_property
+    def _typical(self) -> tuple[Array, Array]:
         design = self.problem.design
         mean, square = design.moments
         variance = np.append(1.0, np.where(design.spread > 0, design.spread**2, square))
         centre = np.append(0.0, mean * design.intercept)
-        return centre, self._floored(self.problem.typical_curvature * variance)
+        return centre, self.problem.typical_curvature * variance
 
     def _floored(self, diagonal: Array) -> Array:
         ridge = self.problem.penalty.ridge
@@ -137,6 +141,21 @@ class Cholesky(Hessian):
     def inverse_form(self, gradient: Array) -> float:
         whitened = np.dot(gradient.reshape(-1, len(self.root)), self.root)
         return float(np.vdot(whitened, whitened))
+
+
+class Diagonal(Hessian):
+    """As if the centred columns were uncorrelated, and all rows of the typical curvature."""
+
+    def solve(self, gradient: Array) -> Array:
+        centre, diagonal = self._typical
+        step = (gradient - centre * gradient[:, :1]) / (
+            diagonal + self.problem.penalty.diagonal() + 1e-300
+        )
+        step[:, 0] -= step @ centre
+        return step
+
+    def inverse_form(self, gradient: Array) -> float:
+        return float(np.vdot(gradient, self.solve(gradient)))
 
 
 class MatrixFree(Hessian):

@@ -18,6 +18,7 @@ from slopewise.solve.certificate import certify
 from slopewise.solve.hessian import (
     MIN_DAMPING,
     Cholesky,
+    Diagonal,
     Hessian,
     MatrixFree,
     hessian_cost_in_passes,
@@ -52,7 +53,7 @@ def measured(
 class _Reference:
     """A Hessian from an earlier point or from a sample, and the steps taken since."""
 
-    def __init__(self, problem: Problem, hessian: Cholesky, cost: float) -> None:
+    def __init__(self, problem: Problem, hessian: Hessian, cost: float) -> None:
         self.problem, self.hessian, self.cost = problem, hessian, cost
         #: The changes of the parameters and of the gradient, with their products.
         self.pairs: list[tuple[Array, Array, float]] = []
@@ -94,7 +95,8 @@ class _Reference:
         """Yields the point if this Hessian bounds its gap by `goal`. If not, it will aim lower."""
         problem, hessian = self.problem, self.hessian
         found = certify(problem, point, hessian.solve(point.gradient), hessian)
-        if found.gap > goal * self.bound_ratio and hessian.problem is not problem:
+        sampled = hessian.problem is not problem
+        if found.gap > goal * self.bound_ratio and sampled and isinstance(hessian, Cholesky):
             curvature = problem.curvature(point.theta)  # a sample's is cheap to bring up to date
             hessian = Cholesky.at(hessian.problem, curvature, hessian.basis, hessian.float32)
             found = certify(problem, point, hessian.solve(point.gradient), hessian)
@@ -130,6 +132,19 @@ def _quasi_newton(reference: _Reference, point: Point, goal: float) -> Generator
             return point
         reference.remember(point, following, estimate)
         point = following
+
+
+def first_order(problem: Problem, theta: Array) -> Iterator[Step]:
+    """L-BFGS from the columns' variances, with no Hessian and so no gap. Its steps get lower."""
+    reference = _Reference(problem, Diagonal(problem, problem.curvature(theta)), 0)
+    point = best = problem.first_point(theta)
+    while True:
+        yield Step(best.theta.copy(), best.cost, 1.0)
+        step = _proposal(problem, point, reference.solve(point.gradient))[0]
+        if (following := line_search.by_slopes(problem, point, step, False)[0]) is None:
+            return
+        reference.remember(point, following, 1.0)
+        point, best = following, min(best, following, key=lambda one: one.objective)
 
 
 def _is_eager(cost: float, problem: Problem, estimate: float) -> bool:

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.errors import DivergenceError
 from slopewise.solve.loop import Result, Separation
 from slopewise.solve.problem import Problem
 
 #: Parameters are kept for evenly spaced steps, up to about this many numbers in all.
 MAX_NUMBERS = 200_000
 
-Status: TypeAlias = Literal["converged", "separated", "stopped"]
+Status: TypeAlias = Literal["converged", "separated", "stopped", "diverged"]
 
 
 class Steps(NamedTuple):
@@ -23,6 +24,21 @@ class Steps(NamedTuple):
     #: The steps that `thetas` belong to.
     numbers: Array
     thetas: Array
+    #: Of a small descent in batches: the parameters after every update.
+    updates: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """What a descent is measured against."""
+
+    cost: float
+    parameters: Array
+    #: An "infimum" is approached but never reached, and the parameters are then those of `fit`.
+    #: The "best found" ends a search that was cut short, so the gap to it is a lower bound.
+    kind: Literal["optimum", "infimum", "best found"] = "optimum"
+    #: The cost of predicting a constant.
+    null: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,9 +54,10 @@ class Outcome:
     scoring_point: Array
     redundant: dict[int, list[int]] = field(default_factory=dict)
     separating: list[int] = field(default_factory=list)
-    #: After a descent: the exact outcome, and a note that compares the two.
-    optimum: Outcome | None = None
+    #: After a descent: what it is measured against, a note that compares the two, and any error.
+    optimum: Optimum | None = None
     comparison: str = ""
+    divergence: DivergenceError | None = None
 
     @classmethod
     def of(cls, results: list[Result]) -> Outcome:
