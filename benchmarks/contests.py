@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import panels
 import peers
 import synthetic
 from harness import Contest
@@ -289,6 +290,7 @@ for loss in ("squared", "logistic", "poisson"):
     for peer, ratio in ("statsmodels", 10), ("fixest", 1):
         title = f"Clustered errors, {loss}, 1M × 50"
         CONTESTS[f"clustered-{loss}-{peer}"] = title, ratio, partial(clustered, loss, peer)
+CONTESTS |= panels.CONTESTS
 for twist in ("float32", "column-major", "sorted", "heavy-tails", "rare", "smaller", "larger"):
     for loss in ("squared", "logistic")[twist == "rare" :]:
         CONTESTS[f"{loss}-{twist}"] = f"{loss}, {twist}", 1, partial(twisted, loss, twist)

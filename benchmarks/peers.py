@@ -115,8 +115,8 @@ def in_r(frame, setup, call):
     return Timed(np.array(coef), seconds)
 
 
-def fixest(frame, formula, loss, errors):
+def fixest(frame, formula, loss, errors, setup=""):
     family = {"logistic": "binomial", "poisson": "poisson"}.get(loss)
     fit = f'feglm({formula}, data, "{family}"' if family else f"feols({formula}, data"
-    setup = "library(fixest); setFixest_nthreads(2)"
+    setup = f"library(fixest); setFixest_nthreads(2); {setup}"
     return {"fixest": [partial(in_r, frame, setup, f"summary({fit}, vcov = {errors}))")]}

@@ -56,6 +56,7 @@ ROUTES = {
     "least squares": "solve.exact.least_squares",
     "factored": "solve.newton.Cholesky.at",
     "matrix-free": "solve.hessian.MatrixFree.solve",
+    "eliminated": "solve.schur._sums",
     "sampled": "solve.sampling.sampling_aim",
     "proximal": "solve.exact.proximal_newton",
     "sampled proximal": "solve.l1.proximal.sampling_aim",

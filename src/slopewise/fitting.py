@@ -17,7 +17,7 @@ from slopewise.descent.run import descend
 from slopewise.descent.settings import Descent
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.matching import matched
-from slopewise.encode.prepare import Dataset, open_dataset
+from slopewise.encode.prepare import Dataset, Prepared, open_dataset
 from slopewise.encode.request import Request
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import (
@@ -30,6 +30,7 @@ from slopewise.errors import (
     require_number,
 )
 from slopewise.losses import Loss, as_loss
+from slopewise.model.absorbed import set_apart
 from slopewise.model.build import Solved, build
 from slopewise.model.model import Model
 from slopewise.model.record import AppliedPenalty, FoldFit, Validation
@@ -39,10 +40,12 @@ from slopewise.readers.table import Part
 from slopewise.solve.design import Design
 from slopewise.solve.exact import Exact, joint_loss, pose, solve
 from slopewise.solve.outcome import Outcome
-from slopewise.solve.problem import Problem
+from slopewise.solve.problem import MAX_FACTORED, Problem
 from slopewise.stats.path import Path, cross_validate
 
 FOLDS = 5
+#: Eliminating levels keeps a few numbers for each level and other feature: up to this many pairs.
+MAX_LEVEL_SUMS = 5e8
 Names = str | Sequence[str] | None
 
 
@@ -65,6 +68,7 @@ def fit(
     offset: Any = None,
     cluster: Any = None,
     time: Any = None,
+    absorb: Names = None,
     class_weight: str | Mapping[Any, float] | None = None,
     intercept: bool = True,
     missing: str = "auto",
@@ -94,6 +98,7 @@ def fit(
         offset: Added to each row's score: values, a column, or its logarithm, "log(exposure)".
         cluster: One or two columns within which rows depend on each other. Splits keep them whole.
         time: A column of dates or numbers. Errors allow for serial correlation; splits go forward.
+        absorb: Columns, or products such as "firm:year", whose levels each get an unlisted effect.
         class_weight: "balanced", or a weight for each class.
         intercept: Whether the model has one.
         missing: What to do about missing values: "auto", "drop", "fill" or "error".
@@ -115,7 +120,8 @@ def fit(
     request = Request(
         y=y, formula=formula, target=target, features=features, drop=drop, categorical=categorical,
         terms=terms, reference=reference, loss=chosen, weights=weights, counts=counts,
-        offset=offset, cluster=cluster, time=time, class_weight=class_weight, intercept=intercept,
+        offset=offset, cluster=cluster, time=time, absorb=absorb,
+        class_weight=class_weight, intercept=intercept,
         missing=missing, penalised=penalty is not None, test=test, seed=seed, device=device,
     )  # fmt: skip
     notes = Notes()
@@ -150,6 +156,7 @@ class _Fit:
                 split.seed,
                 prepared.coupled,
             )
+            design = self._eliminating(design, prepared)
             if isinstance(solver, Descent):
                 solver.check(design)
             progress.tell(stage="Fitting", rows=design.count)
@@ -159,7 +166,31 @@ class _Fit:
                 outcome = descend(solver, design, problems)
             else:
                 outcome = Outcome.of([solve(problem, solver.tol, polish) for problem in problems])
+            if design.absorbed:
+                prepared, outcome = set_apart(prepared, outcome)
         return Solved(prepared, outcome, applied, path)
+
+    def _eliminating(self, design: Design, prepared: Prepared) -> Design:
+        encoding, loss, gpu = prepared.encoding, prepared.loss, design.rows.storage.gpu
+        if encoding.absorbed and (gpu or isinstance(self.solver, Descent)):
+            what = "A GPU" if gpu else "Descent"
+            raise InputError(f"{what} cannot absorb columns. Use the default solver, on the CPU.")
+        lasso = self.penalty and self.penalty.l1_ratio
+        spans = encoding.eliminated(loss.smooth and not (loss.coupled or lasso or gpu))
+        if not spans:
+            return design
+        absorbed = sum(len(one.grouping) for one in encoding.absorbed)
+        narrower = replace(design, eliminated=spans, absorbed=absorbed)
+        others = len(narrower.others)
+        if others <= MAX_FACTORED and others * design.width <= MAX_LEVEL_SUMS:
+            return narrower
+        if absorbed:
+            raise InputError(
+                f"Beside {absorbed:,} absorbed levels, {others - 1:,} features are too many. "
+                f"Absorb "
+                "the text columns among them too."
+            )
+        return design
 
     def tested(self, test: Any, se: str | None, notes: Notes) -> tuple[Model, Outcome]:
         dataset, cv = self.dataset, _is_cv(test)

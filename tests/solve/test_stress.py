@@ -197,3 +197,37 @@ def test_converged_means_at_the_optimum(size, loss, penalty, routes, monkeypatch
         if turn < EACH or route not in routes:
             check((cell, turn), size, loss, penalty)
     assert route in routes
+
+
+@pytest.mark.parametrize("links", ["random", "chain", "apart"])
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "gamma", "tweedie", "logistic"])
+def test_absorbed_effects_are_at_the_optimum_too(loss, links, routes, monkeypatch):
+    for turn in range(2 * EACH):
+        rng = np.random.default_rng([LOSSES.index(loss), len(links), turn])
+        monkeypatch.setattr("slopewise.solve.tuning.CHEAP_FACTOR", 40 * (turn % 2))
+        monkeypatch.setattr("slopewise.data.coded.MAX_TABLE", rng.choice([0, 10**6]))
+        twists, firms = set(rng.choice(TWISTS[:2] + TWISTS[3:5], 2)), rng.choice([3, 60])
+        worker = np.arange(2 * firms).repeat(rng.integers(1, 25, 2 * firms))
+        moved = np.diff(worker, prepend=-1) > 0  # in a chain, one row links each firm to the next
+        firm = {"chain": worker // 2 + moved * (worker % 2), "apart": worker // 2}.get(
+            links, rng.integers(0, firms, len(worker))
+        )
+        effect = rng.normal(size=2 * firms)[worker] + rng.normal(size=firms + 1)[firm]
+        noise = 10.0 ** -rng.uniform(0, 4 * ("ill-conditioned" in twists))
+        Z = effect[:, None] + noise * rng.normal(size=(len(worker), 2))
+        y = target(rng, loss, (Z[:, :1] + effect[:, None]) / 4 - ("imbalanced" in twists), twists)
+        X = (Z + rng.choice([0, 1000])) * 10 ** rng.uniform(-4, 4, 2)
+        table = pd.DataFrame(X).assign(worker=worker, firm=firm, y=y)
+        model = sw.fit(table, absorb=["worker", "firm"], loss=loss, se=rng.choice([None, "auto"]))
+        used, offset = np.ones(len(y), bool), 0.0
+        for (name,), levels in model.absorbed().group_by("column"):
+            places = np.searchsorted(np.unique(table[name]), table[name])
+            used &= levels["rows"].to_numpy()[places] > 0
+            offset = offset + levels["effect"].to_numpy()[places]
+        marks = pd.get_dummies(table[used][["worker", "firm"]].astype(str)).to_numpy(float)
+        parameters = np.c_[model.parameters, np.zeros((1, marks.shape[1]))]
+        wide = SimpleNamespace(**vars(model) | {"parameters": parameters})
+        ours, best = polished(wide, np.c_[X[used], marks], y[used], offset[used])
+        assert ours == pytest.approx(model.cost, rel=1e-7, abs=1e-10), turn
+        assert ours - best <= 1e-8 * ours + 1e-12 or model.status == "separated", turn
+    assert "eliminated" in routes

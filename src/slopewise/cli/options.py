@@ -82,6 +82,9 @@ COLUMNS = group(
     option(
         "--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True
     ),
+    option(
+        "--absorb", "Give each level of it, or of a:b, an unlisted effect.", "COLUMN", multiple=True
+    ),
     option("--missing", "auto, drop, fill or error.", "HOW", default="auto"),
 )
 ROWS = group(

@@ -111,7 +111,8 @@ class Block:
         if isinstance(self.X, Sparse):
             return max(int(max(8 * budget, 400 * width) / row_bytes), 1)
         if row_bytes < 8 * width:
-            return int(max(4 * budget, 2 * min(width, 4096) ** 2) / row_bytes)
+            gram = 2 * width**2 if width <= 4096 else 0
+            return int(max(max(2 * budget, gram) / row_bytes, 4 * width))
         fewest = min(max(MIN_ROWS, ROWS_PER_COLUMN * width), 2 * budget // (width + 1))
         return max(int(budget / row_bytes), int(fewest), 1)
 

@@ -12,6 +12,9 @@ import numpy as np
 from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of, to_host
 from slopewise.data.matrix import Dense, Matrix, Sparse
 
+#: Two columns are crossed in a dense table up to this many cells.
+MAX_TABLE = 500_000
+
 
 class Factor(NamedTuple):
     """Indicator columns `start` to `start + size`, held as one code per row.
@@ -65,6 +68,39 @@ class Bundle:
         return cells.sum(axis=others)[(slice(None), *[slice(1, None)] * len(places))]
 
 
+def level_sums(factor: Factor, X: Matrix, weights: Array | None) -> Array:
+    """The weighted sums of [1, X] in the rows of each code."""
+    from scipy import sparse
+
+    codes, size = factor.codes, factor.size + 1
+    sums = np.empty((size, X.shape[1] + 1))
+    sums[:, 0] = np.bincount(codes, weights, size)
+    if isinstance(X, Dense) and X.values.flags.f_contiguous:
+        for j, column in enumerate(X.values.T, 1):
+            sums[:, j] = np.bincount(codes, column if weights is None else column * weights, size)
+        return sums
+    layout = np.ones(len(codes)) if weights is None else weights, codes, np.arange(len(codes) + 1)
+    values: Any = X.sparse() if isinstance(X, Coded) else X
+    product = sparse.csc_array(layout, (size, len(codes))) @ values.values
+    sums[:, 1:] = product if isinstance(X, Dense) else product.toarray()
+    return sums
+
+
+def cross_table(first: Factor, second: Factor, weights: Array | None, merged: bool) -> Any:
+    """The weight of each pair of codes: as a table if that is small, or else as a list that holds
+    (weights, first codes, second codes), in which a pair may repeat unless `merged`."""
+    shape = first.size + 1, second.size + 1
+    if math.prod(shape) <= MAX_TABLE:
+        cells = first.codes * shape[1] + second.codes
+        return np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+    codes: Any = first.codes, second.codes
+    if merged:
+        cells, places = np.unique(first.codes * shape[1] + second.codes, return_inverse=True)
+        codes, weights = np.divmod(cells, shape[1]), np.bincount(places, weights)
+    weights = np.ones(len(codes[0]), np.float32) if weights is None else weights
+    return [(weights, *(one.astype(np.int32) for one in codes))]
+
+
 class Coded(Matrix):
     """Number columns beside level codes, so that a level costs nothing in the rows that lack it."""
 
@@ -78,7 +114,7 @@ class Coded(Matrix):
 
     @property
     def row_bytes(self) -> float:
-        return 8 * (len(self.positions) + len(self.factors))
+        return self.plain.row_bytes + 8 * len(self.factors)
 
     @property
     def precision(self) -> Array:
@@ -94,6 +130,17 @@ class Coded(Matrix):
     def ready(self, shift: Array | None = None) -> Coded:
         plain = self.plain.ready(None if shift is None else shift[self.positions])
         return self if plain is self.plain else Coded(plain, self.positions, self.factors)
+
+    def apart(self, spans: Sequence[slice]) -> tuple[Matrix, list[Factor]]:
+        """The columns outside the factors at `spans`, and those factors."""
+        by_start = {factor.start: factor for factor in self.factors}
+        chosen = [by_start.pop(span.start) for span in spans]
+
+        def moved(place: Any) -> Any:
+            return place - sum(factor.size * (factor.start < place) for factor in chosen)
+
+        rest = [factor._replace(start=moved(factor.start)) for factor in by_start.values()]
+        return Coded(self.plain, moved(self.positions), rest) if rest else self.plain, chosen
 
     @cached_property
     def bundles(self) -> list[Bundle]:
@@ -123,6 +170,8 @@ class Coded(Matrix):
         return sums
 
     def gram(self, weights: Array | None) -> Array:
+        if isinstance(self.plain, Sparse):
+            return self.sparse().gram(weights)
         numbers = self.plain.values
         if weights is None:
             weights = np.ones_like(self.factors[0].codes, float)
@@ -153,28 +202,37 @@ class Coded(Matrix):
         return Coded(self.plain.squared(), self.positions, factors)
 
     def dense(self) -> Array:
-        return self._sparse().dense()
+        return self.sparse().dense()
 
     def columns(self, chosen: Array) -> Matrix:
-        picked = self._sparse().columns(chosen)
+        picked = self.sparse().columns(chosen)
         values = self.plain.values
         return Dense(to_device_of(picked.dense(), values)) if on_gpu(values) else picked
 
-    def _sparse(self) -> Sparse:
+    def sparse(self) -> Sparse:
         from scipy import sparse
 
         host = self.moved(to_host)
         rows = self.shape[0]
-        values, places = [host.plain.values], [np.tile(self.positions, (rows, 1))]
+        dense = isinstance(host.plain, Dense)
+        values = [host.plain.values if dense else np.empty((rows, 0))]
+        places = [np.tile(self.positions[: values[0].shape[1]], (rows, 1))]
         for factor in host.factors:
             values.append(factor.scaled((factor.codes > 0) * 1.0))
             places.append(factor.start + np.maximum(factor.codes - 1, 0))
         data, indices = np.column_stack(values), np.column_stack(places)
         starts = np.arange(rows + 1) * data.shape[1]
-        return Sparse(sparse.csr_array((data.ravel(), indices.ravel(), starts), self.shape))
+        matrix = sparse.csr_array((data.ravel(), indices.ravel(), starts), self.shape)
+        if not dense:
+            own = host.plain.values
+            matrix += sparse.csr_array(
+                (own.data, self.positions[own.indices], own.indptr), self.shape
+            )
+        return Sparse(matrix)
 
     def numbers(self) -> tuple[Array, Array]:
-        return self.positions, self.plain.values
+        places, values = self.plain.numbers()
+        return self.positions[places], values
 
     def stacked(self, others: Sequence[Coded]) -> Coded:
         factors = []

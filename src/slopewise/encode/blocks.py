@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import on_gpu, to_host
+from slopewise.arrays import Array, on_gpu, to_host
 from slopewise.data import device
 from slopewise.data.block import Block
+from slopewise.data.coded import Coded, Factor
 from slopewise.data.matrix import Dense, Sparse
 from slopewise.data.parts import Local, Parts
 from slopewise.data.rows import Rows
@@ -30,7 +32,20 @@ def to_block(
     X: Any = encoding.matrix(part, predicting)[0]
     y = part.near(target_values(part, encoding.targets, classes, loss))
     weights = None if part.weights is None else part.near(part.weights)
-    return Block(X, {"target": y, "weight": weights} | part.row_columns, X.precision)
+    if encoding.absorbed and encoding.absorbed[0].effects is None:
+        X = _with_levels(X, part.row_columns["levels"], encoding)
+    return Block(X, {"target": y, "weight": weights} | encoding.row_columns(part)[0], X.precision)
+
+
+def _with_levels(X: Any, codes: Array, encoding: Encoding) -> Coded:
+    X = X if isinstance(X, Coded) else Coded(X, np.arange(X.shape[1]), [])
+    sizes = [len(one.grouping) for one in encoding.absorbed]
+    starts = accumulate(sizes, initial=X.shape[1])
+    levels = (
+        Factor(own, None, start, size)
+        for own, start, size in zip(codes, starts, sizes, strict=False)
+    )
+    return Coded(X.plain, X.positions, [*X.factors, *levels])
 
 
 def to_rows(
@@ -60,8 +75,9 @@ def to_rows(
 
 
 def _has_single_columns(encoding: Encoding) -> bool:
+    grouped = encoding.absorbed or encoding.split_by != "row"
     products = any(len(term.atoms) > 1 for term in encoding.terms)
-    return not (encoding.is_matrix or encoding.groups or products or encoding.split_by != "row")
+    return not (encoding.is_matrix or encoding.groups or products or grouped)
 
 
 def _to_card(block: Block, local: bool) -> Block:

@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.coded import Coded, Factor
 from slopewise.data.matrix import Stored
+from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.calendar import Calendar
 from slopewise.encode.formula import quoted
 from slopewise.encode.levels import Lookup
@@ -28,6 +29,8 @@ MISSING_LEVEL = "(missing)"
 
 #: A number is far outside training if it lies this many of the column's ranges beyond it.
 FAR = 2
+#: Past this many features, terms of so many levels are eliminated, and get no errors of their own.
+MAX_UNELIMINATED, MANY_LEVELS = 1000, 200
 
 #: For each column and each kind of surprise, the number of cells and the first few of them.
 UnseenValues: TypeAlias = dict[tuple[str, str], tuple[int, list[str]]]
@@ -118,6 +121,24 @@ class Encoding:
     #: The parts of dates, which stand among the `inputs` under their own names.
     calendar: tuple[Calendar, ...] = ()
     class_weights: tuple[float, ...] = ()
+    absorbed: tuple[Absorbed, ...] = ()
+
+    def row_columns(self, part: Part) -> tuple[dict[str, Array], UnseenValues]:
+        """The part's own, with any fitted absorbed effects in the offset; and their new levels."""
+        columns, unseen = {n: one for n, one in part.row_columns.items() if n != "levels"}, {}
+        for one in (one for one in self.absorbed if one.effects is not None):
+            codes, name = one.grouping.codes(part), one.grouping.name
+            columns["offset"] = columns.get("offset", 0.0) + one.scores(codes)
+            if (new := (codes < 0) & (part.observations > 0)).any():
+                if self.strict:
+                    part.refuse(
+                        new,
+                        f'"{name}" has a level that training never saw.',
+                        one.grouping.columns[0],
+                    )
+                rows = np.flatnonzero(new)
+                unseen[name, "unseen"] = len(rows), [one.cell(part, row) for row in rows[:20]]
+        return columns, unseen
 
     @property
     def split_by(self) -> str:
@@ -125,9 +146,10 @@ class Encoding:
 
     @cached_property
     def sources(self) -> dict[str, str]:
-        """For each input, the table's column that it comes from."""
+        """For each input and absorbed column, the table's column that it comes from."""
         dates = {one.name: one.column for one in self.calendar}
-        return {name: dates.get(name, name) for name in self.by_name}
+        names = [*self.by_name, *(name for one in self.absorbed for name in one.grouping.columns)]
+        return {name: dates.get(name, name) for name in names}
 
     def formula(self, intercept: bool) -> str:
         dates = {one.name: f"{one.part}({quoted(one.column)})" for one in self.calendar}
@@ -142,7 +164,11 @@ class Encoding:
         left += f"/{quoted(self.counts or '')}" * (self.targets[0].trials == "successes")
         terms = [":".join(map(spelt, term.atoms)) for term in self.terms if term.coding != "gap"]
         right = " + ".join(terms) or ("." if self.is_matrix else "1")
-        return f"{left} ~ {right}" + " - 1" * (not intercept)
+        right += " - 1" * (not intercept)
+        groups = (
+            ":".join(spelt(Atom(name)) for name in one.grouping.columns) for one in self.absorbed
+        )
+        return f"{left} ~ {right}" + f" | {' + '.join(groups)}" * bool(self.absorbed)
 
     @property
     def is_matrix(self) -> bool:
@@ -229,7 +255,21 @@ class Encoding:
     @cached_property
     def types(self) -> dict[str, ColumnType]:
         columns: list[Any] = [*self.calendar, *self.inputs, *self.targets]
-        return {one.column: one.reading for one in columns}
+        types = {one.column: one.reading for one in columns}
+        for one in self.absorbed:
+            types |= dict(zip(one.grouping.columns, one.readings, strict=True))
+        return types
+
+    def eliminated(self, levels_too: bool) -> tuple[slice, ...]:
+        """The absorbed levels, which follow the features, and if `levels_too` the features of the
+        text columns with many. The largest come first."""
+        width = self.spans[-1].stop if self.spans else self.width or 0
+        ends = accumulate((len(one.grouping) for one in self.absorbed), initial=width)
+        spans = [slice(*pair) for pair in pairwise(ends)]
+        for term, span in self.groups.items() if levels_too and width > MAX_UNELIMINATED else ():
+            if len(self.texts(term)) == len(term.atoms) and span.stop - span.start >= MANY_LEVELS:
+                spans.append(span)
+        return tuple(sorted(spans, key=lambda span: span.start - span.stop))
 
     @cached_property
     def levels(self) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from slopewise.readers.table import Part
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
 MAX_DROPPED = 0.05
-MAX_FEATURES = 1_000_000
+MAX_FEATURES = 20_000_000
 
 
 #: Names that mark a column as an identifier if its whole numbers nearly all differ, and names that
@@ -77,6 +78,9 @@ def learn(
         parts = parts.map(lambda part: part.keeping(~part.incomplete(dropped)))
         survey = _survey(parts, names, types)
 
+    for name in names:
+        if isinstance(survey[name], Tally) and survey[name].weights is None:
+            survey[name] = parts.reduce(partial(Tally.of, name=name, most=MAX_LEVELS))
     inputs = [_input(name, types[name], survey[name], selection, notes) for name in names]
     filled = [name for name in names if survey[name].missing and types[name] != TEXT]
     if filled:

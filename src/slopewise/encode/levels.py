@@ -13,12 +13,14 @@ from slopewise.errors import Notes, option
 from slopewise.readers.cells import as_text
 from slopewise.readers.table import Part, fold, tidy
 
-MAX_LEVELS = 200_000
+MAX_LEVELS = 10_000_000
+#: A first look keeps no more labels than this, as the column may well be an identifier.
+FIRST_LEVELS = 200_000
 
 
 @dataclass
 class Tally:
-    """The weight of each spelling. Past `MAX_LEVELS`, only the counts go on."""
+    """The weight of each spelling. Past `most`, only the counts go on."""
 
     weights: dict[str, float] | None
     missing: float
@@ -27,18 +29,19 @@ class Tally:
     distinct: int
     #: As in `Text`, by label.
     categories: dict[str, Any]
+    most: int
 
     @classmethod
-    def of(cls, part: Part, name: str) -> Tally:
+    def of(cls, part: Part, name: str, most: int = FIRST_LEVELS) -> Tally:
         column, weights = as_text(part.columns[name]), to_host(part.weights)
         counts = column.counts(weights)
         used = counts[:-1].nonzero()[0]
         present = counts if weights is None else column.counts(to_host(part.observations))
         cells = int(present[:-1].sum())
-        labels = [column.labels[i] for i in used] if len(used) <= MAX_LEVELS else None
+        labels = [column.labels[i] for i in used] if len(used) <= most else None
         found = None if labels is None else dict(zip(labels, counts[used].tolist(), strict=True))
         categories = dict(zip(column.labels, column.categories or (), strict=False))
-        return cls(found, float(counts[-1]), cells, len(used), categories)
+        return cls(found, float(counts[-1]), cells, len(used), categories, most)
 
     def __add__(self, other: Tally) -> Tally:
         weights = (
@@ -48,9 +51,9 @@ class Tally:
         if any(list(one.categories) not in ([], list(categories)) for one in (self, other)):
             categories = dict(sorted(categories.items(), key=lambda item: _sort_key(item[0])))
         return Tally(
-            weights if weights is not None and len(weights) <= MAX_LEVELS else None,
+            weights if weights is not None and len(weights) <= self.most else None,
             self.missing + other.missing, self.cells + other.cells, self.distinct + other.distinct,
-            categories,
+            categories, self.most,
         )  # fmt: skip
 
     @property

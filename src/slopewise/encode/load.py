@@ -40,17 +40,22 @@ class Roles(NamedTuple):
     offset: Any = None
     time: Any = None
     clusters: Sequence[Any] = ()
+    absorbed: Sequence[Group] = ()
+
+    @property
+    def _groups(self) -> list[Group]:
+        return [group for group in (*self.clusters, *self.absorbed) if isinstance(group, Group)]
 
     @property
     def aside(self) -> list[str]:
         """The columns that describe rows, and are no features unless they are named as such."""
         names = [self.weights, self.counts, isinstance(self.offset, Atom) and self.offset.column]
-        names += [name for group in self.clusters if isinstance(group, Group) for name in group]
+        names += [name for group in self._groups for name in group]
         return [name for name in names if isinstance(name, str)]
 
     @property
     def grouped(self) -> list[str]:
-        names = [name for group in self.clusters if isinstance(group, Group) for name in group]
+        names = [name for group in self._groups for name in group]
         return list(dict.fromkeys(names + [self.time] * isinstance(self.time, str)))
 
 
@@ -117,6 +122,7 @@ def load(
         parts = labelled(parts, targets, strict and model is None, notes)
     if roles.grouped:
         parts = complete(parts, roles.grouped, missing == "error", notes)
+    if roles.clusters or roles.time:
         parts = numbered(parts, list(roles.clusters), roles.time)
     if offset := roles.offset:
         parts = parts.map(lambda part: _with_offset(part, offset))

@@ -53,7 +53,7 @@ def matched(
         where[name] = table.require(given)
         return name
 
-    calendar = [one for one in encoding.calendar if grouped or one.name in encoding.by_name]
+    calendar = [one for one in encoding.calendar if grouped or one.name in encoding.sources]
     roles = Roles(
         where, inputs, {*kept, *(name for name, kind in encoding.types.items() if kind == TEXT)},
         calendar, Targets([]) if goals else y, column(weights, encoding.weights, WEIGHTS),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
+from slopewise.encode.absorbing import Pure, absorb, check_loss
 from slopewise.encode.blocks import to_rows
 from slopewise.encode.class_weights import class_weights, weigh_classes
 from slopewise.encode.encoding import Encoding
@@ -35,6 +36,7 @@ class Prepared(NamedTuple):
     intercept: bool
     #: Every typed part, with weight on the training rows.
     parts: Parts[Part]
+    pure: Pure | None = None
 
     @property
     def coupled(self) -> int:
@@ -62,11 +64,18 @@ class Dataset(NamedTuple):
         encoding, request, classes = self.encoding, self.request, self.classes
         if not encoding.is_matrix:
             encoding, parts = learn(parts, encoding, self.types, self.selection, request, notes)
+        pure = None
+        if groups := self.selection.absorbed:
+            encoding, parts, pure = absorb(
+                parts, encoding, groups, self.types, self.loss, classes, notes
+            )
         rows = to_rows(parts, encoding, classes, self.loss, request.device)
         if by_class := class_weights(rows, classes, request.class_weight):
             encoding = replace(encoding, class_weights=by_class)
         fitted = rows.map(partial(weigh_classes, by_class)) if by_class else rows
-        return Prepared(rows, fitted, encoding, self.loss, classes, self.selection.intercept, parts)
+        return Prepared(
+            rows, fitted, encoding, self.loss, classes, self.selection.intercept, parts, pure
+        )
 
 
 def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
@@ -84,6 +93,8 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
     loss, classes = choose_loss(parts, targets, asked, selection.categorical, notes)
     if (name := targets[0].column) in selection.reference:
         classes = with_baseline(classes, name, selection.reference.pop(name))
+    if roles.absorbed:
+        check_loss(loss, len(targets))
     if roles.offset is not None and loss.coupled:
         raise InputError(
             "An offset would be added to every class's score, which softmax ignores. Use the "

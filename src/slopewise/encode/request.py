@@ -13,7 +13,7 @@ from slopewise.data.device import cupy
 from slopewise.encode.calendar import Calendar
 from slopewise.encode.formula import Formula, parse_formula
 from slopewise.encode.load import Group, Roles, Targets
-from slopewise.encode.terms import Atom, parse_atom, parse_column, parse_group, parse_term
+from slopewise.encode.terms import Atom, group_of, parse_atom, parse_column, parse_group, parse_term
 from slopewise.errors import (
     InputError,
     listing,
@@ -42,6 +42,7 @@ class Request:
     offset: Any = None
     cluster: Any = None
     time: Any = None
+    absorb: Any = None
     class_weight: Any = None
     intercept: bool = True
     missing: str = "auto"
@@ -87,7 +88,7 @@ class Request:
     @property
     def by_columns(self) -> bool:
         """Whether a bare array has to be taken apart."""
-        named = self.features, self.drop, self.categorical, self.terms, self.reference
+        named = self.features, self.drop, self.categorical, self.terms, self.reference, self.absorb
         by_name = any(name is not None for name in named) or str in map(type, self.beside)
         return self.y is None or self.missing in ("drop", "fill") or by_name
 
@@ -104,6 +105,7 @@ class Selection(NamedTuple):
     named: set[str]
     unnamed: Collection[str]
     intercept: bool
+    absorbed: list[tuple[str, ...]]
 
     @property
     def crossed(self) -> list[str]:
@@ -132,7 +134,8 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     crossed = {atom.column for term in formula.terms for atom in term}
     if both := taken & {*crossed, *roles.aside}:
         raise InputError(
-            f"The target {listing(both)} cannot also be an input, weight or cluster. Take it out "
+            f"The target {listing(both)} cannot also be an input, weight, cluster or absorbed. "
+            f"Take it out "
             "of those, or name another target."
         )
     categorical = {*columns(request.categorical), *formula.categorical}
@@ -153,7 +156,7 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     selection = Selection(
         list(dict.fromkeys(main)), terms, categorical,
         _reference(table, request), formula.named | categorical, table.unnamed,
-        formula.intercept and bool(request.intercept),
+        formula.intercept and bool(request.intercept), list(map(tuple, roles.absorbed)),
     )  # fmt: skip
     inputs, known = list(dict.fromkeys(selection.main + selection.crossed)), set(table.names)
     derived = [name for name in dict.fromkeys([*inputs, *roles.grouped]) if name not in known]
@@ -171,10 +174,18 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
 
 def _check_sparse(table: Table, request: Request) -> None:
     if not table.names or table.kind == "libsvm":
-        given = request.formula, request.features, request.drop, request.terms, request.reference
+        given = (
+            request.formula,
+            request.features,
+            request.drop,
+            request.terms,
+            request.reference,
+            request.absorb,
+        )
         if any(map(_listed, given)):
             raise InputError(
-                "Sparse data is fitted as it is: formula, features, drop, terms and reference do "
+                "Sparse data is fitted as it is: formula, features, drop, terms, reference and "
+                "absorb do "
                 "not apply."
             )
         if not table.names and request.y is None:
@@ -186,21 +197,28 @@ def _row_roles(table: Table, request: Request) -> Roles:
         return table.require(given) if isinstance(given, str) else given
 
     offset, clusters = request.offset, request.clusters
+    absorb = _listed(request.absorb)
+    if not all(isinstance(name, str) for name in absorb):
+        raise InputError("absorb takes the names of columns, which predictions need too.")
     if len(clusters) > 2:
         raise InputError('cluster takes one or two columns. To cross columns, write "a:b".')
     return Roles(
         y=request.y, weights=column(request.weights), counts=column(request.counts),
         offset=parse_column(offset, table, "The offset") if isinstance(offset, str) else offset,
         clusters=[Group(parse_group(c, table)) if isinstance(c, str) else c for c in clusters],
-        time=column(request.time),
+        time=column(request.time), absorbed=[Group(parse_group(name, table)) for name in absorb],
     )  # fmt: skip
 
 
 def _with_formula(roles: Roles, formula: Formula, request: Request) -> Roles:
     if formula.offset and roles.offset is not None:
         raise InputError("The formula has an offset already. Leave one of the two out.")
-    if formula.absorbed:
-        raise InputError("Columns cannot be absorbed. Write them as factor(name) instead.")
+    absorbed = dict.fromkeys([*roles.absorbed, *(Group(group_of(one)) for one in formula.absorbed)])
+    if absorbed and not (formula.intercept and request.intercept):
+        raise InputError(
+            "Absorbed effects include an intercept, so the model cannot do without one."
+        )
+    roles = roles._replace(absorbed=list(absorbed))
     atoms = [atom for atom, _ in formula.targets]
     if any(atom.power != 1 for atom in atoms) or len({a.column for a in atoms}) < len(atoms):
         raise InputError('Each target must be a different column, or its logarithm: "log(price)".')

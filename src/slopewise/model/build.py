@@ -58,7 +58,7 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
         test_metrics=None,
         redundant=outcome.redundant,
         separating=outcome.separating,
-        spread=design.sampled_spread,
+        spread=design.sampled_spread[: design.width - design.absorbed],
         encoding=prepared.encoding,
         inference=inference,
         optimum=outcome.optimum,

@@ -6,6 +6,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.split import MAX_FOLDS
+from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.calendar import PARTS
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
@@ -13,6 +14,7 @@ from slopewise.errors import InputError
 from slopewise.losses import NAMED
 from slopewise.model.record import History, Record, Validation
 from slopewise.readers.cells import TEXT
+from slopewise.solve.schur import LEVELS
 from slopewise.stats.covariance import CLUSTERED, KINDS, SERIAL
 from slopewise.stats.inference import Inference
 from slopewise.stats.metrics.results import Metrics
@@ -29,7 +31,9 @@ def check(model: Record) -> None:
     _require("optimum", not model.optimum or _shaped(model.optimum.parameters, *shape))
     _require("separating", *(0 <= column < width for column in model.separating))
     for column, repeats in model.redundant.items():
-        _require("redundant", 0 <= column < width, *(-1 <= j < width for j in repeats))
+        _require("redundant", 0 <= column < width, *(LEVELS <= j < width for j in repeats))
+    for one in model.encoding.absorbed:
+        _check_absorbed(one, outputs)
     _check_history(model.history, shape)
     for metrics in (model.metrics, model.test_metrics):
         if metrics is not None:
@@ -117,6 +121,28 @@ def _check_inference(inference: Inference, model: Record, shape: tuple[int, int]
         )
 
 
+def _check_absorbed(absorbed: Absorbed, outputs: int) -> None:
+    grouping, effects = absorbed.grouping, absorbed.effects
+    _require(
+        "absorbed", 0 < len(grouping.columns) == len(grouping.values) == len(absorbed.readings)
+    )
+    _require("absorbed", (grouping.cells is None) == (len(grouping.columns) == 1))
+    kinds = [reading == TEXT for reading in absorbed.readings]
+    for values, text in zip([*grouping.values, grouping.cells], [*kinds, False], strict=True):
+        if values is not None:
+            _require("absorbed", (values.numbers is None) == text, len(values))
+            _require(
+                "absorbed",
+                text
+                or (
+                    np.asarray(values.numbers).ndim == 1
+                    and (np.diff(np.asarray(values.numbers)) > 0).all()
+                ),
+            )
+    _require("absorbed", effects is not None and _shaped(effects, outputs, len(grouping)))
+    _require("absorbed", _shaped(absorbed.rows, len(grouping)))
+
+
 def _check_validation(validation: Validation, outputs: int) -> None:
     split = validation.split
     _require("validation", split or not validation.fits)
@@ -124,6 +150,8 @@ def _check_validation(validation: Validation, outputs: int) -> None:
         _require("validation", split.by in ("row", "cluster", "time"), split.seed >= 0)
         _require("validation", 1 <= split.folds <= MAX_FOLDS, 0 <= (split.share or 0) < 1)
     for _, encoding, parameters in validation.fits:
+        for one in encoding.absorbed:
+            _check_absorbed(one, outputs)
         _require("validation", _shaped(parameters, outputs, _check_encoding(encoding) + 1))
 
 

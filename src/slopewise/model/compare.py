@@ -13,7 +13,7 @@ from slopewise.model.estimates import INTERCEPT, contrast
 from slopewise.model.facts import errors, figure, p_figure
 from slopewise.model.record import Record
 from slopewise.model.sections import Section
-from slopewise.model.summary import MAX_FEATURES, leading
+from slopewise.model.summary import MAX_FEATURES, leading, why_zero
 from slopewise.stats.covariance import CLASSICAL
 from slopewise.stats.inference import Test
 
@@ -90,9 +90,9 @@ def _estimates(model: Record) -> dict[str, tuple[str, str]]:
     errors, p = (inference.std_err, inference.p_values(theta)) if inference else (unknown, unknown)
     found = {}
     for k, output in enumerate(model.outputs):
-        for j in [0] * model.has_intercept + [j + 1 for j in leading(model, MAX_FEATURES)]:
+        for j in [0] * model.shows_intercept + [j + 1 for j in leading(model, MAX_FEATURES)]:
             stars, error = "*" * sum(p[k, j] < level for level in STARS), figure(errors[k, j], 4)
-            estimate = "redundant" if j - 1 in model.redundant else figure(theta[k, j], 4) + stars
+            estimate = why_zero(model, j - 1) or figure(theta[k, j], 4) + stars
             found[f"{output}: " * (len(theta) > 1) + names[j]] = estimate, error and f"({error})"
     return found
 
@@ -103,9 +103,11 @@ def _figures(model: Record, test: Nested | None) -> dict[str, str]:
     return {
         "target": ", ".join(model.targets),
         "loss": model.loss + (f", {model.penalty.name}" if model.penalty else ""),
+        "absorbed": ", ".join(one.grouping.name for one in model.encoding.absorbed),
         "rows": f"{model.rows:,}",
         "errors": errors(model).partition(" (")[0] if model.inference else "",
         "R²": figure(one and one.r2, 4),
+        "within R²": figure(one and one.within_r2, 4),
         "adjusted R²": figure(one and one.adjusted_r2, 4),
         "log-likelihood": figure(one and one.log_likelihood, 6),
         "AIC": figure(one and one.aic, 6),
@@ -143,8 +145,9 @@ def _nested(models: dict[str, Record], smaller: str, larger: str) -> Nested | No
 
     def setting(model: Record) -> tuple[Any, ...]:
         encoding = model.encoding
+        absorbed = {one.grouping.name for one in encoding.absorbed}
         beside = encoding.offset, encoding.weights, model.inference and model.inference.mean_weight
-        return model.targets, model.loss, model.loss_parameters, model.classes, *beside
+        return model.targets, model.loss, model.loss_parameters, model.classes, *beside, absorbed
 
     def terms(model: Record) -> list[str]:
         return [INTERCEPT] * model.has_intercept + model.features

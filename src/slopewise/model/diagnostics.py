@@ -30,6 +30,10 @@ class Diagnoser:
         self.loss, self.theta = model.loss_function(), model.encoding.widen(model.parameters)
         if self.loss.coupled:
             raise InputError("A softmax model has no single residual. See plot.calibration.")
+        if model.encoding.absorbed:
+            raise InputError(
+                "Leverage needs the errors of all effects, and absorbed ones have none."
+            )
         inference, root = covariance_root(model, "Leverage")
         self.scales = [one.scale or 2 * (one.residual_sd or 0) ** 2 for one in inference.statistics]
         if inference.kind == CLASSICAL:

@@ -128,7 +128,11 @@ class Averager:
 
         def on_run(part: Part) -> tuple[Array, Array, float]:
             X: Any = encoding.matrix(part)[0].ready()
-            block = Block.unlabelled(X).changed(weight=part.weights, **part.row_columns).moved()
+            block = (
+                Block.unlabelled(X)
+                .changed(weight=part.weights, **encoding.row_columns(part)[0])
+                .moved()
+            )
             base, means = block.scores(theta), np.zeros((len(changes), len(theta)))
             gradients = np.zeros((*means.shape, *theta.shape))
             for place, (name, change) in enumerate(changes):
@@ -158,6 +162,9 @@ class Averager:
         """The standard error and the degrees of freedom of each mean."""
         inference, unknown = self.model.inference, np.full(gradients.shape[:2], np.nan)
         if inference is None or inference.covariance_root is None:
+            return unknown, unknown
+        # Absorbed effects have no errors, and drop out only of a linear model's differences.
+        if self.model.encoding.absorbed and not np.allclose(gradients[..., 0], 0, atol=1e-9):
             return unknown, unknown
         errors = np.linalg.norm(np.tensordot(gradients, inference.covariance_root, 2), axis=2)
         gradients = gradients.copy()

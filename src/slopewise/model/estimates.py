@@ -79,7 +79,7 @@ def table(model: Record, exponentiate: bool, level: float) -> pl.DataFrame:
             f"Under the {model.loss} loss, coefficients are differences and not the logarithms of "
             "ratios. Leave exponentiate out."
         )
-    shown, inference = slice(not model.has_intercept, None), model.inference
+    shown, inference = slice(not model.shows_intercept, None), model.inference
     unknown = np.full_like(model.parameters, np.nan)
     errors, dofs = (inference.std_err, inference.degrees) if inference else (unknown, unknown)
     theta, errors, dofs = (one[:, shown] for one in (model.parameters, errors, dofs))
@@ -91,7 +91,7 @@ def table(model: Record, exponentiate: bool, level: float) -> pl.DataFrame:
 def covariance(model: Record) -> Array:
     inference, root = covariance_root(model, "The covariance")
     root = np.where(np.isnan(inference.std_err)[..., None], np.nan, root)
-    root = root[:, int(not model.has_intercept) :]
+    root = root[:, int(not model.shows_intercept) :]
     each = root @ root.transpose(0, 2, 1)
     return each[0] if len(each) == 1 else each
 
@@ -136,7 +136,7 @@ def _combination(model: Record, given: Any) -> Array:
                 f"The model has several outputs, or none called {output!r}. Name one with each "
                 f'term, as in {{("{outputs[-1]}", "{example}"): 1}}.'
             )
-        if name in names[not model.has_intercept :]:
+        if name in names[not model.shows_intercept :]:
             weights[0 if output is None else outputs.index(str(output)), names.index(name)] += (
                 weight
             )

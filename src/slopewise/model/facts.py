@@ -110,6 +110,8 @@ def _quality(model: Record) -> str:
         trained = f"{_scores(model, model.test_metrics)} {_held_out_rows(model)}; {trained}"
     if len(model.targets) > 1:
         return f"{trained}, as means over the targets"
+    if model.inference and (within := model.inference.statistics[0].within_r2) is not None:
+        trained += f"; within R² {within:.3f}"
     if not (target := model.encoding.targets[0]).log:
         return trained
     r2 = model.inference and model.inference.statistics[0].r2
@@ -142,6 +144,10 @@ def facts(model: Record) -> dict[str, str]:
         "Formula": model.formula if not encoding.is_matrix else "",
         "Features": f"{len(model.spread):,}" * encoding.is_matrix,
         "Offset": _given(encoding.offset.name) if encoding.offset else "",
+        "Absorbed": ", ".join(
+            f"{one.grouping.name} ({counted(len(one.grouping), 'level')})"
+            for one in encoding.absorbed
+        ),
         "Rows": ", ".join(rows),
         "Penalty": f"{penalty.name}, alpha {penalty.alpha:.4g}" if penalty else "",
         "Errors": errors(model) if model.inference else "",

@@ -13,6 +13,7 @@ from slopewise.errors import InputError
 from slopewise.files import PathLike, replacing
 from slopewise.model.checks import check
 from slopewise.model.record import Record
+from slopewise.solve.schur import LEVELS
 
 R = TypeVar("R", bound=Record)
 
@@ -44,7 +45,12 @@ def _is_plain(model: Record) -> bool:
     atoms = [*(atom for term in encoding.terms for atom in term.atoms), *encoding.targets]
     if encoding.offset or encoding.counts or encoding.calendar or any(a.plus_one for a in atoms):  # type: ignore[attr-defined]
         return False
-    if model.status == "diverged" or encoding.targets[0].members:
+    if (
+        model.status == "diverged"
+        or encoding.absorbed
+        or any(LEVELS in one for one in model.redundant.values())
+        or encoding.targets[0].members
+    ):
         return False
     if model.classes and model.classes != sorted(model.classes):
         return False

@@ -36,6 +36,8 @@ class IntervalScorer(Scorer):
                 f"errors. Fit two quantiles, or ask for the band of the mean: "
                 f"{option('kind', 'mean')}."
             )
+        if model.encoding.absorbed:
+            raise InputError("Absorbed effects have no errors, so the model has no intervals.")
         self.inference, roots = covariance_root(model, "An interval")
         inference = self.inference
         self.roots = [widen(root.T) for root in roots]

@@ -11,6 +11,7 @@ from slopewise.encode.target import Label
 from slopewise.errors import InputError
 from slopewise.files import PathLike
 from slopewise.model import estimates, scoring
+from slopewise.model.absorbed import listed
 from slopewise.model.diagnostics import diagnose
 from slopewise.model.effects import effects
 from slopewise.model.intervals import IntervalScorer
@@ -103,6 +104,10 @@ class Model(Record):
         """The average marginal effect of each column: a number's slope, or the change from the
         first level to each other one, and from 0 to 1 where a column holds nothing else."""
         return effects(self, data, columns, level, weights=weights, counts=counts, offset=offset)
+
+    def absorbed(self) -> pl.DataFrame:
+        """The `effect` of each `level` of each absorbed `column`, with its training `rows`."""
+        return listed(self)
 
     def diagnose(
         self, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None,

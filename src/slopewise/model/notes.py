@@ -8,6 +8,7 @@ from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
 from slopewise.solve.outcome import Outcome
+from slopewise.solve.schur import LEVELS
 from slopewise.stats.path import Path
 
 MAX_LISTED = 10
@@ -24,7 +25,7 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
     if path is not None:
         tried = len(path.alphas)
         notes.append(f"Cross-validation chose alpha {path.best:.4g}, out of {tried} values.")
-    if problem.wide and not problem.penalty:
+    if problem.wide and not (problem.penalty or problem.design.eliminated):
         notes.append(
             "With so many features, redundant ones are not looked for: the predictions are the "
             "optimum's, but other coefficients may give them too."
@@ -33,12 +34,22 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
         _redundant(prepared.encoding, outcome.redundant, notes)
     if outcome.separating:
         _separated(prepared, outcome, notes)
-    if problem.loss.quadratic and outcome.cost < EXACT * problem.null.item(0):
+    if (
+        problem.loss.quadratic
+        and not problem.design.absorbed
+        and outcome.cost < EXACT * problem.null.item(0)
+    ):
         _exact(prepared.encoding, outcome, notes)
 
 
 def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes) -> None:
-    names = [*encoding.features, "intercept"]
+    names = [*encoding.features, "the levels", "intercept"]
+    if absorbed := [names[column] for column, repeats in redundant.items() if repeats == [LEVELS]]:
+        notes.warn(
+            f"Absorbed, and stored as 0: {listing(absorbed)}. The levels' effects explain all of "
+            f"it."
+        )
+    redundant = {column: repeats for column, repeats in redundant.items() if repeats != [LEVELS]}
     for column, repeats in list(redundant.items())[:MAX_LISTED]:
         why = f"it is a combination of {listing(names[j] for j in repeats)}"
         why = "it is constant" if repeats in ([], [-1]) else why

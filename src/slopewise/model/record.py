@@ -95,7 +95,7 @@ class Record:
     metrics: Metrics
     test_metrics: Metrics | None
     #: By position in `features`: the columns stored as 0, each with those that it repeats (−1 is
-    #: the intercept), and the columns that separate.
+    #: the intercept, −2 the absorbed levels), and the columns that separate.
     redundant: dict[int, list[int]]
     separating: list[int]
     #: Each feature's standard deviation (of a sample, if there are many rows), to compare effects.
@@ -148,6 +148,11 @@ class Record:
     @property
     def formula(self) -> str:
         return self.encoding.formula(self.has_intercept)
+
+    @property
+    def shows_intercept(self) -> bool:
+        """With absorbed effects it is only their average, and has no error."""
+        return self.has_intercept and not self.encoding.absorbed
 
     @property
     def outputs(self) -> list[str]:

@@ -77,7 +77,11 @@ class Scorer:
 
         with serial_blas, np.errstate(all="ignore"), naming_bad_cells(Local([part])):
             X, unseen = self.encoding.matrix(part, predicting=True)
-            whole = Block.unlabelled(X).changed(weight=part.weights, **part.row_columns)
+            columns, new = self.encoding.row_columns(part)
+            whole, unseen = (
+                Block.unlabelled(X).changed(weight=part.weights, **columns),
+                unseen | new,
+            )
             results = Local(whole.split(), not on_gpu(whole.y)).map(on_block).items
         return results[0] if len(results) == 1 else np.concatenate(results), unseen
 
@@ -136,11 +140,13 @@ class Scorer:
         self, parts: Parts[Part], notes: Notes, threshold: float | None = None
     ) -> Metrics:
         def unmatched(part: Part) -> UnseenValues:
-            return self.encoding.matrix(part, predicting=True)[1]
+            return (
+                self.encoding.matrix(part, predicting=True)[1] | self.encoding.row_columns(part)[1]
+            )
 
         with naming_bad_cells(parts):
             result = self.measure(self.rows(parts), self.theta, threshold)
-        if self.encoding.inputs:
+        if self.encoding.sources:
             note_unseen(parts.reduce(unmatched), notes)
         return result
 

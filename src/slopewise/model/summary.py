@@ -12,6 +12,7 @@ from slopewise.model.estimates import INTERCEPT, ratio_name
 from slopewise.model.facts import facts, figure, headline, held_out_name, medians, p_figure, verdict
 from slopewise.model.record import Record
 from slopewise.model.sections import Section, Summary
+from slopewise.solve.schur import LEVELS
 from slopewise.stats.inference import Statistics, Test, ratio
 from slopewise.stats.metrics.results import Metrics
 
@@ -55,18 +56,20 @@ def leading(model: Record, most: int) -> list[int]:
     return sorted(np.lexsort((-effect, levels))[:most].tolist())
 
 
+def why_zero(model: Record, feature: int) -> str:
+    repeats = model.redundant.get(feature)
+    return "" if repeats is None else "absorbed" if repeats == [LEVELS] else "redundant"
+
+
 def _figures(values: Any, digits: int) -> list[str]:
     return [figure(value, digits) for value in values]
 
 
 def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     features, inference, theta = model.features, model.inference, model.parameters
-    shown = [-1] * model.has_intercept + leading(model, most)
+    shown = [-1] * model.shows_intercept + leading(model, most)
     names = [features[j] if j >= 0 else INTERCEPT for j in shown]
-    remarks = [
-        "redundant" if j in model.redundant else "separates" if j in model.separating else ""
-        for j in shown
-    ]
+    remarks = [why_zero(model, j) or "separates" * (j in model.separating) for j in shown]
     places, outputs, kind = np.array(shown, int) + 1, model.outputs, ratio_name(model)
     cut = [f"{most} of {len(features):,} are shown."] * (len(features) > most)
     title = "Coefficients"
@@ -135,6 +138,7 @@ def tests(model: Record) -> Iterator[Section]:
 def _statistics(one: Statistics, logged: bool) -> dict[str, float | None]:
     return {
         "R²": one.r2 if logged else None,
+        "within R²": one.within_r2,
         "adjusted R²": one.adjusted_r2,
         "leave-one-out R²": one.leave_one_out_r2,
         "deviance": one.deviance,

@@ -129,7 +129,7 @@ def thinned(parts: Parts[Part], size: int) -> Parts[Part]:
 
 def axes(model: Model) -> list[str]:
     """The input columns, if all are numbers that are features as they stand; otherwise none."""
-    if model.encoding.offset:
+    if model.encoding.offset or model.encoding.absorbed:
         return []
     if model.encoding.width is not None:
         return model.features if model.encoding.width <= 2 else []

@@ -156,7 +156,14 @@ def _pictures(
         and model.inference.covariance_root is not None
         and model.inference.statistics[0].scale
     )
-    if points and trained and kept and has_cooks_distance(loss) and not model.classes:
+    if (
+        points
+        and trained
+        and kept
+        and not model.encoding.absorbed
+        and has_cooks_distance(loss)
+        and not model.classes
+    ):
         if loss.quadratic:
             yield (
                 partial(quantiles, model, points),

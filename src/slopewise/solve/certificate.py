@@ -20,6 +20,7 @@ from slopewise.data.block import Block
 from slopewise.penalties import Penalty
 from slopewise.solve.hessian import Hessian
 from slopewise.solve.problem import Point, Problem
+from slopewise.solve.schur import Schur
 
 #: What rounding may hide in a gradient, as a share of its typical term, with room to spare.
 GRADIENT_ROUNDING = 4e-14
@@ -54,8 +55,13 @@ def certify(problem: Problem, point: Point, step: Array, hessian: Hessian) -> Ce
             overshoot = math.inf
         return block.total(gaps.reshape(-1, len(block))).sum(), block.rmatvec(change), [overshoot]
 
-    if loss.quadratic and rows is design and design.has_gram and not design.known.float32:
-        explained = 2 * np.dot(step, design.gram)
+    formed = isinstance(hessian, Schur) or (design.has_gram and not design.known.float32)
+    if loss.quadratic and rows is design and formed:
+        explained = (
+            hessian.matvec(step) - problem.penalty.matvec(step)
+            if isinstance(hessian, Schur)
+            else 2 * np.dot(step, design.gram)
+        )
         row_gap, overshoot = 0.5 * float(np.vdot(step, explained)), 0.0
     else:
         gaps, changes, overshoots = rows.rows.reduce(on_block)
@@ -76,10 +82,10 @@ def imbalance(hessian: Hessian, theta: Array, step: Array, balance: Array) -> fl
     problem = hessian.problem
     least = None if problem.penalty.l1 is None else hessian.diagonal_bound[1]
     gap, residual = penalty_gap(problem.penalty, theta, step, balance, least)
-    if not problem.design.intercept:
+    if not problem.design.intercept or problem.design.absorbed:
         residual[:, 0] = 0.0
-    if hessian.basis and hessian.basis.redundant:  # they are no part of the problem
-        residual[:, [column + 1 for column in hessian.basis.redundant]] = 0.0
+    if hessian.redundant:  # they are no part of the problem
+        residual[:, [column + 1 for column in hessian.redundant]] = 0.0
     return gap + abs(float(np.vdot(residual, step))) + 0.5 * hessian.inverse_form(residual)
 
 

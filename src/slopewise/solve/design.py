@@ -56,6 +56,10 @@ class Design:
     x_shift: Array | None = None
     y_shift: Array | None = None
     known: Known = field(default_factory=Known)
+    #: The columns whose levels are eliminated from a Hessian, the largest first, and how many of
+    #: the last features are absorbed levels, which no penalty touches.
+    eliminated: tuple[slice, ...] = ()
+    absorbed: int = 0
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, intercept: bool, seed: int, classes: int) -> Design:
@@ -66,6 +70,13 @@ class Design:
         return cls(
             rows, intercept, seed, classes, offset, width, precision, *_survey(rows, classes)
         )
+
+    @property
+    def others(self) -> Array:
+        """The parameters that are not eliminated."""
+        spans = sorted(self.eliminated, key=lambda span: span.start)
+        starts, stops = [0, *(span.stop + 1 for span in spans)], [span.start + 1 for span in spans]
+        return np.r_[tuple(map(slice, starts, [*stops, self.width + 1]))]
 
     def average(self, function: Callable[[Array, Any], Array]) -> Array:
         """The weighted mean of function(y, offset), for each target."""
@@ -166,7 +177,7 @@ class Design:
 
     @property
     def gram_is_cheap(self) -> bool:
-        return self.width <= min(1000, 1.5 * self.count)
+        return self.width <= min(1000, 1.5 * self.count) and not self.eliminated
 
     @property
     def has_gram(self) -> bool:

@@ -46,7 +46,7 @@ def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem
     """The unpenalised problems that make up a fit: one, or one per target."""
     loss.check(design)
     design = design.centred(targets=loss.shift_invariant)
-    together = loss.quadratic and design.width < MAX_FACTORED
+    together = loss.quadratic and design.width < MAX_FACTORED and not design.eliminated
     if penalty:
         together = together and not penalty.l1_ratio and design.gram_is_cheap
     if design.classes or len(design.mean) == 1 or together:
@@ -76,10 +76,10 @@ def solve(
     if row_space.applies(problem):
         return row_space.solve_in_row_space(problem, lambda narrow: solve(narrow, tol, polish))
     small = design.count * design.width <= SMALL_CELLS and start is None
-    factored = problem.factorable or (small and l1 is not None)
+    factored = problem.factorable or bool(design.eliminated) or (small and l1 is not None)
     aim = Aim(tol, POLISHED if (polish or small) and factored else MARGIN * tol)
     needs_digits = polish or l1 is not None or not problem.loss.smooth
-    if not (needs_digits or design.has_gram) and _float32_gram_will_do(design):
+    if not (needs_digits or design.has_gram or problem.wide) and _float32_gram_will_do(design):
         design.allow_float32_gram()
     if problem.loss.separable and not problem.penalty:
         return solve_separable(problem, aim, with_limit)
@@ -116,7 +116,7 @@ def _(loss: Quantile, problem: Problem, aim: Aim, start: Array | None) -> Iterat
 @_method.register
 def _(loss: Huber, problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
     """With few rows within delta, Newton's steps are short, and it is nearly a median fit."""
-    width = problem.design.width
+    width = MAX_FACTORED if problem.design.eliminated else problem.design.width
     for count, step in enumerate(_smooth(loss, problem, aim, start)):
         yield step
         patience = 5 if step.estimate <= aim.tol or width >= tuning.MAX_FORMED else 1

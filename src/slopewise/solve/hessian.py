@@ -38,6 +38,11 @@ class Hessian:
         """`basis` has the independent axes that it works in, if those have been looked for."""
         self.problem, self.curvature, self.basis = problem, curvature, basis
 
+    @property
+    def redundant(self) -> dict[int, list[int]]:
+        """As in `Basis`. A method that needed none has stored no column as 0."""
+        return self.basis.redundant if self.basis else {}
+
     def matvec(self, direction: Array) -> Array:
         design, curvature = self.problem.design, self.curvature
         sums = design.rows.reduce(

@@ -15,7 +15,8 @@ from slopewise import progress
 from slopewise.arrays import EPSILON, Array
 from slopewise.solve.basis import Basis
 from slopewise.solve.hessian import Cholesky, Hessian
-from slopewise.solve.problem import Problem
+from slopewise.solve.problem import Curvature, Problem
+from slopewise.solve.schur import Schur
 
 MAX_STEPS = 700
 #: A relative gap below this is rounding, and is reported as 0.
@@ -84,14 +85,21 @@ class Result:
 
     @property
     def redundant(self) -> dict[int, list[int]]:
-        """As in `Basis`. A method that needed none has stored no column as 0."""
-        return self.hessian.basis.redundant if self.hessian and self.hessian.basis else {}
+        return self.hessian.redundant if self.hessian else {}
 
-    def exact_hessian(self) -> Cholesky:
+    def exact_hessian(self) -> Cholesky | Schur:
         """At `theta`, of all the rows and in full precision."""
-        if isinstance(self.hessian, Cholesky) and self.hessian.is_exact(self.problem, self.theta):
-            return self.hessian
-        return Cholesky.at(self.problem, self.problem.curvature(self.theta), self.basis)
+        last = self.hessian
+        if isinstance(last, Cholesky | Schur) and last.is_exact(self.problem, self.theta):
+            return last
+        return self.hessian_with(self.problem.curvature(self.theta))
+
+    def hessian_with(self, curvature: Curvature) -> Cholesky | Schur:
+        """Over the columns that the fit found independent."""
+        if not self.problem.design.eliminated:
+            return Cholesky.at(self.problem, curvature, self.basis)
+        last = self.hessian if isinstance(self.hessian, Schur) else Schur.of_gram(self.problem)
+        return Schur(self.problem, curvature, last.independent)
 
     def costs(self) -> Array:
         """The cost of each target."""

@@ -26,6 +26,7 @@ from slopewise.solve.hessian import (
 )
 from slopewise.solve.loop import Step
 from slopewise.solve.problem import Point, Problem
+from slopewise.solve.schur import Schur
 
 #: Steps that still move scores although all rows together gain less than this go on for ever.
 EXHAUSTED = 1e-11
@@ -151,6 +152,18 @@ def _is_eager(cost: float, problem: Problem, estimate: float) -> bool:
     return problem.loss.separable and (estimate <= CLOSE or cost > 1.5)
 
 
+def eliminating(
+    problem: Problem, theta: Array, damping: float, last: Schur | None, floor: Array | None = None
+) -> Schur:
+    """The first, of constant curvature, finds the independent columns and may serve as it is."""
+    at_start = last is None and theta is problem.start and not problem.design.has_offset
+    last = last or Schur.of_gram(problem)
+    if problem.loss.quadratic or (at_start and floor is None and not problem.loss.damped):
+        return last
+    curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
+    return Schur(problem, curvature, last.independent, floor)
+
+
 def newton(
     problem: Problem, aim: Aim, start: Cholesky | Array | None = None, patient: bool = False
 ) -> Iterator[Step]:
@@ -164,6 +177,7 @@ def newton(
         gram_will_do = point.theta is problem.start or cost > tuning.CHEAP_HESSIAN
         known = Cholesky.of_gram(problem) if problem.factorable and gram_will_do else None
     reference = known and _Reference(problem, known, cost)
+    last: Schur | None = None
     float32, before = problem.design.float32_pays, math.inf
     damping = float(problem.loss.damped and not problem.factorable)
     while True:
@@ -178,6 +192,8 @@ def newton(
             curvature = problem.curvature(theta, damping)
             hessian = known = Cholesky.at(problem, curvature, basis, float32, floor)
             reference, float32 = _Reference(problem, known, cost), known.float32
+        elif problem.design.eliminated:
+            hessian = last = eliminating(problem, theta, damping, last, floor)
         else:
             curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
             hessian = MatrixFree(problem, curvature, aim.goal * unit, floor)

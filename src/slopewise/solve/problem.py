@@ -79,6 +79,7 @@ class Problem:
             design.normal_equations()  # the one pass that it needs gives the scales too
         scale = np.zeros(design.width + 1)
         scale[1:] = design.spread if penalty.standardize else 1.0
+        scale[len(scale) - design.absorbed :] = 0.0
         return self.changed(penalty=penalty.over(scale, alpha * self.loss.penalty_factor))
 
     def changed(self, **fields: Any) -> Problem:
@@ -96,7 +97,8 @@ class Problem:
         """Whether to do without a Gram matrix."""
         design = self.design
         cheaper = design.width > max(tuning.WIDE_COLUMNS, 2 * design.count) and bool(self.penalty)
-        return design.width >= MAX_FACTORED or (cheaper and not self.given_basis)
+        many = design.width >= MAX_FACTORED or bool(design.eliminated)
+        return many or (cheaper and not self.given_basis)
 
     @cached_property
     def may_separate(self) -> bool:

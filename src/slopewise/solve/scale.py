@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from slopewise.arrays import Array, quantile
@@ -34,6 +36,7 @@ def robust_scale(design: Design, loss: Loss) -> float:
     if design.width >= design.count / 2:  # a fit would leave no residuals to measure
         return measured(sample.start)
     if design.width < MAX_MEDIAN_COLUMNS:
+        sample = Problem(replace(sample.design, eliminated=()), Absolute())
         return measured(fit_in_memory(sample, 1e-12))
     # Alternate between the loss's own fit and the scale of its residuals (Huber, 1981, §7.8).
     theta, scale = sample.start, measured(sample.start)

@@ -22,6 +22,7 @@ from slopewise.solve.loop import Result, Separation, minimise
 from slopewise.solve.newton import Aim, newton
 from slopewise.solve.problem import Curvature, Problem
 from slopewise.solve.sampling import from_sample
+from slopewise.solve.schur import Schur
 
 #: The strongest hold: the ridge on each separating column, standardised, times the number of rows.
 MAX_HOLD = 0.1
@@ -36,7 +37,8 @@ MIN_SHARE = 1e-5
 def solve_separable(problem: Problem, aim: Aim, with_limit: bool) -> Result:
     """The optimum, or if there is none, that with a hold on the columns that separate."""
     start = from_sample(problem)
-    if isinstance(start, np.ndarray) and not with_limit and (found := _pure(problem, aim, start)):
+    rough = problem.start if problem.design.eliminated and not problem.design.absorbed else start
+    if isinstance(rough, np.ndarray) and not with_limit and (found := _pure(problem, aim, rough)):
         return found
     result = runaway = minimise(problem, newton(problem, aim, start), aim.tol)
     directions = np.empty((0, *result.theta.shape))
@@ -146,9 +148,12 @@ def _recession(result: Result) -> Array:
         transform, weak, _ = whiten(matrix, 1e11)
         return lift(axes, transform[:, weak], problem.outputs).T.reshape(len(weak), *theta.shape)
     # Without a matrix there is one: the part of theta that the other scores do not need.
-    hessian, direction = MatrixFree(problem, unspent, math.inf), theta
+    eliminated, direction = problem.design.eliminated, theta
+    hessian = Schur(problem, unspent) if eliminated else MatrixFree(problem, unspent, math.inf)
     for _ in range(2):
         direction = direction - hessian.solve(hessian.matvec(direction))
+    if eliminated:  # less the shifts among the levels, which move no score at all
+        direction = (whole := Schur.of_gram(problem)).solve(whole.matvec(direction))
     moved = np.vdot(direction, Hessian(problem, problem.curvature(problem.start)).matvec(direction))
     return direction[None][: int(moved * problem.design.count > problem.typical_curvature)]
 
@@ -176,9 +181,9 @@ def _identified(problem: Problem, directions: Array) -> Array:
 def _pure(problem: Problem, aim: Aim, start: Array) -> Result | None:
     """The usual case in a large table: rare levels all of one class, and nothing else separates."""
     design, loss = problem.design, problem.loss
-    if design.classes or problem.basis.redundant:
+    if design.classes or (not problem.wide and problem.basis.redundant):
         return None
-    share, ones = design.gram[0], design.cross[0]
+    share, ones = np.append(1.0, design.moments[0]), design.cross[0]
     rising = (np.abs(ones - share) <= 1e-12 * share) & loss.classifies
     pure = np.append(False, design.indicators) & (rising | (ones == 0))
     if not pure.any():

@@ -40,5 +40,11 @@ MIN_BAND = 1500
 #: taking a sample first up to about this many cells.
 SIMPLEX_PARAMETERS = 12
 SIMPLEX_CELLS = 100_000
+#: The levels' system is factored at once if that takes under this many operations for each entry of
+#: its tables, of which any system is allowed so many; and after so many steps, if under
+#: DEAR_FACTOR.
+CHEAP_FACTOR, FACTOR_ALLOWANCE = 40, 100_000
+LEVEL_STEPS, DEAR_FACTOR = 80, 50_000
+
 #: After this many steps, Huber's loss is so nearly the absolute one that it is solved as such.
 HUBER_STEPS = 30

@@ -14,6 +14,7 @@ from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import Result
 from slopewise.solve.outcome import centred
 from slopewise.solve.problem import Curvature
+from slopewise.solve.schur import Schur
 from slopewise.stats import sandwich
 from slopewise.stats.density import density_at
 from slopewise.stats.sandwich import Projection
@@ -39,7 +40,8 @@ class Information(Curvature):
 
 
 class Covariance(NamedTuple):
-    #: C, as (outputs, 1 + features, rank) in the data's own units, with CC' the covariance.
+    #: C, as (outputs, parameters not eliminated, rank) in the data's own units, with CC' the
+    #: covariance.
     root: Array
     #: Degrees of freedom, or None for the normal distribution.
     dof: float | None
@@ -49,42 +51,50 @@ class Covariance(NamedTuple):
     lag: int | None = None
 
 
-def expected_hessian(result: Result) -> Cholesky:
+def expected_hessian(result: Result) -> Cholesky | Schur:
     """For the losses of the error alone, every row counts alike."""
     problem, loss = result.problem, result.problem.loss
     if loss.shift_invariant and not loss.quadratic:
+        if problem.design.eliminated:
+            return Schur.of_gram(problem)
         basis = result.basis
         curvature = Curvature(loss, None, constant=basis.curvature)
         return Cholesky(problem, curvature, basis, basis.inner, basis.root, False)
     if loss.dispersed and not loss.quadratic:
-        return Cholesky.at(problem, Information(loss, result.theta), result.basis)
+        return result.hessian_with(Information(loss, result.theta))
     return result.exact_hessian()
 
 
-def observed_hessian(result: Result, expected: Cholesky) -> Cholesky | None:
+def observed_hessian(result: Result, expected: Cholesky | Schur) -> Cholesky | Schur | None:
     """None if a quantile sits on a tie."""
     loss = result.problem.loss
     if not loss.smooth:
         density = density_at(result)
-        return Cholesky.at(result.problem, density, result.basis) if density else None
+        return result.hessian_with(density) if density else None
     same = loss.quadratic or not (loss.dispersed or loss.shift_invariant)
     return expected if same else result.exact_hessian()
 
 
-def _directions(result: Result, hessian: Cholesky) -> Array:
+def _directions(result: Result, hessian: Cholesky | Schur) -> Array:
     design = result.problem.design
     return hessian.root.T.reshape(-1, design.classes or 1, design.width + 1)
 
 
-def projection_of(result: Result, hessian: Cholesky) -> Projection:
+def projection_of(result: Result, hessian: Cholesky | Schur) -> Projection:
     weight = result.problem.design.weight
-    return Projection(hessian.curvature, result.theta, _directions(result, hessian), weight)
+    levels = None
+    if isinstance(hessian, Schur):
+        levels = np.zeros((1, len(hessian.root)))
+        levels[0, hessian.levels] = 1 / np.maximum(hessian.system.diagonal, 1e-300)
+        levels[0, 0] = (1 - len(hessian.counts)) / hessian.gram[0, 0]
+    return Projection(hessian.curvature, result.theta, _directions(result, hessian), weight, levels)
 
 
-def inverse_root(result: Result, hessian: Cholesky) -> Array:
+def inverse_root(result: Result, hessian: Cholesky | Schur) -> Array:
     """R, with H⁻¹ = RR', in the shape and units of `Covariance.root`."""
     restored = result.problem.design.restore(_directions(result, hessian), direction=True)
-    return centred(restored, result.problem, result.separation).transpose(1, 2, 0)
+    restored = centred(restored, result.problem, result.separation)
+    return restored[..., result.problem.design.others].transpose(1, 2, 0)
 
 
 def pearson(result: Result) -> Array:
@@ -102,14 +112,21 @@ def pearson(result: Result) -> Array:
 
 
 def sandwich_covariance(
-    result: Result, hessian: Cholesky, target: int, kind: str, dof: float, levels: Iterable[slice]
+    result: Result,
+    hessian: Cholesky | Schur,
+    target: int,
+    kind: str,
+    dof: float,
+    levels: Iterable[slice],
 ) -> Covariance:
     """`dof` is the observations less the coefficients, and `levels` the terms that have those."""
     design, loss = result.problem.design, cast(Any, result.problem.loss)
     projection, root = projection_of(result, hessian), inverse_root(result, hessian)
     each, count = root.reshape(-1, root.shape[2]), design.observations
     dofs: Any = None
-    rows: Any = _carrying_rows(design, levels) if kind == HC3 or not loss.smooth else None
+    rows: Any = (
+        _carrying_rows(design, levels)[design.others] if kind == HC3 or not loss.smooth else None
+    )
     own: float | None = dof if loss.dispersed else None
     if kind == HC1:
         meat = sandwich.independent(design.rows, projection, target, None)
@@ -121,7 +138,7 @@ def sandwich_covariance(
         enough = carriers >= np.where(few, MIN_CARRIERS, ONE_ROW)
         dofs = np.where(enough, np.clip(carriers - 1, 1, dof), np.nan)
     else:
-        rare = np.tile(np.append(False, _mostly_zero(result)), len(root))
+        rare = np.tile(np.append(False, _mostly_zero(result))[design.others], len(root))
         summed = sandwich.clustered if kind == CLUSTERED else sandwich.serial
         meat = summed(design.rows, projection, target, each[rare])
         groups, carriers = min(meat.groups), cast(Array, meat.carriers)

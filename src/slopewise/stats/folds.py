@@ -25,6 +25,8 @@ from slopewise.solve.problem import GAP_FLOOR, Problem
 
 #: The folds' fits only rank the alphas, so they need not be as exact as the final one.
 FOLD_TOL = 1e-6
+#: A fold may leave an absorbed level with one class. A ridge worth this share of a row holds it.
+FOLD_HOLD = 0.01
 
 
 class Fold(Protocol):
@@ -44,7 +46,8 @@ def _checked(result: Result, alpha: float) -> Array:
 
 
 def needs_no_passes(problem: Problem) -> bool:
-    return problem.loss.quadratic and problem.design.width < tuning.GRAM_FOLD_COLUMNS
+    narrow = problem.design.width < tuning.GRAM_FOLD_COLUMNS and not problem.design.eliminated
+    return problem.loss.quadratic and narrow
 
 
 def folds_of(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
@@ -74,6 +77,10 @@ class _RowFold:
 
     def fit(self, alpha: float) -> tuple[Array, float]:
         problem = self.train.with_penalty(self.penalty, alpha)
+        if (design := problem.design).absorbed and problem.loss.separable:
+            absorbed = np.arange(design.width + 1) > design.width - design.absorbed
+            hold = FOLD_HOLD * problem.typical_curvature / design.observations
+            problem = problem.changed(penalty=problem.penalty.with_ridge(1.0 * absorbed, hold))
         self.theta = _checked(solve(problem, FOLD_TOL, start=self.theta), alpha)
         return self.theta, float(self.held.costs(self.theta).mean())
 

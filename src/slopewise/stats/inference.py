@@ -50,6 +50,8 @@ class Statistics:
     deviance: float | None = None
     #: The classical covariance is this times the inverse of the rows' summed information.
     scale: float | None = None
+    #: Of what the absorbed effects leave.
+    within_r2: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from slopewise.data.split import Split
 from slopewise.errors import FitError, InputError, Notes, option
 from slopewise.penalties import ElasticNet
 from slopewise.solve.problem import Problem
+from slopewise.solve.schur import Schur
 from slopewise.stats.folds import folds_of, needs_no_passes
 
 #: Alphas per factor of ten: many where a step costs no pass over the data, few where it does.
@@ -101,6 +102,7 @@ def cross_validate(
     alphas = sorted(tried, reverse=True)
     means, costs, thetas = zip(*map(tried.get, alphas), strict=True)
     effect = np.abs(thetas[int(np.argmin(means))][:, 1:]).max(axis=0) * design.spread
+    effect = effect[: design.width - design.absorbed]
     traced = np.sort(np.argsort(-effect, kind="stable")[:MAX_TRACED])
     std_err = np.std(costs, axis=1, ddof=1) / np.sqrt(len(weights))
     coef = np.array([theta[:, traced + 1] for theta in thetas])
@@ -110,11 +112,13 @@ def cross_validate(
 def _range(problems: list[Problem], penalty: ElasticNet) -> tuple[float, float]:
     """The first alpha, and that by which every column has had its chance to matter."""
     design, factor = problems[0].design, problems[0].loss.penalty_factor
-    spread = design.spread[design.spread > 0]
+    spread = design.spread[: design.width - design.absorbed]
+    spread = spread[spread > 0]
     sizes = np.ones(1) if penalty.standardize or not len(spread) else spread
     if penalty.l1_ratio:  # from the least alpha at which every coefficient is zero
         scale = np.where(design.spread, design.spread, np.inf) if penalty.standardize else 1.0
-        top = max((np.abs(_null_gradient(p)[:, 1:]) / scale).max(initial=0) for p in problems)
+        slopes = (np.abs(_null_gradient(p)[:, 1:]) / scale for p in problems)
+        top = max(one[:, : design.width - design.absorbed].max(initial=0) for one in slopes)
         top = float(top / factor / penalty.l1_ratio) or 1.0
         return top, top * sizes.min() / sizes.max() / 30
     curvatures = [problem.typical_curvature / factor for problem in problems]
@@ -127,6 +131,10 @@ def _null_gradient(problem: Problem) -> Array:
     if problem.loss.quadratic and design.has_gram:
         return 2 * (problem.start @ design.gram - design.cross)
     gradient = problem.sums(problem.start)[1]
+    if design.eliminated:  # as it will be once the levels have moved
+        hessian = Schur.of_gram(problem)
+        gradient[:, hessian.others] = hessian.reduced(gradient)[1]
+        return gradient
     if problem.loss.shift_invariant and design.intercept:  # whose start is only near the optimum
         gradient[:, 1:] -= gradient[:, :1] * design.moments[0]
     return gradient

@@ -47,6 +47,9 @@ class Projection:
     #: R', as (rank, outputs, 1 + features).
     directions: Array
     weight: float
+    #: Where levels are eliminated, parameters whose score is a row's x'D⁻¹x. That is exact for one
+    #: column and for balanced ones.
+    levels: Array | None = None
 
     def pieces(self, block: Block) -> Iterator[tuple[Block, Array]]:
         """Runs of rows, each with its projections, (rank, outputs, rows)."""
@@ -118,6 +121,13 @@ def independent(rows: Rows, projection: Projection, target: int, root: Array | N
             return (np.dot(moves, moves.T),)
         leverage = projection.leverage(block, projections)
         room = np.maximum(1 - leverage * loss.smooth, EXACT)
+        if projection.levels is not None:
+            # The levels' own leverage is made up for only once (HC2): they cannot move a
+            # coefficient, and twice would double the variance of a panel with two rows a level.
+            own = projection.curved(block, block.matvec(projection.levels))[0] * block.unit
+            left = np.maximum(1 - own / projection.weight, 0.0)
+            room = np.maximum(1 - leverage / np.maximum(left, EXACT), EXACT)
+            unit = unit * (left > EXACT) / np.maximum(left, EXACT)
         moves *= np.sqrt(unit) * (room > EXACT) / room
         more = squares = np.zeros(len(root), like=moves)
         if len(high := np.flatnonzero(leverage > MIN_LEVERAGE)):
@@ -164,6 +174,13 @@ def _by_group(
     tables, carriers = [], []
     for moves, others in rows.reduce(plain_sums) if after else projection.reduce(rows, sums):
         present = np.flatnonzero(others.table()[:, 0] > 0)
+        if projection.levels is not None:  # a level of one row is in a cluster, but adds nothing
+            sizes = np.abs(moves.table()[present]).sum(axis=1)
+            present = (
+                present[sizes > 1e-9 * sizes.mean()]
+                if column == "cluster" and sizes.any()
+                else present
+            )
         table, shares = moves.table()[present], others.table()[present, 1:]
         if after:
             table, shares = (

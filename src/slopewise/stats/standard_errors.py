@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
+from slopewise.solve.design import Design
 from slopewise.solve.loop import Result
 from slopewise.solve.problem import MAX_FACTORED
+from slopewise.solve.schur import Schur
 from slopewise.stats import covariance
 from slopewise.stats.covariance import CLASSICAL, CLUSTERED, HC1, HC3, SERIAL, Covariance
-from slopewise.stats.inference import MAX_KEPT, Inference, Test
-from slopewise.stats.statistics import inflation, statistics_of
+from slopewise.stats.freedom import Freedom, rank_outside_clusters
+from slopewise.stats.inference import MAX_KEPT, Inference, Statistics, Test
+from slopewise.stats.statistics import statistics_of
 
 #: A variance of their own needs this many rows that lack a value.
 MIN_MARKED = 30
@@ -37,124 +41,156 @@ def infer(results: list[Result], se: str, prepared: Prepared, notes: Notes) -> I
     """Inference for an unpenalised, exact fit, or None with a note that says why not."""
     problem, kind = results[0].problem, kind_of(se, prepared)
     design, loss = problem.design, problem.loss
-    if not problem.factorable:
+    if not (problem.factorable or isinstance(results[0].hessian, Schur)):
         notes.append(f"No standard errors: they take at most {MAX_FACTORED:,} coefficients.")
         return None
-    rank = len(results[0].basis.axes.columns)
-    dof = float(
-        design.observations - rank * (max(design.classes - 1, 1) if kind != CLASSICAL else 1)
-    )
-    if dof <= 0 or not rank:
+    freedom = Freedom.of(results[0])
+    scores = max(design.classes - 1, 1) if kind != CLASSICAL else 1
+    dof = float(design.observations - freedom.rank * scores)
+    if dof <= 0 or not freedom.rank:
         notes.append("No standard errors: the fit has as many coefficients as rows, or none.")
         return None
-    # Weights have no scale, so with them even a count's variance is estimated.
-    estimated = loss.dispersed or (prepared.weighted and CLASSICAL in loss.errors)
-    levels, vif = prepared.encoding.groups.values(), inflation(results[0])
-    alike = CLASSICAL not in loss.errors
-    found, statistics, leverage_roots, finite = list[Covariance](), [], [], []
-    for result in results:
-        expected = covariance.expected_hessian(result)
-        observed = expected if kind == CLASSICAL else covariance.observed_hessian(result, expected)
-        if observed is None:
-            notes.append("No standard errors: the quantile sits on a value that many rows share.")
-            return None
-        root = covariance.inverse_root(result, expected) / np.sqrt(design.weight)
-        measured = estimated or loss.deviance
-        pearsons: Any = (
-            covariance.pearson(result) * design.observations / dof if measured else [None]
-        )
-        for target, pearson in enumerate(pearsons):
-            scale = float(pearson * design.weight / design.observations) if estimated else 1.0
-            found.append(
-                Covariance(root * np.sqrt(scale), dof if estimated else None)
-                if kind == CLASSICAL
-                else covariance.sandwich_covariance(result, observed, target, kind, dof, levels)
-            )
-            statistics.append(
-                statistics_of(result, expected, target, pearson, scale, prepared.weighted, notes)
-            )
-            leverage_roots.append(root * np.sqrt(expected.curvature.constant if alike else 1.0))
-            finite.append(np.ones(root.shape[:2], bool))
-            finite[-1] &= result.separation.identified if result.separation else True
+    each = [
+        one for result in results for one in _estimates(result, prepared, kind, freedom, dof, notes)
+    ]
+    if len(each) < len(prepared.encoding.targets):
+        notes.append("No standard errors: the quantile sits on a value that many rows share.")
+        return None
 
-    first, null_space = found[0], _null_space(results[0])
-    roots = np.vstack([one.root for one in found])
-    dofs = None if first.dofs is None else np.vstack([np.asarray(one.dofs) for one in found])
-    identified = _identified(results[0], null_space) & np.vstack(finite)
+    # Arrays go from the parameters that have errors to all but the absorbed ones.
+    others, width = design.others, design.width - design.absorbed
+
+    def spread(values: Array) -> Array:
+        wide = np.full((len(values), width + 1), np.nan)
+        wide[:, others] = values
+        return wide
+
+    first, null_space = each[0].covariance, freedom.null_space
+    roots = np.vstack([one.covariance.root for one in each])
+    finite = np.vstack([one.finite for one in each])
+    dofs = (
+        None if first.dofs is None else np.vstack([np.asarray(one.covariance.dofs) for one in each])
+    )
+    identified = _identified(design, null_space) & finite
     carried = identified if dofs is None else identified & np.isfinite(dofs)
     _note_withheld(results[0], prepared, null_space, identified & ~carried, kind, notes)
-    kept = design.width * (design.classes or 1) <= MAX_KEPT
+    kept = len(others) > width and width * (design.classes or 1) <= MAX_KEPT
+    leverages = kept and kind != CLASSICAL and not (design.classes or design.absorbed)
+    markers = prepared.encoding.markers if loss.quadratic and kept and not design.absorbed else []
+    statistics = [one.statistics for one in each]
     inference = Inference(
-        kind, np.where(carried, np.sqrt(np.einsum("kjr,kjr->kj", roots, roots)), np.nan),
-        first.dof, vif, statistics, roots if kept else None, dofs,
+        kind, spread(np.where(carried, np.sqrt(np.einsum("kjr,kjr->kj", roots, roots)), np.nan)),
+        first.dof, spread(np.append(0, freedom.vif)[None])[0, 1:], statistics,
+        roots if kept else None, None if dofs is None else spread(dofs),
         null_space if kept and len(null_space) else None,
-        np.vstack(leverage_roots) if kept and kind != CLASSICAL and not design.classes else None,
-        _noise(results, prepared.encoding.markers, dof) if loss.quadratic else None,
+        np.vstack([one.leverage_root for one in each]) if leverages else None,
+        _noise(results, markers, dof),
         design.weight / design.observations if prepared.weighted else None, first.groups, first.lag,
     )  # fmt: skip
-    restored = np.vstack([one.problem.design.restore(one.theta) for one in results])
-    redundant, separates = list(results[0].redundant), ~np.vstack(finite)
+    theta = np.vstack([one.problem.design.restore(one.theta)[:, others] for one in results])
+    redundant = np.searchsorted(others, np.array(list(results[0].redundant), int) + 1)
+    degrees = inference.degrees[:, others]
 
     def wald(output: int, features: Array) -> Test | None:
         """Of those features that have errors, unless columns outside them can stand in."""
         own = slice(None) if design.classes else slice(output, output + 1)
-        outside = null_space[np.isin(redundant, features, invert=True)]
-        if separates[own, features + 1].any() or outside[:, features + 1].any():
+        chosen = np.zeros(width + 1, bool)
+        chosen[features + 1] = True
+        chosen = chosen[others]
+        if not finite[own, chosen].all() or null_space[~chosen[redundant]][:, chosen].any():
             return None
-        places = np.setdiff1d(features, redundant) + 1
-        places = places[np.isfinite(inference.degrees[own, places]).all(axis=0)]
-        theta, root, degrees = (one[own, places] for one in (restored, roots, inference.degrees))
+        chosen[redundant] = False
+        chosen &= np.isfinite(degrees[own]).all(axis=0)
+        values, root, dofs = (one[own, chosen] for one in (theta, roots, degrees))
         if design.classes:  # softmax knows only differences
-            theta, root, degrees = theta[1:] - theta[0], root[1:] - root[0], degrees[1:]
-        return inference.wald(theta.ravel(), root.reshape(-1, root.shape[2]), degrees.ravel())
+            values, root, dofs = values[1:] - values[0], root[1:] - root[0], dofs[1:]
+        return inference.wald(
+            values.ravel(), root.reshape(values.size, root.shape[2]), dofs.ravel()
+        )
 
     for output, one in enumerate(statistics):
         tests = {name: wald(output, own) for name, own in prepared.encoding.families.items()}
-        joint = {name: test for name, test in tests.items() if test}
+        overall = wald(output, np.arange(width)) if len(others) > width else None
         statistics[output] = replace(
-            one, overall=wald(output, np.arange(design.width)), joint=joint
+            one, overall=overall, joint={n: t for n, t in tests.items() if t}
         )
     return inference
 
 
-def _null_space(result: Result) -> Array:
-    design = result.problem.design
-    shifted = np.reshape(result.basis.null_space, (-1, design.width + 1))
-    vectors = design.restore(shifted, direction=True)
-    if design.x_shift is not None:  # what is left of the shifts is rounding
-        vectors[:, 0] *= np.abs(vectors[:, 0]) > 1e-9 * np.abs(shifted[:, 1:]) @ np.abs(
-            design.x_shift
+class _Estimate(NamedTuple):
+    covariance: Covariance
+    statistics: Statistics
+    leverage_root: Array
+    #: Marks the parameters that do not separate.
+    finite: Array
+
+
+def _estimates(
+    result: Result, prepared: Prepared, kind: str, freedom: Freedom, dof: float, notes: Notes
+) -> Iterator[_Estimate]:
+    """For each of the result's targets. There are none if a quantile sits on a tie."""
+    design, loss, weighted = result.problem.design, result.problem.loss, prepared.weighted
+    expected = covariance.expected_hessian(result)
+    observed = expected if kind == CLASSICAL else covariance.observed_hessian(result, expected)
+    if observed is None:
+        return
+    root = covariance.inverse_root(result, expected) / np.sqrt(design.weight)
+    finite = np.ones(root.shape[:2], bool)
+    finite &= result.separation.identified[:, design.others] if result.separation else True
+    left = dof
+    if kind == CLUSTERED and isinstance(observed, Schur) and design.absorbed:
+        left = design.observations - rank_outside_clusters(observed, freedom.rank)
+    # Weights have no scale, so with them even a count's variance is estimated.
+    estimated = loss.dispersed or (weighted and CLASSICAL in loss.errors)
+    pearsons: Any = [None]
+    if estimated or loss.deviance:
+        pearsons = covariance.pearson(result) * design.observations / dof
+    for target, pearson in enumerate(pearsons):
+        scale = float(pearson * design.weight / design.observations) if estimated else 1.0
+        found = Covariance(root * np.sqrt(scale), dof if estimated else None)
+        if kind != CLASSICAL:
+            levels = prepared.encoding.groups.values()
+            found = covariance.sandwich_covariance(result, observed, target, kind, left, levels)
+        statistics = statistics_of(
+            result, expected, freedom.rank, target, pearson, scale, weighted, notes
         )
-    return vectors
+        alike = 1.0 if CLASSICAL in loss.errors else expected.curvature.constant
+        yield _Estimate(found, statistics, root * np.sqrt(alike), finite)
 
 
-def _identified(result: Result, null_space: Array) -> Array:
+def _identified(design: Design, null_space: Array) -> Array:
     """A constant column is taken for the intercept, but others leave all that they repeat
     unknown."""
     identified: Any = ~null_space.any(axis=0)
     mixed = np.count_nonzero(null_space[:, 1:], axis=1) > 1
-    identified[0] = result.problem.design.intercept and not null_space[mixed, 0].any()
+    identified[0] = design.intercept and not (design.eliminated or null_space[mixed, 0].any())
     return identified
 
 
 def _note_withheld(
     result: Result, prepared: Prepared, null_space: Array, thin: Array, kind: str, notes: Notes
 ) -> None:
-    aliased = np.setdiff1d(np.flatnonzero(null_space[:, 1:].any(axis=0)), list(result.redundant))
+    design, encoding = result.problem.design, prepared.encoding
+    if many := [term.name for term, span in encoding.groups.items() if span in design.eliminated]:
+        notes.append(
+            f"The levels of {listing(many)} are so many that they get no errors of their own."
+        )
+    features = design.others - 1
+    aliased = np.setdiff1d(features[1:][null_space[:, 1:].any(axis=0)], list(result.redundant))
     if not (len(aliased) or thin.any()):
         return
-    names = ["(intercept)", *prepared.encoding.features]
+    names = [*encoding.features, "(intercept)"]
     if len(aliased):
         notes.append(
-            f"No p-value for {listing(names[j + 1] for j in aliased)}: the data cannot tell "
-            "their effects from those of the redundant columns."
+            f"No p-value for {listing(names[j] for j in aliased)}: the data cannot tell their "
+            "effects from those of the redundant columns."
         )
     if thin.any():
         what = {CLUSTERED: "clusters", SERIAL: "times"}.get(kind, "rows")
         side = "" if prepared.loss.smooth else " on the quantile's thin side"
         notes.append(
-            f"No p-value for {listing(names[j] for j in np.flatnonzero(thin.any(axis=0)))}: too "
-            f"few {what}{side} carry them, or their baseline, to measure an error."
+            f"No p-value for {listing(names[j] for j in features[thin.any(axis=0)])}: too few "
+            f"{what}{side} carry them, or their baseline, to measure an error."
         )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,9 @@ from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.errors import Notes, counted, option
 from slopewise.losses import Loss
-from slopewise.penalties import NO_PENALTY
-from slopewise.solve.basis import Basis
-from slopewise.solve.design import Known
 from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import Result
+from slopewise.solve.schur import Schur
 from slopewise.stats.covariance import CLASSICAL, projection_of
 from slopewise.stats.inference import Statistics
 from slopewise.stats.sandwich import EXACT
@@ -30,20 +27,25 @@ INFLUENTIAL = 1.0
 
 
 def statistics_of(
-    result: Result, hessian: Cholesky, target: int, pearson: float | None, scale: float,
-    weighted: bool, notes: Notes,
+    result: Result, hessian: Cholesky | Schur, rank: int, target: int, pearson: float | None,
+    scale: float, weighted: bool, notes: Notes,
 ) -> Statistics:  # fmt: skip
     """All but the tests. `pearson` is slope² / information, summed over the residual dof."""
     problem = result.problem
     design, loss, count = problem.design, problem.loss, problem.design.observations
-    rank = len(result.basis.axes.columns)
     cost, null = float(result.costs()[target]), float(problem.null[target])
     dispersion = None if pearson is None else float(pearson) / loss.penalty_factor
     r2 = 1 - cost / null if loss.quadratic and null > 0 else None
     few = r2 is not None and count < FEW_ROWS * rank and rank > 1
     cheap = design.count * rank**2 * problem.outputs <= MAX_INFLUENCE_WORK and design.rows.local
-    held_out = None
-    if few or (cheap and has_cooks_distance(loss) and cost > 1e-20 * null):
+    held_out = within = None
+    if isinstance(hessian, Schur):
+        theta = result.theta[0, hessian.others]
+        explained = float(theta @ hessian.matrix @ theta) / 2  # by the features, beyond the levels
+        within = (
+            explained / (explained + cost or 1.0) if design.absorbed and r2 is not None else None
+        )
+    elif few or (cheap and has_cooks_distance(loss) and cost > 1e-20 * null):
         held_out = _influence(result, hessian, target, scale, r2 if few else None, notes)
     # Weights are no part of any likelihood.
     each = None if weighted else loss.log_likelihood(design, cost, dispersion or 0.0)
@@ -61,6 +63,7 @@ def statistics_of(
         r2,
         2 * count * max(cost, 0.0) if loss.deviance else None,
         scale,
+        within,
     )
 
 
@@ -112,15 +115,3 @@ def _influence(
             "model fits exactly."
         )
     return held_out
-
-
-def inflation(result: Result) -> Array:
-    """Variance inflation factors: 1 / (1 − R²) of each column on the others."""
-    problem = result.problem
-    design, basis = problem.design, result.basis
-    if basis.design is not design or basis.penalty:
-        if not design.has_gram and design.float32_pays:  # three digits are enough
-            design = replace(design, known=Known(float32=True))
-        basis = Basis(design, basis.curvature, NO_PENALTY)
-    factors = basis.curvature * (basis.root[1:] ** 2).sum(axis=1) * design.spread**2
-    return np.where(factors > 0, factors, np.nan)

@@ -14,9 +14,10 @@ from slopewise.solve.basis import Axes
 from slopewise.solve.hessian import MIN_DAMPING, Hessian, MatrixFree, next_damping, row_matrix
 from slopewise.solve.l1.active_set import Formed, QuadraticModel, kkt_violations, minimum
 from slopewise.solve.loop import Step, approach
-from slopewise.solve.newton import Aim, measured
+from slopewise.solve.newton import Aim, eliminating, measured
 from slopewise.solve.problem import Curvature, Point, Problem
 from slopewise.solve.sampling import sample_of, sampling_aim
+from slopewise.solve.schur import Schur
 
 #: A sample's Hessian is given up when a step leaves more than this share of the gap.
 SLOW = 0.1
@@ -25,11 +26,14 @@ SLOW = 0.1
 def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
     """On many rows, a sample gives the start and each Hessian (Lee, Sun and Saunders, 2014)."""
     curved, point = _begin(problem, start)
+    last: Schur | None = None
     before, damping = math.inf, float(problem.loss.damped and point.theta.size > tuning.MAX_FORMED)
     while True:
         theta, unit = point.theta, problem.gap_unit(point.objective)
         curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
         hessian = Hessian(curved, curvature)
+        if problem.design.eliminated:
+            hessian = last = eliminating(problem, theta, damping, last)
         target, gain, whole = _model_minimum(problem, hessian, point, aim.goal * unit)
         estimate = max(gain / unit, 0.0)
         yield Step(theta, point.cost, estimate)
@@ -70,6 +74,8 @@ def _model_minimum(
     """The minimum of the model, what it gains, and whether every column that might move could."""
     design, l1, free = problem.design, problem.penalty.l1, problem.unpenalised
     assert l1 is not None
+    if isinstance(hessian, Schur):
+        return *_minimum_over_levels(hessian, point, l1, free), True
     gram_is_known = problem.loss.quadratic and design.has_gram and design.width < tuning.MAX_FORMED
     if point.theta.size <= tuning.MAX_WITHOUT_WORKING_SET or gram_is_known:
         model = _model(hessian.problem, hessian.curvature, enough)
@@ -87,6 +93,25 @@ def _model_minimum(
     model = _model(part, replace(hessian.curvature, theta=theta), enough)
     target[:, used], gain = minimum(model, theta, point.gradient[:, used], l1[used], free[used])
     return target, gain, len(wanted) <= room
+
+
+def _minimum_over_levels(
+    hessian: Schur, point: Point, l1: Array, free: Array
+) -> tuple[Array, float]:
+    """The levels have no penalty, so they follow the other parameters exactly."""
+    step, gradient = hessian.reduced(point.gradient)
+    kept, change = hessian.independent.kept, np.zeros_like(gradient)
+    places, model = hessian.others[kept], Formed(hessian.matrix[np.ix_(kept, kept)])
+    theta = point.theta[:, places]
+    moved, gain = (
+        minimum(model, theta, gradient[:, kept], l1[places], free[places])
+        if len(kept)
+        else (theta, 0.0)
+    )
+    change[:, kept] = moved - theta
+    target = point.theta - step + hessian.lift(change.T).T
+    target[:, places] = moved  # exact zeros
+    return target, gain + 0.5 * float(np.vdot(point.gradient, step))
 
 
 def _model(problem: Problem, curvature: Curvature, enough: float) -> QuadraticModel:
