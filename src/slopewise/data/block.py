@@ -112,7 +112,7 @@ class Block:
             return max(int(max(8 * budget, 400 * width) / row_bytes), 1)
         if row_bytes < 8 * width:
             gram = 2 * width**2 if width <= 4096 else 0
-            return int(max(max(2 * budget, gram) / row_bytes, 4 * width))
+            return int(max(max(2 * budget, gram) / row_bytes, 2 * width))
         fewest = min(max(MIN_ROWS, ROWS_PER_COLUMN * width), 2 * budget // (width + 1))
         return max(int(budget / row_bytes), int(fewest), 1)
 

@@ -158,7 +158,7 @@ def eliminating(
     """The first, of constant curvature, finds the independent columns and may serve as it is."""
     at_start = last is None and theta is problem.start and not problem.design.has_offset
     last = last or Schur.of_gram(problem)
-    if problem.loss.quadratic or (at_start and floor is None and not problem.loss.damped):
+    if problem.loss.quadratic or (at_start and not problem.loss.damped):
         return last
     curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
     return Schur(problem, curvature, last.independent, floor)
@@ -178,6 +178,7 @@ def newton(
         known = Cholesky.of_gram(problem) if problem.factorable and gram_will_do else None
     reference = known and _Reference(problem, known, cost)
     last: Schur | None = None
+    stale = False
     float32, before = problem.design.float32_pays, math.inf
     damping = float(problem.loss.damped and not problem.factorable)
     while True:
@@ -193,7 +194,9 @@ def newton(
             hessian = known = Cholesky.at(problem, curvature, basis, float32, floor)
             reference, float32 = _Reference(problem, known, cost), known.float32
         elif problem.design.eliminated:
-            hessian = last = eliminating(problem, theta, damping, last, floor)
+            # Near the optimum, a Hessian serves two steps.
+            stale = not stale and aim.goal**0.5 < before < tuning.REUSE_BELOW and not damping
+            hessian = last = last if stale and last else eliminating(problem, theta, damping, last, floor)
         else:
             curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
             hessian = MatrixFree(problem, curvature, aim.goal * unit, floor)

@@ -68,7 +68,7 @@ class Schur(Hessian):
         diagonal = np.maximum(diagonal, floor[0, self.levels]) if floor is not None else diagonal
         self.faint = bool(saturated) or self.raised
         ends = np.cumsum([len(own) - 1 for own in sums])[:-1]
-        inner = {pair: table[1:, 1:] for pair, table in self.tables.items()}
+        inner = {pair: _without_code_zero(table) for pair, table in self.tables.items()}
         self.system = LevelSystem(np.split(diagonal, ends), inner)
         self.gamma = self.system.solve(self.coupling, ROUNDING * np.sqrt(gram.diagonal()))
         # In this form, S is off only by the square of Γ's error.
@@ -196,6 +196,13 @@ class Schur(Hessian):
         return level_rank([self.counts[f] for f in among], tables) if among else 1
 
 
+def _without_code_zero(table: Any) -> Any:
+    if table.indptr[1] or not table.indices.all():
+        return table[1:, 1:]
+    shape = table.shape[0] - 1, table.shape[1] - 1
+    return type(table)((table.data, table.indices - 1, table.indptr[1:]), shape)
+
+
 def _sums(
     problem: Problem, curvature: Curvature
 ) -> tuple[Array, list[Array], dict[tuple[int, int], Any], int]:
@@ -226,8 +233,9 @@ def _sums(
     if not np.isfinite(gram).all():
         raise NotFinite
     for (f, g), table in zip(pairs, crossed, strict=True):
-        if isinstance(table, list):
-            weights, rows, columns = (np.concatenate(one) for one in zip(*table, strict=True))
+        if isinstance(pieces := table, list):
+            weights, rows, columns = (np.concatenate(one) for one in zip(*pieces, strict=True))
+            pieces.clear()
             table = sparse.coo_array((weights, (rows, columns)), (len(sums[f]), len(sums[g])))
         tables[f, g] = sparse.csr_array(table, dtype=float)
         tables[f, g].data *= scale

@@ -46,5 +46,8 @@ SIMPLEX_CELLS = 100_000
 CHEAP_FACTOR, FACTOR_ALLOWANCE = 40, 100_000
 LEVEL_STEPS, DEAR_FACTOR = 80, 50_000
 
+#: Below this gap, eliminating the levels anew for each step does not pay.
+REUSE_BELOW = 0.02
+
 #: After this many steps, Huber's loss is so nearly the absolute one that it is solved as such.
 HUBER_STEPS = 30
