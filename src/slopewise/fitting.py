@@ -13,11 +13,12 @@ from slopewise import progress
 from slopewise.data.parts import Parts
 from slopewise.data.rows import blas_for
 from slopewise.data.split import MAX_FOLDS, Split
+from slopewise.data.threads import serial_blas
 from slopewise.descent.run import descend
 from slopewise.descent.settings import Descent
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.matching import matched
-from slopewise.encode.prepare import Dataset, Prepared, open_dataset
+from slopewise.encode.prepare import Dataset, open_dataset
 from slopewise.encode.request import Request
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import (
@@ -37,15 +38,16 @@ from slopewise.model.record import AppliedPenalty, FoldFit, Validation
 from slopewise.model.validation import held, score, with_test_cost
 from slopewise.penalties import ElasticNet
 from slopewise.readers.table import Part
-from slopewise.solve.design import Design
 from slopewise.solve.exact import Exact, joint_loss, pose, solve
 from slopewise.solve.outcome import Outcome
-from slopewise.solve.problem import MAX_FACTORED, Problem
+from slopewise.solve.problem import Problem
+from slopewise.solve.smoothing import smooth
+from slopewise.stats.automatic import choose_terms, with_calendar
+from slopewise.stats.dependence import validated
+from slopewise.stats.designs import design_of
 from slopewise.stats.path import Path, cross_validate
 
 FOLDS = 5
-#: Eliminating levels keeps a few numbers for each level and other feature: up to this many pairs.
-MAX_LEVEL_SUMS = 5e8
 Names = str | Sequence[str] | None
 
 
@@ -87,7 +89,8 @@ def fit(
         target: The target's column or columns; the last by default. "log(price)" fits a logarithm.
         features, drop: The input columns, or those to leave out.
         categorical: Number columns to treat as levels.
-        terms: Derived columns: "bmi:smoker", "age^2", "log(area)", "month(date)".
+        terms: Derived columns: "bmi:smoker", "age^2", "log(area)", "month(date)", "curve(age)",
+            "pool(shop)"; or "auto" to have curves, pools and pairs chosen for prediction.
         reference: The level of a text column, or the class, that the others are compared with.
         loss: "auto", "squared", "absolute", "huber", "poisson", "gamma", "logistic", "softmax",
             `Huber(delta)`, `Quantile(q)` or `Tweedie(power)`.
@@ -127,6 +130,7 @@ def fit(
     notes = Notes()
     with np.errstate(all="ignore"):
         dataset = open_dataset(data, request, notes)
+        dataset = with_calendar(dataset) if request.automatic else dataset
         with naming_bad_cells(dataset.parts):
             model, outcome = _Fit(dataset, penalty, solver, folds).tested(test, se, notes)
     notes.emit(2)
@@ -145,54 +149,70 @@ class _Fit:
         by, seed = self.dataset.encoding.split_by, int(self.dataset.request.seed)
         return Split(by, seed, 1 if share else int(self.folds), share)
 
-    def solved(self, parts: Parts[Part], notes: Notes, polish: bool = False) -> Solved:
-        """On the rows that have weight in `parts`. `polish` is for the standard errors."""
-        prepared, solver, split = self.dataset.prepare(parts, notes), self.solver, self.split()
-        with blas_for(prepared.rows):
-            design = Design.of(
-                prepared.fitted_rows,
-                prepared.loss,
-                prepared.intercept,
-                split.seed,
-                prepared.coupled,
+    def solved(
+        self, parts: Parts[Part], notes: Notes, polish: bool = False, loss: Loss | None = None
+    ) -> Solved:
+        """On the rows that have weight in `parts`. `polish` is for the standard errors, and `loss`
+        is that which automatic terms must keep to."""
+        dataset, solver, split = self.dataset, self.solver, self.split()
+        if automatic := dataset.request.automatic:
+            dataset, free = (
+                dataset._replace(loss=loss or dataset.loss),
+                not (loss or dataset.request.loss),
             )
-            design = self._eliminating(design, prepared)
+            with serial_blas:
+                dataset = choose_terms(dataset, parts, split, free, notes)
+        prepared = dataset.prepare(parts, found := Notes())
+        notes.absorb(found)
+        with blas_for(prepared.rows):
+            design = design_of(prepared, split.seed, bool(self.penalty and self.penalty.l1_ratio))
             if isinstance(solver, Descent):
                 solver.check(design)
             progress.tell(stage="Fitting", rows=design.count)
-            problems = pose(design, prepared.loss, self.penalty)
+            problems, smoothed = pose(design, prepared.loss, self.penalty), []
+            if design.smooths:
+                smoothed = [smooth(problem) for problem in problems]
+                smoothed = [validated(one, split) if split.by != "row" else one for one in smoothed]
+                problems = [one.problem for one in smoothed]
             problems, applied, path = _penalised(problems, self.penalty, split, notes)
             if isinstance(solver, Descent):
                 outcome = descend(solver, design, problems)
             else:
-                outcome = Outcome.of([solve(problem, solver.tol, polish) for problem in problems])
+                starts: list[Any] = [one.theta for one in smoothed] or [None] * len(problems)
+                each = zip(problems, starts, strict=True)
+                outcome = Outcome.of(
+                    [solve(p, solver.tol, polish and not automatic, s) for p, s in each]
+                )
             if design.absorbed:
                 prepared, outcome = set_apart(prepared, outcome)
-        return Solved(prepared, outcome, applied, path)
+        return Solved(prepared, outcome, applied, path, smoothed, automatic)
 
-    def _eliminating(self, design: Design, prepared: Prepared) -> Design:
-        encoding, loss, gpu = prepared.encoding, prepared.loss, design.rows.storage.gpu
-        if encoding.absorbed and (gpu or isinstance(self.solver, Descent)):
-            what = "A GPU" if gpu else "Descent"
-            raise InputError(f"{what} cannot absorb columns. Use the default solver, on the CPU.")
-        lasso = self.penalty and self.penalty.l1_ratio
-        spans = encoding.eliminated(loss.smooth and not (loss.coupled or lasso or gpu))
-        if not spans:
-            return design
-        absorbed = sum(len(one.grouping) for one in encoding.absorbed)
-        narrower = replace(design, eliminated=spans, absorbed=absorbed)
-        others = len(narrower.others)
-        if others <= MAX_FACTORED and others * design.width <= MAX_LEVEL_SUMS:
-            return narrower
-        if absorbed:
-            raise InputError(
-                f"Beside {absorbed:,} absorbed levels, {others - 1:,} features are too many. "
-                f"Absorb "
-                "the text columns among them too."
-            )
-        return design
+    def check(self) -> None:
+        """Refuse what only the default solver, on the CPU, can fit."""
+        request, selection, loss = self.dataset.request, self.dataset.selection, self.dataset.loss
+        smoothing = request.automatic or any(
+            atom.smooth for term in selection.terms for atom in term
+        )
+        if not (smoothing or selection.absorbed):
+            return
+        obstacles = {
+            "Descent": isinstance(self.solver, Descent),
+            "A GPU": request.device == "cuda",
+            "An L1 penalty": smoothing and self.penalty and self.penalty.l1_ratio,
+            f"The {loss.name} loss": not loss.smooth,
+        }
+        what = (
+            'take terms="auto"'
+            if request.automatic
+            else "take curves or pools"
+            if smoothing
+            else "absorb columns"
+        )
+        for name in (name for name, present in obstacles.items() if present):
+            raise InputError(f"{name} cannot {what}. Leave one of the two out.")
 
     def tested(self, test: Any, se: str | None, notes: Notes) -> tuple[Model, Outcome]:
+        self.check()
         dataset, cv = self.dataset, _is_cv(test)
         parts = labelled = dataset.parts
         split = self.split(None if cv else float(test)) if cv or isinstance(test, Real) else None
@@ -210,7 +230,11 @@ class _Fit:
             model = build(solved, se, notes)
             if test is None:
                 return model, solved.outcome
-            fits = [self._fold_fit(*fold) for fold in trained.items()] if cv else []
+            fits = (
+                [self._fold_fit(*fold, solved.prepared.loss) for fold in trained.items()]
+                if cv
+                else []
+            )
             validation = Validation(split, dataset.request.missing == "drop", fits)
             if split:
                 metrics = score(labelled, validation, solved.scorer, strange := Notes())
@@ -228,8 +252,8 @@ class _Fit:
         model = replace(model, test_metrics=metrics, validation=validation, notes=list(notes))
         return model, solved.outcome
 
-    def _fold_fit(self, fold: int, parts: Parts[Part]) -> FoldFit:
-        prepared, outcome, *_ = self.solved(parts, Notes())
+    def _fold_fit(self, fold: int, parts: Parts[Part], loss: Loss) -> FoldFit:
+        prepared, outcome, *_ = self.solved(parts, Notes(), loss=loss)
         _require_success(outcome, self.solver)
         return FoldFit(fold, replace(prepared.encoding, strict=False), outcome.theta)
 

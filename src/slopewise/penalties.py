@@ -20,6 +20,14 @@ class Quadratic(NamedTuple):
     strength: float
 
 
+class Smooth(NamedTuple):
+    """The parameters of a curve or a pool, with the S of each strength that the data will
+    choose."""
+
+    parameters: slice
+    matrices: list[Array]
+
+
 class Penalty:
     """Σ l1·|θ| + θ'Qθ/2 on each output's `size` parameters, where Q is the sum of the `blocks`."""
 
@@ -39,6 +47,11 @@ class Penalty:
         block = Quadratic(slice(None), weights, strength)
         return Penalty(len(weights), self.l1, (*self.blocks, block))
 
+    def __add__(self, other: Penalty) -> Penalty:
+        """At most one has an L1 part."""
+        l1, blocks = other.l1 if self.l1 is None else self.l1, (*self.blocks, *other.blocks)
+        return Penalty(self.size, l1, blocks) if self and other else self or other
+
     def restricted(self, chosen: Array) -> Penalty:
         """On the parameters that the mask `chosen` marks, with the others at zero."""
         l1, places = None if self.l1 is None else self.l1[chosen], np.cumsum(chosen) - 1
@@ -55,6 +68,16 @@ class Penalty:
         for parameters, matrix, strength in self.coupling:
             product[:, parameters] += strength * np.dot(theta[:, parameters], matrix)  # type: ignore[index]
         return product
+
+    def matrix(self) -> Array:
+        """Q."""
+        matrix = np.diag(np.zeros(self.size) if self.ridge is None else self.ridge)
+        for parameters, own, strength in self.coupling:
+            places = np.arange(self.size)[parameters]
+            matrix[
+                (parameters,) * 2 if isinstance(parameters, slice) else np.ix_(places, places)
+            ] += strength * own
+        return matrix
 
     def diagonal(self) -> Array | float:
         """Of Q."""

@@ -17,6 +17,8 @@ from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of
 #: A sparse block with more of its cells filled than this has a far quicker Gram matrix when dense,
 #: and takes under three times the room.
 CROWDED = 0.25
+#: Up to this many multiplications, a dense product does not repay loading a compiled loop.
+MAX_UNCOMPILED_WORK = 3e7
 
 
 def _precision(kind: np.dtype[Any]) -> float:
@@ -214,10 +216,14 @@ class Sparse(Matrix):
         return (self.values.T @ values.T).T
 
     def gram(self, weights: Array | None) -> Array:
-        if self.values.nnz > CROWDED * self.shape[0] * self.shape[1]:
+        values, (rows, width) = self.values, self.shape
+        if values.nnz > CROWDED * rows * width or rows * width**2 < MAX_UNCOMPILED_WORK:
             return Dense(self.dense()).gram(weights)
-        scaled = self.values if weights is None else self.values * weights[:, None]
-        return (self.values.T @ scaled).toarray()
+        from slopewise.data.kernels import add_half_gram
+
+        half, weights = np.zeros((width, width)), np.ones(rows) if weights is None else weights
+        add_half_gram(values.data, values.indices, values.indptr, np.array(weights, float), half)
+        return half + half.T
 
     def squared(self) -> Sparse:
         values = self.values

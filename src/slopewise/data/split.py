@@ -111,7 +111,7 @@ class Split:
 
     def _fold(self, rank: Array) -> Array:
         """Each run of `folds` observations of a class sends one to every fold."""
-        turn = (_uniform(rank // self.folds, self.seed) * self.folds).astype(np.int64)
+        turn = (uniform(rank // self.folds, self.seed) * self.folds).astype(np.int64)
         return (rank + turn) % self.folds
 
     def _below(self, rank: Array, size: Array) -> Array:
@@ -125,11 +125,11 @@ class Split:
         runs = np.maximum(held, 1).astype(np.int64 if size.max(initial=0) < 2**31 else object)
         run = rank * runs // size
         first, last = -(-run * size // runs), -(-(run + 1) * size // runs)
-        chosen = first + (_uniform(run, self.seed) * (last - first)).astype(np.int64)
+        chosen = first + (uniform(run, self.seed) * (last - first)).astype(np.int64)
         return ((run + (chosen < rank)) * (held > 0)).astype(np.int64)[None]
 
 
-def _uniform(keys: Array, seed: int) -> Array:
+def uniform(keys: Array, seed: int) -> Array:
     """A number in [0, 1) for each key, by the SplitMix64 hash."""
     salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     bits = (keys.astype(np.uint64) + salt) * np.uint64(0x9E3779B97F4A7C15)

@@ -12,11 +12,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from slopewise.arrays import Array
+from slopewise.data.kernels import compiled
 from slopewise.descent.optimizers import Rule, corrections, update
 
 #: Sums may be reordered, for vector instructions. Infinity and NaN stay as they are.
@@ -64,10 +64,7 @@ def _compile(loop: Callable[..., None], formula: Any) -> Callable[..., None]:
     """Numba looks for changes only in this file, so the loop is named for the others' contents."""
     sources = [Path(inspect.getfile(function)).read_bytes() for function in (formula, update)]
     loop.__qualname__ += f"_{zlib.crc32(b''.join(sources)):x}"
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(loop)
-    except RuntimeError:  # there is no folder that it may write to
-        return numba.njit(nogil=True, **_OPTIONS)(loop)
+    return compiled(loop, **_OPTIONS)
 
 
 @cache

@@ -76,7 +76,7 @@ def to_rows(
 
 def _has_single_columns(encoding: Encoding) -> bool:
     grouped = encoding.absorbed or encoding.split_by != "row"
-    products = any(len(term.atoms) > 1 for term in encoding.terms)
+    products = any(len(term.atoms) > 1 or term.smooth for term in encoding.terms)
     return not (encoding.is_matrix or encoding.groups or products or grouped)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, compress, pairwise, product
+from itertools import accumulate, compress, pairwise, product, zip_longest
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,9 +18,11 @@ from slopewise.encode.calendar import Calendar
 from slopewise.encode.formula import quoted
 from slopewise.encode.levels import Lookup
 from slopewise.encode.moments import Moments
+from slopewise.encode.splines import Expansion, Margin, coarse, curve_penalties, product_penalty
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
 from slopewise.errors import option
+from slopewise.penalties import Smooth
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.frames import matrix_names
 from slopewise.readers.table import Format, Kind, Part, Text
@@ -47,6 +49,8 @@ class Input:
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     range: tuple[float, float] | None = None
+    #: Of its curves.
+    knots: tuple[float, ...] = ()
 
     @property
     def is_coded(self) -> bool:
@@ -89,6 +93,15 @@ class Term:
     atoms: tuple[Atom, ...]
     #: "contrast" leaves out the reference levels; "gap" marks the rows that lack the one atom.
     coding: Literal["contrast", "full", "gap"] = "contrast"
+
+    @cached_property
+    def curved(self) -> bool:
+        return any(atom.smooth == "curve" for atom in self.atoms)
+
+    @cached_property
+    def smooth(self) -> bool:
+        """Whether it has a penalty of its own."""
+        return any(atom.smooth for atom in self.atoms)
 
     @property
     def name(self) -> str:
@@ -182,7 +195,52 @@ class Encoding:
         return [one for atom in term.atoms if (one := self.by_name[atom.column]).levels]
 
     def size(self, term: Term) -> int:
+        if term.smooth:
+            return math.prod(margin.size for margin in self.margins(term))
         return math.prod(len(one.levels) - (term.coding != "full") for one in self.texts(term))
+
+    def margins(self, term: Term) -> list[Margin]:
+        """Those of a text column or a curve are keyed by the column, and the others by a term."""
+        skipped, found = int(term.coding != "full"), []
+        for atom in term.atoms:
+            one = self.by_name[atom.column]
+            if term.coding == "gap" or not (one.levels or atom.smooth):
+                found.append(Margin(term if term.coding == "gap" else Term((atom,)), 1))
+            elif one.levels:
+                found.append(Margin(atom.column, len(one.levels) - skipped, (), skipped, True))
+            else:
+                knots = coarse(one.knots) if term.atoms[1:] else one.knots
+                found.append(Margin(atom.column, len(knots) - skipped, knots, skipped))
+        return found
+
+    @cached_property
+    def smooths(self) -> dict[Term, Smooth]:
+        present, found = {frozenset(term.atoms) for term in self.terms}, {}
+        for term, span in zip(self.terms, self.spans, strict=True):
+            if not term.smooth or span.start == span.stop:
+                continue
+            margins, matrices = self.margins(term), [np.ones(span.stop - span.start)]
+            if term.curved and term.atoms[1:]:
+                taken = (frozenset(term.atoms) - {atom} in present for atom in term.atoms)
+                pairs = zip(margins, taken, strict=True)
+                matrices = [product_penalty([(m.size, bool(m.knots), own) for m, own in pairs])]
+            elif margins[0].knots:
+                matrices = curve_penalties(margins[0].knots)
+            found[term] = Smooth(slice(span.start + 1, span.stop + 1), matrices)
+        return found
+
+    @cached_property
+    def _expansion(self) -> tuple[Expansion, Array] | None:
+        """Where there are curves, of all terms but the `groups`; with the places of their
+        features."""
+        if not any(term.curved and term.coding != "gap" for term in self.terms):
+            return None
+        pairs = [
+            pair for pair in zip(self.terms, self.spans, strict=True) if pair[0] not in self.groups
+        ]
+        return Expansion([self.margins(term) for term, _ in pairs]), np.r_[
+            tuple(span for _, span in pairs)
+        ].astype(int)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -202,19 +260,29 @@ class Encoding:
             choices = [
                 [f"{atom.column}={level}" for level in levels[term.coding != "full" :]]
                 if (levels := self.by_name[atom.column].levels)
+                else [f"{atom.name}[{knot:.6g}]" for knot in margin.knots[margin.skipped :]]
+                if margin and margin.knots
                 else [atom.name]
-                for atom in term.atoms
+                for atom, margin in zip_longest(
+                    term.atoms, self.margins(term) if term.curved else ()
+                )
             ]
             names += [term.name] if term.coding == "gap" else map(":".join, product(*choices))
         return names
 
     @cached_property
     def groups(self) -> dict[Term, slice]:
-        """The features of each term that holds a text column."""
+        """The features of each term that is stored as codes: those that hold a text column, but
+        for curves, and small pools beside curves."""
         if not any(one.levels for one in self.inputs):
             return {}
-        pairs = zip(self.terms, self.spans, strict=True)
-        return {term: span for term, span in pairs if self.texts(term)}
+        pairs = list(zip(self.terms, self.spans, strict=True))
+        curves = any(term.curved and term.coding != "gap" for term in self.terms)
+        many = MANY_LEVELS if self.spans and self.spans[-1].stop > MAX_UNELIMINATED else math.inf
+        expanded = {
+            t for t, s in pairs if t.curved or (curves and t.smooth and s.stop - s.start < many)
+        }
+        return {term: span for term, span in pairs if self.texts(term) and term not in expanded}
 
     def terms_of(self, column: str) -> dict[Term, slice]:
         """The features of each term that holds one of the `inputs`."""
@@ -232,7 +300,12 @@ class Encoding:
     def families(self) -> dict[str, Array]:
         """The features of each input, and of each product of inputs, that has several."""
         spans = {name: list(terms.values()) for name, terms in self._terms_by_input.items()}
-        spans |= {term.name: [span] for term, span in self.groups.items() if term.atoms[1:]}
+        spans = {n: own for n, own in spans.items() if not any(t.smooth for t in self.terms_of(n))}
+        spans |= {
+            term.name: [span]
+            for term, span in self.groups.items()
+            if term.atoms[1:] and not term.smooth
+        }
         several = {n: s for n, s in spans.items() if s[1:] or (s and s[0].stop - s[0].start > 1)}
         return {name: np.r_[tuple(own)] for name, own in several.items()}
 
@@ -306,6 +379,8 @@ class Encoding:
                 rows = np.flatnonzero(rows if part.weights is None else rows & (part.weights > 0))
                 unseen[name, kind] = len(rows), [part.cell(name, row) for row in rows[:20]]
 
+        if self._expansion:
+            return self._expanded(*self._expansion, values, part, predicting), unseen
         plain, positions, factors, start = [], [], [], 0
         for term in self.terms:
             numbers, size = self._numbers(term, values, part), 1
@@ -319,6 +394,21 @@ class Encoding:
             start += size
         columns = part.stacked(plain)
         return Coded(columns, np.array(positions, int), factors) if factors else columns, unseen
+
+    def _expanded(
+        self, expansion: Expansion, positions: Array, values: dict[str, Any], part: Part,
+        predicting: bool,
+    ) -> Stored:  # fmt: skip
+        def column(key: Any) -> Array:
+            return self._numbers(key, values, part) if isinstance(key, Term) else values[key]
+
+        matrix, factors = expansion.matrix(column, part.length), []
+        for added, (term, span) in enumerate(self.groups.items()):
+            start, size = span.start + added * predicting, span.stop - span.start + predicting
+            codes = self._codes(term, self.texts(term), values, predicting)
+            factors.append(Factor(codes, self._numbers(term, values, part), start, size))
+            positions = positions + predicting * (positions >= start + size - 1)
+        return Coded(matrix, positions, factors) if factors else matrix
 
     def unknown_rows(self, part: Part) -> Array:
         """Marks the rows with a new level, or a missing value where training had none."""
@@ -363,12 +453,13 @@ class Encoding:
         )
 
     def widen(self, theta: Array) -> Array:
-        """Parameters for `matrix(predicting=True)`: an unseen level gets the training average."""
+        """Parameters for `matrix(predicting=True)`: an unseen level gets the training average, or
+        in a pool no effect."""
         places, averages = [], []
         for term, span in self.groups.items():
             shares: Array = np.ones(1)
             for one in self.texts(term):
                 shares = np.kron(shares, one.shares[term.coding != "full" :])
             places.append(span.stop + 1)
-            averages.append(theta[:, 1:][:, span] @ shares)
+            averages.append(theta[:, 1:][:, span] @ shares * (not term.smooth))
         return np.insert(theta, places, np.transpose(averages), axis=1) if places else theta

@@ -14,7 +14,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NoReturn, TypeAlias
 
-from slopewise.encode.terms import FUNCTIONS, Atom, called
+from slopewise.encode.terms import FUNCTIONS, SMOOTH, Atom, called
 from slopewise.errors import InputError, suggestion
 from slopewise.readers.table import Table
 
@@ -117,6 +117,8 @@ class _Parser:
         del self.tokens[-2:]
         named, self.found.offset = set(self.found.named), self.atom()
         self.found.named = named
+        if self.found.offset.smooth:
+            self.fail("An offset is a column, or its logarithm.")
         self.expect(")")
 
     def cross(self) -> Terms:
@@ -185,6 +187,8 @@ class _Parser:
         self.open()
         if function == "I":
             atom = self.atom()
+        elif function in SMOOTH:
+            atom = self.atom().smoothed(function)
         elif function in FUNCTIONS:
             atom = called(function, self.name())
         else:

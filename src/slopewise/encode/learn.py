@@ -16,7 +16,9 @@ from slopewise.encode.encoding import MISSING_LEVEL, Encoding, Input, Term
 from slopewise.encode.levels import MAX_LEVELS, Lookup, Tally
 from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
+from slopewise.encode.splines import knot_count, knots_of
 from slopewise.encode.terms import Atom
+from slopewise.encode.weights import thinned
 from slopewise.errors import InputError, Notes, counted, listing, option, suggestion
 from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.table import Part
@@ -24,6 +26,8 @@ from slopewise.readers.table import Part
 #: Incomplete rows are left out as long as that costs no more than this share of them.
 MAX_DROPPED = 0.05
 MAX_FEATURES = 20_000_000
+#: Knots are placed by about this many rows.
+KNOT_ROWS = 30_000
 
 
 #: Names that mark a column as an identifier if its whole numbers nearly all differ, and names that
@@ -65,6 +69,7 @@ def learn(
     selection: Selection,
     request: Request,
     notes: Notes,
+    outputs: int = 1,
 ) -> tuple[Encoding, Parts[Part]]:
     """The encoding, and the parts with weight 0 on the rows that it leaves out."""
     crossed = selection.crossed
@@ -107,13 +112,17 @@ def learn(
                 f"{option('categorical', name)}."
             )
 
+    inputs = _with_knots(parts, inputs, selection, outputs)
     encoding = replace(base, inputs=inputs, terms=_terms(main, filled, types, selection, request))
     for atom in (atom for atoms in selection.terms for atom in atoms):
-        if types[atom.column] == TEXT and atom != Atom(atom.column):
+        if types[atom.column] == TEXT and atom not in (
+            Atom(atom.column),
+            Atom(atom.column, smooth="pool"),
+        ):
             raise InputError(
                 f'The term "{atom.name}" needs numbers, but "{atom.column}" holds text.'
             )
-    if encoding.groups and (size := encoding.spans[-1].stop) > MAX_FEATURES:
+    if (encoding.groups or selection.terms) and (size := encoding.spans[-1].stop) > MAX_FEATURES:
         raise InputError(
             f"The levels and terms make {size:,} features, and the limit is {MAX_FEATURES:,}. "
             "Drop a column or a term."
@@ -216,6 +225,26 @@ def _input(
     )
 
 
+def _with_knots(
+    parts: Parts[Part], inputs: list[Input], selection: Selection, outputs: int
+) -> list[Input]:
+    curved = {atom.column for atoms in selection.terms for atom in atoms if atom.smooth == "curve"}
+    if not curved:
+        return inputs
+    sample, count = list(thinned(parts, KNOT_ROWS)), knot_count(len(curved), outputs)
+    weights = np.concatenate([part.observations for part in sample]) * 1.0
+
+    def with_knots(one: Input) -> Input:
+        if one.column not in curved or one.range is None:
+            return one
+        if one.range[0] == one.range[1]:
+            return replace(one, knots=(one.mean, one.mean + max(abs(one.mean), 1.0)))
+        values = np.concatenate([part.array(one.column) for part in sample]).astype(float)
+        return replace(one, knots=tuple(knots_of(values, weights, one.range, count).tolist()))
+
+    return list(map(with_knots, inputs))
+
+
 def _terms(
     main: list[str],
     filled: list[str],
@@ -230,6 +259,9 @@ def _terms(
         # A reference level can be left out only if the rest of the term stands in the model for it.
         rests = [tuple(a for a in key if a != atom) for atom in key if types[atom.column] == TEXT]
         full = bool(rests) and (request.penalised or not present.issuperset(rests))
+        if any(atom.smooth for atom in atoms):  # a penalty tells its features from the others
+            full, rests = bool(rests or atoms[1:]), []
         terms.append(Term(atoms, "full" if full else "contrast"))
         present.update(rests)
-    return terms + [Term((Atom(name),), "gap") for name in filled]
+    curves = {atoms[0].column: atoms[0] for atoms in products if atoms[0].smooth and not atoms[1:]}
+    return terms + [Term((curves.get(name, Atom(name)),), "gap") for name in filled]

@@ -63,7 +63,10 @@ class Dataset(NamedTuple):
         """For training on those of its rows that have weight in `parts`."""
         encoding, request, classes = self.encoding, self.request, self.classes
         if not encoding.is_matrix:
-            encoding, parts = learn(parts, encoding, self.types, self.selection, request, notes)
+            outputs = len(classes or ()) if self.loss.coupled else 1
+            encoding, parts = learn(
+                parts, encoding, self.types, self.selection, request, notes, outputs
+            )
         pure = None
         if groups := self.selection.absorbed:
             encoding, parts, pure = absorb(

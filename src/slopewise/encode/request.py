@@ -58,6 +58,8 @@ class Request:
         require_count("seed", self.seed, 0)
         if isinstance(self.test, Number):
             require_number("test", self.test, 0, 1)
+        if self.terms is not None:  # which may be read more than once
+            object.__setattr__(self, "terms", _listed(self.terms))
         if self.device is not None:
             require_choice("device", self.device, ["cpu", "cuda"])
         if self.device == "cuda":
@@ -65,6 +67,10 @@ class Request:
         for name in ("y", "target", "features", "terms") if self.formula is not None else ():
             if getattr(self, name) is not None:
                 raise InputError(f"The formula names the target and the terms. Leave {name} out.")
+
+    @property
+    def automatic(self) -> bool:
+        return _listed(self.terms) == ["auto"]
 
     @property
     def clusters(self) -> list[Any]:
@@ -139,6 +145,8 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
             "of those, or name another target."
         )
     categorical = {*columns(request.categorical), *formula.categorical}
+    pooled = {atom.column for term in formula.terms for atom in term if atom.smooth == "pool"}
+    replaced = {term[0].column for term in formula.terms if term[0].smooth and not term[1:]}
     if unused := categorical - {*crossed, *taken, *dropped, *roles.aside}:
         raise InputError(
             f"categorical names {listing(sorted(unused))}, which the model does not use. Add it to "
@@ -149,6 +157,8 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     main, terms = list[str](), list[tuple[Atom, ...]]()
     for term in formula.terms:  # written terms keep their order
         name = term[0].column
+        if term == (Atom(name),) and name in replaced:
+            continue
         if term == (Atom(name),) and not (terms and name in formula.named):
             main.append(name)
         else:
@@ -168,7 +178,9 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
         *(atom.column for atom, _ in formula.targets),
     ]
     where = {name: name for name in [*read, *roles.aside, *roles.grouped] if name in known}
-    roles = roles._replace(where=where, inputs=inputs, verbatim=categorical, calendar=calendar)
+    roles = roles._replace(
+        where=where, inputs=inputs, verbatim=categorical | (pooled & known), calendar=calendar
+    )
     return roles, selection
 
 
@@ -220,7 +232,9 @@ def _with_formula(roles: Roles, formula: Formula, request: Request) -> Roles:
         )
     roles = roles._replace(absorbed=list(absorbed))
     atoms = [atom for atom, _ in formula.targets]
-    if any(atom.power != 1 for atom in atoms) or len({a.column for a in atoms}) < len(atoms):
+    if any(atom.power != 1 or atom.smooth for atom in atoms) or len(
+        {a.column for a in atoms}
+    ) < len(atoms):
         raise InputError('Each target must be a different column, or its logarithm: "log(price)".')
     for atom, trials in formula.targets:
         if trials and not (isinstance(roles.counts, str) and roles.counts == trials):
@@ -247,7 +261,9 @@ def _from_keywords(
     late = [time] if isinstance(time, str) else []
     targets = _targets(table, request, {*dropped, *table.unnamed, *aside, *late})
     features = [table.require(name) for name in _listed(request.features)]
-    terms = [parse_term(str(term), table) for term in _listed(request.terms)]
+    terms = [
+        parse_term(str(term), table) for term in _listed(request.terms) if not request.automatic
+    ]
     named = {*features, *(atom.column for term in terms for atom in term)}
     if request.features is None:
         others = {*aside, *(atom.column for atom, _ in targets)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from slopewise.errors import InputError
 from slopewise.readers.table import Table
 
 MAX_POWER = 20
-FUNCTIONS = ("log", "log1p", *PARTS)
+SMOOTH = ("curve", "pool")
+FUNCTIONS = ("log", "log1p", *PARTS, *SMOOTH)
 _CALL = re.compile(rf"\s*({'|'.join(FUNCTIONS)})\((.+)\)\s*")
-_EXAMPLES = 'Terms look like "a:b", "a^2", "log(a)" and "month(date)".'
+_EXAMPLES = 'Terms look like "a:b", "a^2", "log(a)", "curve(a)" and "month(date)".'
 
 
 @dataclass(frozen=True, order=True)
@@ -28,8 +29,12 @@ class Atom:
     log: bool = False
     #: Whether the logarithm is that of 1 + x.
     plus_one: bool = False
+    #: A penalised spline of the column, or a shrunken effect for each of its levels.
+    smooth: Literal["", "curve", "pool"] = ""
 
     def spelt(self, column: str) -> str:
+        if self.smooth:
+            return f"{self.smooth}({column})"
         name = f"{'log1p' if self.plus_one else 'log'}({column})" if self.log else column
         return name if self.power == 1 else f"{name}^{self.power}"
 
@@ -48,7 +53,14 @@ class Atom:
     def undo(self, values: Array) -> Array:
         return (np.expm1 if self.plus_one else np.exp)(values) if self.log else values
 
+    def smoothed(self, function: Any) -> Atom:
+        if self != Atom(self.column):
+            raise InputError(f'{function} takes a column as it is, and not "{self.name}".')
+        return replace(self, smooth=function)
+
     def raised(self, power: int) -> Atom:
+        if self.smooth and power > 1:
+            raise InputError(f'"{self.name}" has no powers.')
         if not 1 <= self.power * power <= MAX_POWER:
             raise InputError(f'The power of "{self.column}" must be from 1 to {MAX_POWER}.')
         return replace(self, power=self.power * power)
@@ -69,7 +81,10 @@ def parse_atom(text: str, table: Table) -> Atom | None:
         base := parse_atom(found[1], table)
     ):
         return base.raised(int(found[2]))
-    if (found := _CALL.fullmatch(text)) and (name := table.find(found[2])):
+    if (found := _CALL.fullmatch(text)) and found[1] in SMOOTH:
+        inner = parse_atom(found[2], table)
+        return inner.smoothed(found[1]) if inner else None
+    if found and (name := table.find(found[2])):
         return called(found[1], name)
     return None
 
@@ -78,7 +93,7 @@ def parse_column(text: str, table: Table, what: str) -> Atom:
     """A column or its logarithm, as a target or an offset may be."""
     found = _CALL.fullmatch(text)
     atom = parse_atom(text, table) or Atom(table.require(found[2] if found else text))
-    if atom.power != 1 or not table.find(atom.column):
+    if atom.power != 1 or atom.smooth or not table.find(atom.column):
         raise InputError(f'{what} must be a column, or its logarithm, as in "log(price)".')
     return atom
 

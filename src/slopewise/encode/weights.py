@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
-from slopewise.arrays import Array, row_sums
-from slopewise.data.parts import Parts
-from slopewise.data.split import Keys, Split
+from slopewise.arrays import Array, row_sums, to_host
+from slopewise.data.parts import Local, Parts
+from slopewise.data.split import Keys, Split, uniform
 from slopewise.encode.target import Label, Target, class_numbers
 from slopewise.errors import InputError, Notes, counted, listing
 from slopewise.readers.table import Part, Text
 
 #: Up to here a float holds every whole number, with room for their sum.
 MAX_COUNT = 1e12
+MAX_SAMPLE_BYTES = 1e8
 
 
 def weighed(parts: Parts[Part], weights: str | None, counts: str | None) -> Parts[Part]:
@@ -108,3 +110,21 @@ def among(folds: Array) -> Callable[[Part], Part]:
         return part.counting((chosen[:, None] * labels).sum(axis=0))
 
     return choose
+
+
+def thinned(parts: Parts[Part], size: int) -> Local[Part]:
+    """About `size` of the rows that have weight, in memory, however they are cut into parts."""
+
+    def look(part: Part) -> tuple[int, float]:
+        return int(np.count_nonzero(part.observations)), part.matrix.row_bytes if part.matrix else 0
+
+    counts, widths = zip(*parts.gather(look), strict=True)
+    share = min(size, MAX_SAMPLE_BYTES / (max(widths) + 1)) / sum(counts)
+
+    def thin(part: Part, before: int) -> Part:
+        rows = np.flatnonzero(to_host(part.observations))
+        if share < 1:
+            rows = rows[uniform(np.arange(before, before + len(rows)), 0) < share]
+        return part if len(rows) == part.length else part.take(rows)
+
+    return Local(parts.map(thin, [*accumulate(counts[:-1], initial=0)]).gather(lambda part: part))

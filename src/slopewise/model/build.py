@@ -14,6 +14,7 @@ from slopewise.model.notes import explain
 from slopewise.model.record import AppliedPenalty, History
 from slopewise.model.scoring import Scorer
 from slopewise.solve.outcome import Outcome
+from slopewise.solve.smoothing import Smoothed
 from slopewise.stats.inference import Inference
 from slopewise.stats.path import Path
 from slopewise.stats.standard_errors import infer
@@ -24,6 +25,9 @@ class Solved(NamedTuple):
     outcome: Outcome
     penalty: AppliedPenalty | None
     path: Path | None
+    #: For each problem, if there are curves or pools; and whether the data chose the terms.
+    smoothed: list[Smoothed]
+    automatic: bool
 
     @property
     def scorer(self) -> Scorer:
@@ -32,12 +36,12 @@ class Solved(NamedTuple):
 
 
 def build(solved: Solved, se: str | None, notes: Notes) -> Model:
-    prepared, outcome, penalty, path = solved
+    prepared, outcome, penalty, path, *_ = solved
     design = outcome.results[0].problem.design
     explain(prepared, outcome, path, notes)
     progress.tell(stage="Scoring")
     metrics = solved.scorer.measure(prepared.rows, outcome.scoring_point)
-    inference = _inference(prepared, outcome, penalty, se, notes) if se else None
+    inference = _inference(solved, se, notes) if se else None
 
     # A loss that is set for each target has a parameter for each; any other has at most one.
     posed = outcome.results if prepared.loss.per_target else outcome.results[:1]
@@ -68,10 +72,11 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
     )
 
 
-def _inference(
-    prepared: Prepared, outcome: Outcome, penalty: AppliedPenalty | None, se: str, notes: Notes
-) -> Inference | None:
-    if penalty:
+def _inference(solved: Solved, se: str, notes: Notes) -> Inference | None:
+    prepared, outcome, penalty, *_ = solved
+    if solved.automatic:
+        why = "the terms were chosen on these same rows, so p-values would mislead"
+    elif penalty:
         why = "a penalty biases the coefficients, so the usual ones would mislead"
     elif outcome.optimum or outcome.status == "stopped":
         why = "they hold at the exact optimum, which the default solver finds"

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from slopewise.arrays import Array
 from slopewise.encode.encoding import Input
 from slopewise.encode.target import in_own_units
+from slopewise.encode.weights import thinned
 from slopewise.model.effects import Averager, setting
 from slopewise.model.model import Model
-from slopewise.plot.points import MAX_DOTS, Points, thinned
+from slopewise.plot.points import MAX_DOTS, Points
 from slopewise.plot.style import FAINT, canvas, colour, dots, legend, plain, short
 from slopewise.readers.table import Part, Text
 from slopewise.stats.inference import critical

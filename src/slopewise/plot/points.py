@@ -11,13 +11,13 @@ import numpy as np
 from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense
-from slopewise.data.parts import Local, Parts
+from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.class_weights import weigh_classes
 from slopewise.encode.matching import matched
 from slopewise.encode.target import in_own_units
-from slopewise.encode.weights import among, observations
+from slopewise.encode.weights import among, observations, thinned
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
 from slopewise.model.validation import held, out_of_fold, split_again
@@ -109,22 +109,6 @@ class Points:
         pick = np.zeros((1, self.model.parameters.shape[1]))
         pick[0, self.model.features.index(name) + 1] = 1
         return self.block.matvec(self.model.encoding.widen(pick))[0]
-
-
-def thinned(parts: Parts[Part], size: int) -> Parts[Part]:
-    """About `size` of the rows that have weight, in memory."""
-
-    def look(part: Part) -> tuple[int, float]:
-        return int(np.count_nonzero(part.observations)), part.matrix.row_bytes if part.matrix else 0
-
-    counts, widths = zip(*parts.gather(look), strict=True)
-    share = min(size, 1e8 / (max(widths) + 1)) / sum(counts)
-
-    def thin(part: Part, seed: int) -> Part:
-        chosen = np.random.default_rng(seed).random(part.length) < share
-        return part.take(np.flatnonzero(chosen & to_host(part.observations > 0)))
-
-    return Local(parts.map(thin, range(len(counts))).gather(lambda part: part))
 
 
 def axes(model: Model) -> list[str]:

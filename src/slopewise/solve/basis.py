@@ -28,6 +28,8 @@ TAME_VIF = 1e3
 NOISE_STEPS = 50
 ROUNDS = 5
 PANEL = 64
+#: From this size on, SciPy's triangular inverse repays its import.
+LAPACK_SIZE = 250
 
 
 class Whitened(NamedTuple):
@@ -46,7 +48,8 @@ def whiten(matrix: Array, limit: float) -> Whitened:
     """The inverse Cholesky factor, in column order, passing over columns that would spoil it."""
     size = len(matrix)
     diagonal = matrix.diagonal()
-    if 0 < size <= PANEL and (whole := _inverse_factor(matrix)) is not None:
+    factor_whole = _inverse_factor if size <= PANEL else _by_lapack if size >= LAPACK_SIZE else None
+    if size and factor_whole and (whole := factor_whole(matrix)) is not None:
         max_vif = max(np.dot(diagonal, whole * whole).tolist())
         if max_vif < limit:
             return Whitened(whole, [], max_vif)
@@ -83,6 +86,13 @@ def _inverse_factor(matrix: Array) -> Array | None:
         return np.linalg.cholesky(bordered)[size:, :size].copy()
     except np.linalg.LinAlgError:
         return None
+
+
+def _by_lapack(matrix: Array) -> Array | None:
+    from scipy.linalg import lapack
+
+    factor, failed = lapack.dpotrf(matrix.T, clean=True)
+    return None if failed else lapack.dtrtri(factor, overwrite_c=True)[0]
 
 
 @lru_cache(maxsize=4)
@@ -154,9 +164,11 @@ class Axes(NamedTuple):
 
     def add_penalty(self, matrix: Array, penalty: Penalty) -> None:
         """Add the penalty's quadratic part to a `matrix` in these coordinates."""
-        if penalty.coupling:
+        if penalty.coupling and len(self.mixed):
             lifted = self.lift(np.eye(len(self.columns)))
             matrix += penalty.matvec(lifted.T) @ lifted
+        elif penalty.coupling:
+            matrix += self.restrict(penalty.matrix())
         elif penalty.ridge is not None:
             self.add_diagonal(matrix, penalty.ridge)
 

@@ -15,6 +15,7 @@ from slopewise.data.block import Block
 from slopewise.data.rows import PREVIEW_ROWS, Rows
 from slopewise.errors import NotFinite
 from slopewise.losses import Loss
+from slopewise.penalties import Smooth
 from slopewise.solve import tuning
 
 PILOT_ROWS = 1024
@@ -60,6 +61,7 @@ class Design:
     #: the last features are absorbed levels, which no penalty touches.
     eliminated: tuple[slice, ...] = ()
     absorbed: int = 0
+    smooths: tuple[Smooth, ...] = ()
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, intercept: bool, seed: int, classes: int) -> Design:

@@ -46,7 +46,9 @@ def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem
     """The unpenalised problems that make up a fit: one, or one per target."""
     loss.check(design)
     design = design.centred(targets=loss.shift_invariant)
-    together = loss.quadratic and design.width < MAX_FACTORED and not design.eliminated
+    together = (
+        loss.quadratic and design.width < MAX_FACTORED and not (design.eliminated or design.smooths)
+    )
     if penalty:
         together = together and not penalty.l1_ratio and design.gram_is_cheap
     if design.classes or len(design.mean) == 1 or together:
@@ -81,8 +83,8 @@ def solve(
     needs_digits = polish or l1 is not None or not problem.loss.smooth
     if not (needs_digits or design.has_gram or problem.wide) and _float32_gram_will_do(design):
         design.allow_float32_gram()
-    if problem.loss.separable and not problem.penalty:
-        return solve_separable(problem, aim, with_limit)
+    if problem.may_separate and (design.smooths or not problem.penalty):
+        return solve_separable(problem, aim, with_limit, start)
     return minimise(problem, _method(problem.loss, problem, aim, start), tol)
 
 
@@ -116,7 +118,11 @@ def _(loss: Quantile, problem: Problem, aim: Aim, start: Array | None) -> Iterat
 @_method.register
 def _(loss: Huber, problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
     """With few rows within delta, Newton's steps are short, and it is nearly a median fit."""
-    width = MAX_FACTORED if problem.design.eliminated else problem.design.width
+    width = (
+        MAX_FACTORED
+        if problem.design.eliminated or problem.design.smooths
+        else problem.design.width
+    )
     for count, step in enumerate(_smooth(loss, problem, aim, start)):
         yield step
         patience = 5 if step.estimate <= aim.tol or width >= tuning.MAX_FORMED else 1

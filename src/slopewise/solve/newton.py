@@ -196,7 +196,9 @@ def newton(
         elif problem.design.eliminated:
             # Near the optimum, a Hessian serves two steps.
             stale = not stale and aim.goal**0.5 < before < tuning.REUSE_BELOW and not damping
-            hessian = last = last if stale and last else eliminating(problem, theta, damping, last, floor)
+            hessian = last = (
+                last if stale and last else eliminating(problem, theta, damping, last, floor)
+            )
         else:
             curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
             hessian = MatrixFree(problem, curvature, aim.goal * unit, floor)

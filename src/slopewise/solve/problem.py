@@ -80,7 +80,9 @@ class Problem:
         scale = np.zeros(design.width + 1)
         scale[1:] = design.spread if penalty.standardize else 1.0
         scale[len(scale) - design.absorbed :] = 0.0
-        return self.changed(penalty=penalty.over(scale, alpha * self.loss.penalty_factor))
+        return self.changed(
+            penalty=self.penalty + penalty.over(scale, alpha * self.loss.penalty_factor)
+        )
 
     def changed(self, **fields: Any) -> Problem:
         """Under another penalty, or a like loss, with the intercept-only fit carried over."""
@@ -97,14 +99,17 @@ class Problem:
         """Whether to do without a Gram matrix."""
         design = self.design
         cheaper = design.width > max(tuning.WIDE_COLUMNS, 2 * design.count) and bool(self.penalty)
+        cheaper = cheaper and not design.smooths
         many = design.width >= MAX_FACTORED or bool(design.eliminated)
         return many or (cheaper and not self.given_basis)
 
     @cached_property
     def may_separate(self) -> bool:
         """Whether the cost may fall for ever along some direction."""
-        l1, ridge = self.penalty.l1, self.penalty.ridge
-        return self.loss.separable and l1 is None and (ridge is None or not ridge[1:].all())
+        penalty = self.penalty
+        if not self.loss.separable or penalty.l1 is not None:
+            return False
+        return not (penalty and np.all(np.asarray(penalty.diagonal())[1:]))
 
     @cached_property
     def factorable(self) -> bool:

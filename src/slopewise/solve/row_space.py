@@ -31,7 +31,12 @@ def applies(problem: Problem) -> bool:
     most_cells = tuning.ROW_SPACE_CELLS // (10 if design.rows.storage.sparse else 1)
     small = design.count <= tuning.ROW_SPACE_ROWS and design.count * design.width <= most_cells
     ridge_alone = penalty.ridge is not None and penalty.l1 is None and not penalty.coupling
-    return ridge_alone and small and not design.eliminated and design.width > 1.5 * design.count
+    return (
+        ridge_alone
+        and small
+        and not (design.eliminated or design.smooths)
+        and design.width > 1.5 * design.count
+    )
 
 
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Result]) -> Result:

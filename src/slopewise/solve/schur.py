@@ -45,22 +45,24 @@ class Independent(NamedTuple):
 class Schur(Hessian):
     def __init__(
         self, problem: Problem, curvature: Curvature, independent: Independent | None = None,
-        floor: Array | None = None,
+        floor: Array | None = None, summed: Any = None,
     ) -> None:  # fmt: skip
-        """Without `independent`, it finds that out. `floor` is as for `Cholesky`."""
+        """Without `independent`, it finds that out. `floor` is as for `Cholesky`, and `summed`
+        is that of one with the same curvature, to spare the pass."""
         from slopewise.solve.levels import LevelSystem
 
         super().__init__(problem, curvature)
         design, penalty = problem.design, problem.penalty
         self.others, self.levels = design.others, np.r_[design.eliminated] + 1
-        gram, sums, self.tables, saturated = _sums(problem, curvature)
+        self.summed: Any = summed or _sums(problem, curvature)
+        gram, sums, self.tables, saturated = self.summed
         #: The curvature of each column's levels, and first that of its rows without one.
         self.counts = [own[:, 0].copy() for own in sums]
-        self.gram, self.coupling = gram, np.vstack([own[1:] for own in sums])
         if penalty:
-            gram += penalty.restricted(np.isin(np.arange(design.width + 1), self.others)).matvec(
-                np.eye(len(gram))
-            )
+            others = np.zeros(design.width + 1, bool)
+            others[self.others] = True
+            gram = gram + penalty.restricted(others).matrix()
+        self.gram, self.coupling = gram, np.vstack([own[1:] for own in sums])
         diagonal = self.coupling[:, 0] + (
             0.0 if penalty.ridge is None else penalty.ridge[self.levels]
         )

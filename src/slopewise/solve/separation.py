@@ -15,7 +15,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.penalties import NO_PENALTY
+from slopewise.penalties import NO_PENALTY, Penalty
 from slopewise.solve.basis import whiten
 from slopewise.solve.hessian import SATURATED, Hessian, MatrixFree, lift, row_matrix, without_shift
 from slopewise.solve.loop import Result, Separation, minimise
@@ -34,9 +34,11 @@ MAX_ASTRAY = 1 / 3
 MIN_SHARE = 1e-5
 
 
-def solve_separable(problem: Problem, aim: Aim, with_limit: bool) -> Result:
+def solve_separable(
+    problem: Problem, aim: Aim, with_limit: bool, given: Array | None = None
+) -> Result:
     """The optimum, or if there is none, that with a hold on the columns that separate."""
-    start = from_sample(problem)
+    start = from_sample(problem) if given is None else given
     rough = problem.start if problem.design.eliminated and not problem.design.absorbed else start
     if isinstance(rough, np.ndarray) and not with_limit and (found := _pure(problem, aim, rough)):
         return found
@@ -140,11 +142,16 @@ class _Unspent(Curvature):
 
 def _recession(result: Result) -> Array:
     """The directions, (count, outputs, parameters), that move only scores which have run off."""
-    problem, theta = result.problem.changed(penalty=NO_PENALTY), result.theta
+    blocks = result.problem.penalty.blocks[: len(result.problem.design.smooths)]  # without any hold
+    penalty = Penalty(result.theta.shape[1], None, blocks) if blocks else NO_PENALTY
+    problem, theta = result.problem.changed(penalty=penalty), result.theta
     unspent = _Unspent(problem.loss, theta, spent=_saturation(result))
     if problem.factorable:
         axes = result.basis.axes
         matrix = without_shift(row_matrix(problem, axes, unspent), problem.design.classes)
+        size = len(axes.columns)
+        for start in range(0, len(matrix), size):
+            axes.add_penalty(matrix[start : start + size, start : start + size], penalty)
         transform, weak, _ = whiten(matrix, 1e11)
         return lift(axes, transform[:, weak], problem.outputs).T.reshape(len(weak), *theta.shape)
     # Without a matrix there is one: the part of theta that the other scores do not need.
@@ -186,6 +193,7 @@ def _pure(problem: Problem, aim: Aim, start: Array) -> Result | None:
     share, ones = np.append(1.0, design.moments[0]), design.cross[0]
     rising = (np.abs(ones - share) <= 1e-12 * share) & loss.classifies
     pure = np.append(False, design.indicators) & (rising | (ones == 0))
+    pure &= problem.penalty.diagonal() == 0
     if not pure.any():
         return None
     held, marks = _with_hold(problem, pure[1:], MAX_HOLD), pure[None] * 1.0

@@ -47,13 +47,14 @@ def _checked(result: Result, alpha: float) -> Array:
 
 def needs_no_passes(problem: Problem) -> bool:
     narrow = problem.design.width < tuning.GRAM_FOLD_COLUMNS and not problem.design.eliminated
-    return problem.loss.quadratic and narrow
+    return problem.loss.quadratic and narrow and not problem.penalty
 
 
 def folds_of(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
     """A fold is left out if either side of it has too few rows."""
-    make = _gram_folds if needs_no_passes(problem) else _row_folds
-    return make(problem, with_folds(problem, split), penalty, split)
+    if needs_no_passes(problem):
+        return _gram_folds(problem, with_folds(problem, split), penalty, split)
+    return [_RowFold(*pair, penalty) for pair in fold_problems(problem, split)]
 
 
 def with_folds(problem: Problem, split: Split) -> Rows:
@@ -85,13 +86,17 @@ class _RowFold:
         return self.theta, float(self.held.costs(self.theta).mean())
 
 
-def _row_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split) -> list[Fold]:
+def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem]]:
+    """Each fold's training side and held-out side."""
+    rows = with_folds(problem, split)
+
     def part(folds: Array) -> Problem:
-        return Problem(problem.design.over(rows.map(lambda b: b.among(folds))), problem.loss)
+        design = problem.design.over(rows.map(lambda block: block.among(folds)))
+        return Problem(design, problem.loss, problem.penalty)
 
     pairs = [(part(split.trained(k)), part(split.held(k))) for k in range(split.folds)]
     pairs = [pair for pair in pairs if pair[0].design.count and pair[1].design.count]
-    return [_RowFold(*pair, penalty) for pair in pairs if np.isfinite(pair[0].start).all()]
+    return [pair for pair in pairs if np.isfinite(pair[0].start).all()]
 
 
 class _GramFold:

@@ -1,0 +1,209 @@
+"""`terms="auto"`: a curve or a pool for each column, a link, and the pairs that earn their place.
+
+The choice is made on a sample, from a rough fit without pairs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise import progress
+from slopewise.arrays import Array
+from slopewise.data.block import Block
+from slopewise.data.parts import Parts
+from slopewise.data.split import Split
+from slopewise.encode.calendar import Calendar
+from slopewise.encode.encoding import Input
+from slopewise.encode.learn import learn
+from slopewise.encode.prepare import Dataset, Prepared
+from slopewise.encode.splines import MIN_KNOTS, PRODUCT_KNOTS
+from slopewise.encode.terms import Atom
+from slopewise.encode.weights import thinned, with_folds
+from slopewise.errors import Notes
+from slopewise.losses import NAMED, Loss
+from slopewise.readers.cells import TEXT
+from slopewise.readers.table import Part
+from slopewise.solve.exact import pose
+from slopewise.solve.smoothing import Smoothed, smooth
+from slopewise.stats.designs import design_of
+from slopewise.stats.pairs import Modes, best_pairs, strongest
+
+SAMPLE_ROWS = 30_000
+#: The fit that only serves the choice takes this share of the usual care.
+EFFORT = 0.5
+#: Past this many columns, those that say least about the target on their own are left out.
+MAX_COLUMNS = 250
+#: Pairs are sought among this many columns, of so many levels, and get so many parameters in all.
+MAX_PAIRED, MAX_PAIRED_LEVELS, MAX_PAIR_PARAMETERS = 40, 24, 700
+#: A date's part needs this many days between the first and the last, to have come round again.
+CYCLES = {"month": 540, "weekday": 20, "hour": 2}
+#: A log link is tried where the target's deviation is at least this share of its mean.
+MIN_VARIATION = 0.15
+
+
+class _Rough(NamedTuple):
+    prepared: Prepared
+    fits: list[Smoothed]
+    block: Block
+    #: (outputs, rows)
+    scores: Array
+
+    @classmethod
+    def of(cls, dataset: Dataset, parts: Parts[Part]) -> _Rough:
+        prepared = dataset.prepare(parts, Notes())
+        design = design_of(prepared, 0, lasso=False)
+        fits = [smooth(problem, EFFORT) for problem in pose(design, prepared.loss, None)]
+        theta = np.vstack([fit.problem.design.restore(fit.theta) for fit in fits])
+        block = prepared.fitted_rows.collect()
+        return cls(prepared, fits, block, block.scores(theta))
+
+    @property
+    def error(self) -> float:
+        """The squared error to be expected of new rows, by generalised cross-validation."""
+        block, left = self.block, 1 - self.fits[0].total / self.block.observations
+        return (
+            block.total((self.prepared.loss.mean(self.scores) - block.y) ** 2).item()
+            / max(left, 0.05) ** 2
+        )
+
+    def slopes(self) -> tuple[Array, Array]:
+        """Each row's slope and curvature as in a log-likelihood, for each output."""
+        block, found = self.block, []
+        for k, fit in enumerate(self.fits):
+            own, loss = (
+                slice(None) if fit.problem.loss.classifies else slice(k, k + 1),
+                fit.problem.loss,
+            )
+            slope = loss.value_and_gradient(self.scores[own], block.y[own])[1]
+            curvature = loss.damped_curvature(self.scores[own], block.y[own], slope, 0.01)
+            curvature = curvature * (1 - curvature) if loss.coupled else curvature
+            scale = block.observations / block.weight / (fit.dispersion or 1.0)
+            found.append(block.weigh(np.stack([slope, curvature])) * scale)
+        slope, curvature = np.concatenate(found, axis=1)
+        return slope, curvature
+
+
+def _atom(one: Input) -> Atom:
+    return Atom(one.column, smooth="pool" if one.levels else "curve")
+
+
+def with_calendar(dataset: Dataset) -> Dataset:
+    """With a column for each part of each date that comes round often enough."""
+    added = []
+    for name in (name for name in dataset.selection.main if dataset.types[name].kind == "date"):
+        days = np.concatenate([part.array(name) for part in thinned(dataset.parts, SAMPLE_ROWS)])
+        span = np.ptp(days := days[days == days]) if (days == days).any() else 0
+        parts = [part for part, cycle in CYCLES.items() if span >= cycle]
+        added += [
+            Calendar(part, name, dataset.types[name])
+            for part in parts
+            if part != "hour" or (days % 1).any()
+        ]
+    added = [one for one in added if one.name not in dataset.types]
+    if not added:
+        return dataset
+    names, selection = [one.name for one in added], dataset.selection
+
+    def with_parts(part: Part) -> Part:
+        return part.changed(columns=part.columns | {one.name: one.levels(part) for one in added})
+
+    return dataset._replace(
+        parts=dataset.parts.map(with_parts),
+        types=dataset.types | dict.fromkeys(names, TEXT),
+        encoding=replace(dataset.encoding, calendar=(*dataset.encoding.calendar, *added)),
+        selection=selection._replace(main=selection.main + names, named=selection.named | {*names}),
+    )
+
+
+def choose_terms(
+    dataset: Dataset, parts: Parts[Part], split: Split, free_link: bool, notes: Notes
+) -> Dataset:
+    """The dataset with the terms, and if `free_link` the loss, chosen from the rows in `parts`."""
+    progress.tell(stage="Choosing terms")
+    encoding = learn(
+        parts, dataset.encoding, dataset.types, dataset.selection, dataset.request, found := Notes()
+    )[0]
+    notes.absorb(found)
+    inputs = [
+        one for one in encoding.inputs if len(one.levels) > 1 or (one.range and np.ptp(one.range))
+    ]
+    sample = with_folds(thinned(parts, SAMPLE_ROWS), split, encoding.targets[0], dataset.classes)
+
+    def with_terms(atoms: list[tuple[Atom, ...]], loss: Loss) -> Dataset:
+        selection = dataset.selection._replace(main=[], terms=atoms)
+        return dataset._replace(selection=selection, loss=loss)
+
+    outputs = len(dataset.classes or ()) if dataset.loss.coupled else 1
+    most = max(min(MAX_COLUMNS, 3500 // (MIN_KNOTS * outputs)), 1)
+    if len(inputs) > most:
+        constant = _Rough.of(with_terms([], dataset.loss), sample)
+        chosen = strongest(_modes(constant, inputs), *constant.slopes(), most)
+        notes.append(
+            f'terms="auto" takes up to {most} columns here, so of {len(inputs):,} it kept those '
+            "that say most about the target on their own."
+        )
+        inputs = [inputs[place] for place in sorted(chosen)]
+    singles: list[tuple[Atom, ...]] = [(_atom(one),) for one in inputs]
+    if not singles:
+        return with_terms([], dataset.loss)
+    rough = _Rough.of(with_terms(singles, dataset.loss), sample)
+    if free_link and _may_take_logarithm(rough, parts):
+        other = _Rough.of(with_terms(singles, NAMED["poisson"]()), sample)
+        if other.error < rough.error:
+            rough = other
+            notes.append(
+                "Effects that multiply fit better than effects that add, so the model has a log "
+                "link, by the Poisson loss. It predicts the mean."
+            )
+    pairs = _pairs(rough, split, outputs)
+    return with_terms(singles + pairs, rough.prepared.loss)
+
+
+def _may_take_logarithm(rough: _Rough, parts: Parts[Part]) -> bool:
+    encoding, y = rough.prepared.encoding, rough.block.y
+    target = encoding.targets[0]
+    if (
+        not rough.prepared.loss.quadratic
+        or len(y) > 1
+        or target.log
+        or encoding.offset
+        or encoding.absorbed
+    ):
+        return False
+    negative = parts.reduce(lambda part: int((part.array(target.column) < 0).any()))
+    return not negative and bool(y.std() > MIN_VARIATION * y.mean() > 0)
+
+
+def _modes(rough: _Rough, inputs: list[Input]) -> list[Modes]:
+    parts, weights = list(rough.prepared.parts), rough.block.weigh(np.ones(len(rough.block)))
+
+    def values(one: Input) -> Array:
+        return np.concatenate([one.values(part)[part.observations > 0] for part in parts])
+
+    return [Modes.of(values(one), weights, len(one.levels), MAX_PAIRED_LEVELS) for one in inputs]
+
+
+def _pairs(rough: _Rough, split: Split, outputs: int) -> list[tuple[Atom, ...]]:
+    encoding, block = rough.prepared.encoding, rough.block
+    edf = dict(zip(encoding.smooths, np.sum([fit.edf for fit in rough.fits], axis=0), strict=True))
+    terms = [term for term in sorted(edf, key=lambda term: -edf[term]) if term.coding != "gap"]
+    inputs = [encoding.by_name[term.atoms[0].column] for term in terms]
+    inputs = [one for one in inputs if len(one.levels) <= MAX_PAIRED_LEVELS][:MAX_PAIRED]
+    sizes = np.array([len(one.levels) or min(len(one.knots), PRODUCT_KNOTS) for one in inputs])
+    room: Any = min(MAX_PAIR_PARAMETERS, 4000 / outputs - block.X.shape[1])
+    if len(inputs) < 2 or room <= 0:
+        return []
+    progress.tell(stage="Choosing pairs")
+    folds = block.columns["fold"]
+    folds = folds if folds.ndim == 1 else folds.argmax(axis=0)
+    chosen = best_pairs(
+        _modes(rough, inputs), *rough.slopes(), folds, split, np.outer(sizes, sizes), room
+    )
+    order = list(encoding.by_name)
+    return [
+        tuple(map(_atom, sorted((inputs[a], inputs[b]), key=lambda one: order.index(one.column))))
+        for a, b in chosen
+    ]
