@@ -21,6 +21,7 @@ lint: .venv/dev
 
 bench: .venv/peers
 	$(BIN)/python benchmarks/run.py $(ONLY)
+	$(if $(ONLY),,$(BIN)/python benchmarks/accuracy.py)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -29,7 +29,7 @@ OTHERS = [
     ("modeldata", "Sacramento", "price"), ("modeldata", "wa_churn", "churn"),
     ("ISLR", "College", "Outstate"), ("ISLR", "OJ", "Purchase"), ("AER", "NMES1988", "visits"),
     ("mosaicData", "SaratogaHouses", "price"),
-    ("ISLR", "Bikeshare", "bikers", "casual", "registered"),
+    ("ISLR", "Credit", "Balance", "ID"),
     ("AER", "CPS1985", "occupation"), ("dslabs", "olive", "area", "region"),
     ("carData", "Chile", "vote"), ("Ecdat", "Fishing", "mode", "price", "catch"),
 ]  # fmt: skip

@@ -105,6 +105,27 @@ def joint(levels, size, rng):
     return inference.p_value(test) if test else np.nan
 
 
+def beside_a_curve(loss, tested, rng):
+    """`z` has no effect, and goes with `x`, whose effect bends."""
+    x = rng.normal(size=300)
+    table = {"x": x, "z": 0.6 * x + rng.normal(size=300), "y": target(rng, loss, np.sin(2 * x) / 2)}
+    model = sw.fit(table, formula=f"y ~ {tested} + curve(x)", loss=loss)
+    inference = model.inference
+    return (
+        model.p_values[0]
+        if tested == "z"
+        else inference.p_value(inference.statistics[0].joint[tested])
+    )
+
+
+def beside_a_pool(loss, levels, rng):
+    """`z` is the same within each level."""
+    group = np.arange(20 * levels) % levels
+    table = {"z": rng.normal(size=levels)[group], "g": group}
+    table["y"] = target(rng, loss, rng.normal(size=levels)[group] / 2)
+    return sw.fit(table, formula="y ~ z + pool(g)", loss=loss).p_values[0]
+
+
 EVERY = ["squared", "logistic", "softmax", "poisson", "gamma", "tweedie", "huber", *LOSSES]
 #: For each cell: how to draw a p-value, whether it must give one, and the highest rate allowed.
 CELLS = {}
@@ -128,6 +149,15 @@ for treated in (1, 5, 10, 25):
         treated > 1,
         0.08,
     )
+for loss in ("squared", "logistic", "poisson"):
+    CELLS[f"Beside a curve, {loss}"] = partial(beside_a_curve, loss, "z"), True, 0.08
+    CELLS[f"The test of a curve, {loss}"] = partial(beside_a_curve, loss, "curve(z)"), False, 0.08
+    for levels in (10, 40):
+        CELLS[f"Beside a pool of {levels}, {loss}"] = (
+            partial(beside_a_pool, loss, levels),
+            True,
+            0.08,
+        )
 CELLS |= {
     "Lognormal survey weights": (uneven, True, 0.08),
     "A rate weighted by exposure": (rate, True, 0.08),

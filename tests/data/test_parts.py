@@ -177,3 +177,14 @@ def test_analyses_agree_too(options, client, streamed, tmp_path):
         for call in ("effects", "diagnose")[: 2 - ("absorb" in options)]:
             ours, theirs = getattr(model, call)(source), getattr(expected, call)(data)
             assert_allclose(ours[:, 1:].to_numpy(), theirs[:, 1:].to_numpy(), 1e-5, 1e-9)
+
+
+@pytest.mark.parametrize("loss", ["squared", "softmax"])
+def test_automatic_terms_agree_too(loss, client, streamed, tmp_path):
+    data = table(loss)
+    data.to_csv(tmp_path / "table.csv", index=False)
+    expected = sw.fit(data, terms="auto", loss=loss)
+    for source in (tmp_path / "table.csv", dd.from_pandas(data, npartitions=3)):
+        model = sw.fit(source, terms="auto", loss=loss)
+        assert model.formula == expected.formula
+        assert_allclose(model.parameters, expected.parameters, atol=1e-3)

@@ -78,7 +78,7 @@ COLUMNS = group(
     option("--features", "Use only this column; repeat for more.", "COLUMN", multiple=True),
     option("--drop", "Leave this column out.", "COLUMN", multiple=True),
     option("--categorical", "Treat this column as levels.", "COLUMN", multiple=True),
-    option("--terms", "Add a:b, a^2, log(a) or month(date).", "TERM", multiple=True),
+    option("--terms", "Add a:b, a^2, log(a), curve(a), pool(g); or auto.", "TERM", multiple=True),
     option(
         "--reference", "The level that the others are compared with.", "COLUMN=LEVEL", multiple=True
     ),
@@ -155,6 +155,7 @@ FIT = [
 ]
 PREDICT = [
     option("-o --output", "Write a .csv or .parquet file instead of printing.", "FILE"),
+    option("--explain", "Add what each column contributes to the score."),
     option("--proba", "Add each class's probability."),
     THRESHOLD,
     option("--interval", "Add an interval, such as 0.95.", "LEVEL", type=float),

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from slopewise.cli.tables import defused
@@ -18,6 +19,7 @@ from slopewise.encode.load import KEPT
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
+from slopewise.model.contributions import Explainer
 from slopewise.model.facts import medians
 from slopewise.model.intervals import IntervalScorer
 from slopewise.model.model import Model
@@ -29,6 +31,7 @@ from slopewise.stats.metrics.classification import decide
 
 class Extras(NamedTuple):
     keep: tuple[str, ...]
+    explain: bool
     proba: bool
     threshold: float | None
     interval: float | None
@@ -64,6 +67,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
         raise InputError("--kind needs --interval, and --weights that of a weighted fit.")
     beside: Any = {"offset": extras.offset, "weights": extras.weights, "keep": extras.keep}
     notes.extend(filter(None, [medians(model)]))
+    explainer = Explainer(model) if extras.explain else None
     unseen: UnseenValues = {}
     for part in matched(source, model.encoding, notes, weighed=weighed, **beside):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
@@ -88,6 +92,16 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
                 unseen, {key: one for key, one in withheld.items() if key not in unmatched}
             )
             columns += zip(names, map(_series, values.reshape(-1, len(names)).T), strict=True)
+        if explainer:
+            parts = np.concatenate(explainer.of_part(part)[0], axis=2)
+            for k, output in enumerate(model.outputs):
+                own = f"{output}: " * (len(model.outputs) > 1)
+                columns.append((f"{own}base", pl.Series(np.full(part.length, explainer.base[k]))))
+                columns += zip(
+                    (f"{own}effect({name})" for name in explainer.names),
+                    map(pl.Series, parts[:, k]),
+                    strict=True,
+                )
         names = [name for name, _ in columns]
         # Beside the actual target, say which is which.
         for place in range(len(extras.keep), len(names)):

@@ -231,8 +231,9 @@ def _with_knots(
     curved = {atom.column for atoms in selection.terms for atom in atoms if atom.smooth == "curve"}
     if not curved:
         return inputs
-    sample, count = list(thinned(parts, KNOT_ROWS)), knot_count(len(curved), outputs)
+    sample = list(thinned(parts, KNOT_ROWS))
     weights = np.concatenate([part.observations for part in sample]) * 1.0
+    count = knot_count(len(curved), outputs, weights.sum())
 
     def with_knots(one: Input) -> Input:
         if one.column not in curved or one.range is None:

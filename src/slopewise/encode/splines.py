@@ -18,14 +18,19 @@ from slopewise.data.parts import Local
 
 #: All curves together get about this many knots, but each at least and at most so many.
 ALL_KNOTS, MIN_KNOTS, MAX_KNOTS = 400, 6, 24
+#: This share of the rows, but at most so many, lie beyond each end. So a curve levels off where
+#: only a few outliers would set it.
+BEYOND, MAX_BEYOND = 0.005, 10
 #: In a product, a curve has at most this many.
 PRODUCT_KNOTS = 7
 #: Rows are expanded so many at a time, in the cache.
 CELLS = 60_000
 
 
-def knot_count(curves: int, outputs: int) -> int:
-    return int(np.clip(ALL_KNOTS / curves / max(outputs / 4, 1), MIN_KNOTS, MAX_KNOTS))
+def knot_count(curves: int, outputs: int, rows: int) -> int:
+    return int(
+        np.clip(min(ALL_KNOTS, rows / 2) / curves / max(outputs / 4, 1), MIN_KNOTS, MAX_KNOTS)
+    )
 
 
 def knots_of(values: Array, weights: Array, ends: tuple[float, float], count: int) -> Array:
@@ -35,11 +40,15 @@ def knots_of(values: Array, weights: Array, ends: tuple[float, float], count: in
     if len(distinct) <= count:
         return distinct
     sizes = np.bincount(codes, np.append(weights[known], [0, 0]))
+    beyond = min(MAX_BEYOND, BEYOND * sizes.sum())
+    first, last = np.searchsorted(np.cumsum(sizes), [beyond + 1e-9, sizes.sum() - beyond])
+    if last - first >= count:
+        distinct, sizes = distinct[first : last + 1], sizes[first : last + 1]
     for _ in range(3):
         sizes = np.minimum(sizes, sizes.sum() / (count - 1))
     shares = np.cumsum(sizes) / sizes.sum()
     inner = distinct[np.searchsorted(shares, np.arange(1, count - 1) / (count - 1) * (1 - 1e-12))]
-    return np.unique(np.append(inner, ends))
+    return np.unique(np.append(inner, distinct[[0, -1]]))
 
 
 def coarse(knots: Sequence[float]) -> tuple[float, ...]:
@@ -140,6 +149,7 @@ class Expansion:
 
     def _corners(self, columns: dict[Any, Array]) -> tuple[Array, Array]:
         along = np.array([np.interp(columns[key], knots, at) for key, knots, at in self.curves])
+        np.fmax(along, 0, out=along)  # a row that is left out may hold NaN
         lower = np.minimum(along.astype(np.int32), self.last)
         along -= lower
         levels = [columns[one.key][None] for one in self.levels]

@@ -9,6 +9,8 @@ import numpy as np
 from slopewise import progress
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
+from slopewise.model.contributions import smooth_terms
+from slopewise.model.hints import suggest
 from slopewise.model.model import Model
 from slopewise.model.notes import explain
 from slopewise.model.record import AppliedPenalty, History
@@ -38,11 +40,15 @@ class Solved(NamedTuple):
 def build(solved: Solved, se: str | None, notes: Notes) -> Model:
     prepared, outcome, penalty, path, *_ = solved
     design = outcome.results[0].problem.design
+    width = design.width - design.absorbed
     explain(prepared, outcome, path, notes)
+    if se and not (design.smooths or outcome.optimum):
+        suggest(prepared, outcome.results[0], notes)
     progress.tell(stage="Scoring")
     metrics = solved.scorer.measure(prepared.rows, outcome.scoring_point)
     inference = _inference(solved, se, notes) if se else None
 
+    sampled = design.sampled
     # A loss that is set for each target has a parameter for each; any other has at most one.
     posed = outcome.results if prepared.loss.per_target else outcome.results[:1]
     parameters = [float(one.problem.loss.parameter) for one in posed if prepared.loss.option]
@@ -62,11 +68,13 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
         test_metrics=None,
         redundant=outcome.redundant,
         separating=outcome.separating,
-        spread=design.sampled_spread[: design.width - design.absorbed],
+        spread=sampled.spread[:width],
         encoding=prepared.encoding,
         inference=inference,
         optimum=outcome.optimum,
         path=path,
+        means=(sampled.moments[0] + (0.0 if design.x_shift is None else design.x_shift))[:width],
+        smooths=smooth_terms(solved.smoothed, prepared.encoding, design, outcome.theta),
         history=History(*outcome.steps),
         target_mean=np.concatenate([one.problem.design.target_mean for one in outcome.results]),
     )
@@ -81,6 +89,6 @@ def _inference(solved: Solved, se: str, notes: Notes) -> Inference | None:
     elif outcome.optimum or outcome.status == "stopped":
         why = "they hold at the exact optimum, which the default solver finds"
     else:
-        return infer(outcome.results, se, prepared, notes)
+        return infer(outcome.results, solved.smoothed, se, prepared, notes)
     notes.append(f"No standard errors: {why}.")
     return None

@@ -28,6 +28,8 @@ def check(model: Record) -> None:
     outputs = len(classes) if classes and NAMED[model.loss].coupled else len(model.targets)
     shape = outputs, width + 1
     _require("parameters", _shaped(model.parameters, *shape), _shaped(model.spread, width))
+    _require("means", model.means is None or _shaped(model.means, width))
+    _require("smooths", len(model.smooths) == len(model.encoding.smooths) * len(model.targets))
     _require("optimum", not model.optimum or _shaped(model.optimum.parameters, *shape))
     _require("separating", *(0 <= column < width for column in model.separating))
     for column, repeats in model.redundant.items():
@@ -168,6 +170,15 @@ def _check_encoding(encoding: Encoding) -> int:
         _require("inputs", len(one.levels) == len(one.shares), bool(one.levels) == text)
     for term in encoding.terms:
         _require("terms", term.atoms, *(atom.column in encoding.by_name for atom in term.atoms))
+        for atom in (atom for atom in term.atoms if atom.smooth):
+            one = encoding.by_name[atom.column]
+            _require(
+                "terms",
+                one.levels
+                if atom.smooth == "pool"
+                else not one.levels and 2 <= len(one.knots) <= 1000,
+            )
+            _require("knots", (np.diff(one.knots) > 0).all(), len(term.atoms) <= 8)
         _require("terms", *(1 <= atom.power <= 99 for atom in term.atoms))
         _require("terms", term.coding != "gap" or not encoding.texts(term))
     width = sum(map(encoding.size, encoding.terms))

@@ -153,6 +153,8 @@ def _nested(models: dict[str, Record], smaller: str, larger: str) -> Nested | No
         return [INTERCEPT] * model.has_intercept + model.features
 
     inference = large.inference
+    if small.smooths or large.smooths:  # their penalties differ too
+        return None
     alike = setting(small) == setting(large) and not (small.targets[1:] or small.encoding.is_matrix)
     if not (alike and small.inference and inference and set(terms(small)) < set(terms(large))):
         return None

@@ -51,6 +51,12 @@ def ratio_name(model: Record) -> str:
     return model.loss_function().ratio or "ratio" * logged
 
 
+def score_name(model: Record) -> str:
+    return (
+        "the log-odds" if model.classes else "the logarithm" if ratio_name(model) else "the target"
+    )
+
+
 def frame(
     outputs: list[str], terms: Sequence[str], estimate: Array, std_error: Array, dof: Array,
     level: float,
@@ -84,6 +90,9 @@ def table(model: Record, exponentiate: bool, level: float) -> pl.DataFrame:
     errors, dofs = (inference.std_err, inference.degrees) if inference else (unknown, unknown)
     theta, errors, dofs = (one[:, shown] for one in (model.parameters, errors, dofs))
     found = frame(model.outputs, [INTERCEPT, *model.features][shown], theta, errors, dofs, level)
+    if model.smooths:
+        plain = pl.Series(np.tile(~model.penalised[shown], len(theta)))
+        found = found.with_columns(pl.when(plain).then(pl.col("statistic", "p_value")))
     ends = pl.col("estimate", "conf_low", "conf_high")
     return found.with_columns(ends.exp()) if exponentiate else found
 

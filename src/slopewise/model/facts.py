@@ -154,6 +154,8 @@ def facts(model: Record) -> dict[str, str]:
         "Baselines": ", ".join(baselines),
         "Fit": _quality(model),
     }
+    if model.smooths and model.test_metrics:  # a model to predict with leads with how well it does
+        found = {"Fit": ""} | found
     if len(found["Formula"]) > MAX_FORMULA:
         cut = textwrap.shorten(found["Formula"], MAX_FORMULA, placeholder=" ...")
         found["Formula"] = f"{cut} ({len(encoding.terms):,} terms)"

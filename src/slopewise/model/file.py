@@ -47,6 +47,7 @@ def _is_plain(model: Record) -> bool:
         return False
     if (
         model.status == "diverged"
+        or model.smooths
         or encoding.absorbed
         or any(LEVELS in one for one in model.redundant.values())
         or encoding.targets[0].members

@@ -10,7 +10,7 @@ from slopewise.arrays import Array
 from slopewise.encode.target import Label
 from slopewise.errors import InputError
 from slopewise.files import PathLike
-from slopewise.model import estimates, scoring
+from slopewise.model import contributions, estimates, scoring
 from slopewise.model.absorbed import listed
 from slopewise.model.diagnostics import diagnose
 from slopewise.model.effects import effects
@@ -104,6 +104,17 @@ class Model(Record):
         """The average marginal effect of each column: a number's slope, or the change from the
         first level to each other one, and from 0 to 1 where a column holds nothing else."""
         return effects(self, data, columns, level, weights=weights, counts=counts, offset=offset)
+
+    def explain(self, data: Any, *, offset: Any = None) -> pl.DataFrame:
+        """For each row: `base`, and what each column or pair adds to it. They sum to its score,
+        which under a log link or for classes is the logarithm of the prediction or of the odds."""
+        return contributions.explain(self, data, offset)
+
+    def importance(
+        self, data: Any, *, weights: Any = None, counts: Any = None, offset: Any = None
+    ) -> pl.DataFrame:
+        """For each column or pair, the standard deviation of what it adds to the score."""
+        return contributions.importance(self, data, weights=weights, counts=counts, offset=offset)
 
     def absorbed(self) -> pl.DataFrame:
         """The `effect` of each `level` of each absorbed `column`, with its training `rows`."""

@@ -36,7 +36,7 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
         _separated(prepared, outcome, notes)
     if (
         problem.loss.quadratic
-        and not problem.design.absorbed
+        and not (problem.design.absorbed or problem.design.smooths)
         and outcome.cost < EXACT * problem.null.item(0)
     ):
         _exact(prepared.encoding, outcome, notes)
@@ -80,7 +80,7 @@ def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
 def _exact(encoding: Encoding, outcome: Outcome, notes: Notes) -> None:
     """A target that only some of the features add up to was most likely computed from them."""
     design = outcome.results[0].problem.design
-    effects = np.abs(outcome.theta[:, 1:]).max(axis=0) * design.sampled_spread
+    effects = np.abs(outcome.theta[:, 1:]).max(axis=0) * design.sampled.spread
     used = np.flatnonzero(effects > 1e-8 * effects.max(initial=0))
     if 0 < len(used) < design.width - len(outcome.redundant) < design.count / 2:
         names = encoding.features

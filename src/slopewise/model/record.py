@@ -58,6 +58,18 @@ class AppliedPenalty:
     standardize: bool
 
 
+class SmoothTerm(NamedTuple):
+    """A curve or a pool, as it was fitted to one target."""
+
+    name: str
+    target: str
+    #: Its effective degrees of freedom, and the deviation of its part of the training scores.
+    edf: float
+    importance: float
+    #: Of a pool: the deviation of the effects of all levels, seen or not.
+    spread: float | None
+
+
 class FoldFit(NamedTuple):
     fold: int
     encoding: Encoding
@@ -108,6 +120,9 @@ class Record:
     validation: Validation | None = None
     #: The mean of each target as it was fitted, or the share of each class.
     target_mean: Array | None = None
+    #: Of each feature, like `spread`.
+    means: Array | None = None
+    smooths: tuple[SmoothTerm, ...] = ()
 
     def __post_init__(self) -> None:
         for record in (self, self.history, self.inference, self.optimum, self.path):
@@ -135,7 +150,17 @@ class Record:
     def p_values(self) -> Array | None:
         """Two-sided, in the shape of `coef`. NaN where the data cannot give one; a note says
         why."""
-        return _slopes(self.inference.p_values(self.parameters)) if self.inference else None
+        if self.inference is None:
+            return None
+        return _slopes(np.where(self.penalised, np.nan, self.inference.p_values(self.parameters)))
+
+    @property
+    def penalised(self) -> Array:
+        """Marks the parameters of curves and pools, which are tested only as whole terms."""
+        marks = np.zeros(self.parameters.shape[1], bool)
+        for one in self.encoding.smooths.values():
+            marks[one.parameters] = True
+        return marks
 
     @property
     def features(self) -> list[str]:

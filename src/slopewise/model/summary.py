@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.errors import listing
 from slopewise.model.estimates import INTERCEPT, ratio_name
 from slopewise.model.facts import facts, figure, headline, held_out_name, medians, p_figure, verdict
 from slopewise.model.record import Record
@@ -19,6 +20,8 @@ from slopewise.stats.metrics.results import Metrics
 #: Beyond these, only the features with the largest effects, and no confusion matrix, are shown.
 MAX_FEATURES = 300
 MAX_CLASSES = 20
+#: A term with fewer effective degrees of freedom than this has been shrunk away.
+NOTHING = 0.05
 
 _METRICS = {
     "mse": "MSE",
@@ -43,17 +46,18 @@ def summarise(model: Record, with_notes: bool = True) -> Summary:
 
 def tables(model: Record) -> list[Section]:
     scored = {"training": model.metrics, held_out_name(model): model.test_metrics}
-    return [*coefficients(model), *tests(model), *metrics(model, scored)]
+    return [*coefficients(model), *smooths(model), *tests(model), *metrics(model, scored)]
 
 
 def leading(model: Record, most: int) -> list[int]:
-    """The positions of the features with the largest effects, in their own order. The levels of
-    the largest terms are the first to go."""
+    """The positions of the features with the largest effects, in their own order, but for those of
+    curves and pools. The levels of the largest terms are the first to go."""
     effect = np.abs(model.parameters[:, 1:]).max(axis=0) * model.spread
     levels = np.zeros(len(effect))
     for span in model.encoding.groups.values():
         levels[span] = span.stop - span.start
-    return sorted(np.lexsort((-effect, levels))[:most].tolist())
+    order = np.lexsort((-effect, levels))
+    return sorted(order[~model.penalised[1:][order]][:most].tolist())
 
 
 def why_zero(model: Record, feature: int) -> str:
@@ -71,7 +75,10 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     names = [features[j] if j >= 0 else INTERCEPT for j in shown]
     remarks = [why_zero(model, j) or "separates" * (j in model.separating) for j in shown]
     places, outputs, kind = np.array(shown, int) + 1, model.outputs, ratio_name(model)
-    cut = [f"{most} of {len(features):,} are shown."] * (len(features) > most)
+    plain = len(features) - int(model.penalised.sum())
+    cut = [f"{most} of {plain:,} are shown."] * (plain > most)
+    if not shown or (model.smooths and not plain):
+        return
     title = "Coefficients"
     if model.classes and len(theta) == 1:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
@@ -115,6 +122,40 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
         yield section(f"{title} for {output}" if len(outputs) > 1 else title, columns)
 
 
+def smooths(model: Record) -> Iterator[Section]:
+    """A line for each curve and pool, the most important first."""
+    inference = model.inference
+    for k, target in enumerate(model.targets if model.smooths else ()):
+        terms = sorted(
+            (one for one in model.smooths if one.target == target), key=lambda one: -one.importance
+        )
+        used = [one for one in terms if one.edf >= NOTHING or inference]
+        joint = inference.statistics[k].joint if inference else {}
+        columns = [
+            ("", [one.name for one in used]),
+            ("importance", [figure(one.importance, 3) for one in used]),
+            ("edf", [f"{one.edf:.1f}" for one in used]),
+            ("spread", [figure(one.spread, 4) for one in used]),
+            (
+                "p",
+                [
+                    p_figure(inference.p_value(joint[one.name]))
+                    if inference and one.name in joint
+                    else ""
+                    for one in used
+                ],
+            ),
+        ]
+        lines = [
+            "Importance is the deviation of a term's part of the score; edf is how many plain "
+            "coefficients it is worth."
+        ]
+        if unused := [one.name for one in terms if one not in used]:
+            lines.append(f"Shrunk to nothing: {listing(unused)}.")
+        title = "Curves and pools" + f" for {target}" * (len(model.targets) > 1)
+        yield Section.of(title, [column for column in columns if any(column[1])], lines)
+
+
 def tests(model: Record) -> Iterator[Section]:
     inference = model.inference
     if inference is None:
@@ -122,7 +163,8 @@ def tests(model: Record) -> Iterator[Section]:
     for target, statistics in zip(model.targets, inference.statistics, strict=True):
         overall = statistics.overall
         found: dict[str, Test] = {"all features": overall} if overall and overall.size > 1 else {}
-        found |= statistics.joint
+        smooth = {one.name for one in model.smooths}
+        found |= {name: test for name, test in statistics.joint.items() if name not in smooth}
         scaled = any(test.dof or inference.dof for test in found.values())
         columns = [
             ("", list(found)),
@@ -135,12 +177,13 @@ def tests(model: Record) -> Iterator[Section]:
             yield Section.of(f"{title}, of all terms that hold a column", columns)
 
 
-def _statistics(one: Statistics, logged: bool) -> dict[str, float | None]:
+def _statistics(one: Statistics, logged: bool, pooled: bool) -> dict[str, float | None]:
     return {
         "R²": one.r2 if logged else None,
         "within R²": one.within_r2,
         "adjusted R²": one.adjusted_r2,
         "leave-one-out R²": one.leave_one_out_r2,
+        "residual spread": one.residual_sd if pooled else None,
         "deviance": one.deviance,
         "dispersion": None if one.residual_sd is not None else one.dispersion,
         "log-likelihood": one.log_likelihood,
@@ -160,7 +203,9 @@ def metrics(model: Record, scored: dict[str, Metrics | None]) -> list[Section]:
             values = {"rows": found["rows"]}
             values |= {label + scale: own[key] for key, label in _METRICS.items() if key in own}
             if model.inference and found is model.metrics:
-                for label, value in _statistics(model.inference.statistics[k], logged).items():
+                for label, value in _statistics(
+                    model.inference.statistics[k], logged, bool(model.smooths)
+                ).items():
                     about = " (about zero)" * ("R²" in label and not model.has_intercept)
                     values |= (
                         {}

@@ -4,6 +4,7 @@ Those that need rows take them as `Model.evaluate` does, and draw a sample of la
 """
 
 from slopewise.plot.classes import calibration, confusion, regions, roc
+from slopewise.plot.contributions import importance, pair
 from slopewise.plot.costs import cost
 from slopewise.plot.diagnostics import diagnostics
 from slopewise.plot.effects import effect
@@ -22,6 +23,8 @@ __all__ = [
     "effect",
     "fit",
     "history",
+    "importance",
+    "pair",
     "path",
     "regions",
     "residuals",

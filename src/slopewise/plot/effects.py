@@ -14,7 +14,7 @@ from slopewise.encode.weights import thinned
 from slopewise.model.effects import Averager, setting
 from slopewise.model.model import Model
 from slopewise.plot.points import MAX_DOTS, Points
-from slopewise.plot.style import FAINT, canvas, colour, dots, legend, plain, short
+from slopewise.plot.style import FAINT, canvas, colour, dots, legend, plain, short, with_dates
 from slopewise.readers.table import Part, Text
 from slopewise.stats.inference import critical
 
@@ -83,11 +83,13 @@ def effect(model: Model, data: Any, column: str, *, y: Any = None, ax: Axes | No
             ax.hlines(places, low[k], high[k], ink, linewidth=2)
             entries += ax.plot(curves[k], places, "o", color=ink, markersize=6)
         else:
-            dots(ax, _dated(one, at), own, faint)
-            ax.fill_between(_dated(one, grid), low[k], high[k], color=ink, alpha=0.25, linewidth=0)
-            entries += ax.plot(_dated(one, grid), curves[k], color=ink, linewidth=2)
+            dots(ax, at, own, faint)
+            ax.fill_between(grid, low[k], high[k], color=ink, alpha=0.25, linewidth=0)
+            entries += ax.plot(grid, curves[k], color=ink, linewidth=2)
         if len(curves) == 1 and len(own) > 200:
             _hide_the_farthest(ax.set_xlim if one.levels else ax.set_ylim, own, curves[k])
+    if one.reading.kind == "date":
+        with_dates(ax.xaxis)
     if one.levels:
         ax.set_yticks(range(len(grid)), [short(one.levels[int(j)], 24) for j in grid], **plain())
         ax.set_ylim(len(grid) - 0.5, -0.5)
@@ -100,10 +102,6 @@ def _grid(one: Input, x: Array) -> Array:
         return np.sort(np.argsort(-np.array(one.shares), kind="stable")[:MAX_LEVELS]) * 1.0
     distinct = np.unique(x)
     return distinct if len(distinct) <= 2 else np.linspace(distinct[0], distinct[-1], GRID)
-
-
-def _dated(one: Input, values: Array) -> Array:
-    return (values * 86400).astype("M8[s]") if one.reading.kind == "date" else values
 
 
 def _binned(x: Array, values: Array, weights: Array, discrete: bool) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ def comparable(model: Model) -> tuple[Array, Array]:
     for name, one in encoding.by_name.items():
         terms = {t: span for t, span in encoding.terms_of(name).items() if t.coding != "gap"}
         for term, span in terms.items() if len(terms) == 1 else ():
-            alone[span] = term.atoms[0].power == 1 and not term.atoms[1:]
+            alone[span] = term.atoms[0].power == 1 and not (term.atoms[1:] or term.smooth)
             if one.levels or (
                 one.range == (0, 1) and np.isclose(steps[span] ** 2, one.mean * (1 - one.mean), 0.1)
             ):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from matplotlib import font_manager, rcParams
+from matplotlib import dates, font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
@@ -92,3 +92,9 @@ def dots(ax: Axes, x: Any, y: Any, color: str, **more: Any) -> Any:
     size, alpha = (36, 0.9) if len(x) < 60 else (16, 0.6) if len(x) < 600 else (7, 0.35)
     look: dict[str, Any] = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 600}
     return ax.scatter(x, y, color=color, **look | more)
+
+
+def with_dates(axis: Any) -> None:
+    """For an axis of days since 1970, which is also how Matplotlib counts them."""
+    axis.set_major_locator(locator := dates.AutoDateLocator(maxticks=8))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))

@@ -21,7 +21,7 @@ from slopewise.encode.weights import observations
 from slopewise.errors import Notes, counted, printable
 from slopewise.files import PathLike, replacing
 from slopewise.model import facts, summary
-from slopewise.model.estimates import ratio_name
+from slopewise.model.estimates import ratio_name, score_name
 from slopewise.model.model import Model
 from slopewise.model.sections import Section
 from slopewise.model.validation import same_scores
@@ -32,10 +32,10 @@ from slopewise.plot.points import MAX_ROWS, Points, axes
 from slopewise.stats.covariance import CLASSICAL
 from slopewise.stats.statistics import has_cooks_distance
 
-MAX_CURVES = 6
+MAX_CURVES, MAX_PAIRS = 6, 4
 _TRAINING = "Pictures and thresholds are of the training rows"
 #: The tables that follow the pictures.
-_LATER = "Metrics", "Classes", "Choosing"
+_LATER = "Curves", "Metrics", "Classes", "Choosing"
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
@@ -101,6 +101,10 @@ def _curved(model: Model) -> list[str]:
         logged = any(atom.log for term in terms for atom in term.atoms)
         if logged or len(one.levels) > 2 or not alone.issuperset(own.tolist()):
             weights[name] = np.linalg.norm(sizes[own])
+            if smooth := [
+                one.importance for one in model.smooths if one.name in {t.name for t in terms}
+            ]:
+                weights[name] = np.linalg.norm(smooth)
     return sorted(weights, key=lambda name: -weights[name])[:MAX_CURVES]
 
 
@@ -108,17 +112,15 @@ def _pictures(
     model: Model, points: Points | None, trained: bool, data: Any, y: Any
 ) -> Iterator[tuple[Callable[..., Any], str]]:
     inputs, loss = len(axes(model)), model.loss_function()
-    if len(comparable(model)[0]) > 1:
-        scale = (
-            "the log-odds"
-            if model.classes
-            else "the logarithm"
-            if ratio_name(model)
-            else "the target"
+    if points and model.smooths and len(model.encoding.inputs) > 1:
+        yield (
+            partial(plot.importance, model, points),
+            "How far each column or pair moves the score.",
         )
+    elif len(comparable(model)[0]) > 1:
         yield (
             partial(plot.coefficients, model),
-            f"What each does to {scale}, with the others held fixed.",
+            f"What each does to {score_name(model)}, with the others held fixed.",
         )
     for name in _curved(model) if points and inputs != 1 else ():
         yield (
@@ -126,6 +128,13 @@ def _pictures(
             "The average prediction if every row had each value"
             + ", with its 95% interval" * bool(model.inference)
             + ".",
+        )
+    sizes = {one.name: one.importance for one in model.smooths}
+    pairs = [term for term in model.encoding.terms if len(term.atoms) == 2 and term.name in sizes]
+    for term in sorted(pairs, key=lambda term: -sizes[term.name])[: MAX_PAIRS * bool(points)]:
+        yield (
+            partial(plot.pair, model, points, *(atom.column for atom in term.atoms)),
+            "What the pair adds to its two columns' own effects. Dots show where the rows are.",
         )
     if points and model.classes and inputs == 2:
         yield partial(plot.regions, model, points), "A dot outside its own colour is a mistake."

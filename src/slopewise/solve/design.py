@@ -246,12 +246,12 @@ class Design:
         return spread_of(mean if self.intercept else 0 * mean, square)
 
     @property
-    def sampled_spread(self) -> Array:
-        """`spread`, but from a sample if it would take a pass."""
+    def sampled(self) -> Design:
+        """Itself if its `moments` are known, and a sample if they would take a pass."""
         if self.has_gram or self.known.moments is not None:
-            return self.spread
+            return self
         whole = self.count == self.rows.stored
-        return (self.over(self.rows.preview()) if whole else self.sample(PREVIEW_ROWS)).spread
+        return self.over(self.rows.preview()) if whole else self.sample(PREVIEW_ROWS)
 
     @property
     def indicators(self) -> Array:

@@ -55,7 +55,8 @@ class Schur(Hessian):
         design, penalty = problem.design, problem.penalty
         self.others, self.levels = design.others, np.r_[design.eliminated] + 1
         self.summed: Any = summed or _sums(problem, curvature)
-        gram, sums, self.tables, saturated = self.summed
+        gram, sums, tables, saturated = self.summed
+        self.tables: dict[tuple[int, int], Any] = tables
         #: The curvature of each column's levels, and first that of its rows without one.
         self.counts = [own[:, 0].copy() for own in sums]
         if penalty:

@@ -229,7 +229,9 @@ def smooth(problem: Problem, effort: float = 1.0) -> Smoothed:
         before, edf = edf, np.array([one.sum() for one in freedoms])
         total = plain + edf.sum()
         dispersion = 1.0 if loss.classifies else ratio * count / max(count - total, 0.05 * count)
-        settled = np.abs(edf - before).max() < SETTLED / effort**4 and (loss.quadratic or not stale)
+        settled = np.abs(edf - before).max(initial=0) < SETTLED / effort**4 and (
+            loss.quadratic or not stale
+        )
         if update == updates or settled:
             break
         for k, even in enumerate(evens):

@@ -29,7 +29,7 @@ from slopewise.readers.table import Part
 from slopewise.solve.exact import pose
 from slopewise.solve.smoothing import Smoothed, smooth
 from slopewise.stats.designs import design_of
-from slopewise.stats.pairs import Modes, best_pairs, strongest
+from slopewise.stats.pairs import Modes, best_pairs, single_gains
 
 SAMPLE_ROWS = 30_000
 #: The fit that only serves the choice takes this share of the usual care.
@@ -68,6 +68,25 @@ class _Rough(NamedTuple):
             block.total((self.prepared.loss.mean(self.scores) - block.y) ** 2).item()
             / max(left, 0.05) ** 2
         )
+
+    def deviance_below(self, constant: _Rough) -> float:
+        """The sum over rows of twice the fall of the loss, over the constant's dispersion."""
+        fall = 0.0
+        for k, fit in enumerate(constant.fits):
+            own, loss = (
+                slice(None) if fit.problem.loss.classifies else slice(k, k + 1),
+                fit.problem.loss,
+            )
+            before, after = (
+                loss.value_and_gradient(one.scores[own], one.block.y[own])[0]
+                for one in (constant, self)
+            )
+            costs = (
+                constant.block.total(before) / constant.block.weight
+                - self.block.total(after) / self.block.weight
+            )
+            fall += 2 * self.block.observations * costs.item() / (fit.dispersion or 1e-300)
+        return fall
 
     def slopes(self) -> tuple[Array, Array]:
         """Each row's slope and curvature as in a log-likelihood, for each output."""
@@ -123,9 +142,9 @@ def choose_terms(
 ) -> Dataset:
     """The dataset with the terms, and if `free_link` the loss, chosen from the rows in `parts`."""
     progress.tell(stage="Choosing terms")
-    encoding = learn(
+    encoding, parts = learn(
         parts, dataset.encoding, dataset.types, dataset.selection, dataset.request, found := Notes()
-    )[0]
+    )
     notes.absorb(found)
     inputs = [
         one for one in encoding.inputs if len(one.levels) > 1 or (one.range and np.ptp(one.range))
@@ -138,18 +157,33 @@ def choose_terms(
 
     outputs = len(dataset.classes or ()) if dataset.loss.coupled else 1
     most = max(min(MAX_COLUMNS, 3500 // (MIN_KNOTS * outputs)), 1)
-    if len(inputs) > most:
-        constant = _Rough.of(with_terms([], dataset.loss), sample)
-        chosen = strongest(_modes(constant, inputs), *constant.slopes(), most)
+    constant, offered = _Rough.of(with_terms([], dataset.loss), sample), len(inputs)
+
+    def additive(most: int, least: float) -> tuple[list[tuple[Atom, ...]], _Rough]:
+        """With at most so many columns, each of which gains at least so much on its own."""
+        chosen = list(range(offered))
+        if most < offered or least > -np.inf:
+            gains = single_gains(_modes(constant, inputs), *constant.slopes())
+            chosen = sorted(j for j in np.argsort(-gains, stable=True)[:most] if gains[j] > least)
+        terms: list[tuple[Atom, ...]] = [(_atom(inputs[j]),) for j in chosen]
+        return terms, _Rough.of(with_terms(terms, dataset.loss), sample) if terms else constant
+
+    if offered > most:
         notes.append(
-            f'terms="auto" takes up to {most} columns here, so of {len(inputs):,} it kept those '
-            "that say most about the target on their own."
+            f'terms="auto" takes up to {most} columns here, so of {offered:,} it kept those that '
+            "say most about the target on their own."
         )
-        inputs = [inputs[place] for place in sorted(chosen)]
-    singles: list[tuple[Atom, ...]] = [(_atom(one),) for one in inputs]
+    singles, rough = additive(most, -np.inf)
+    # Of noise, each column takes up to one off the deviance, beyond its edf. A fit that does not
+    # clearly beat that keeps only the columns that stand out among so many.
+    chances = offered * max(outputs - 1, 1) * len(rough.fits)
+    spent = sum(float(fit.edf.sum()) for fit in rough.fits)
+    if singles and rough.deviance_below(constant) - spent < chances + 5.5 * np.sqrt(chances):
+        hidden = _pairs(rough, split, outputs) if rough.block.observations > 50 * offered else []
+        singles, rough = (singles, rough) if hidden else additive(most, np.log(offered) + 2)
     if not singles:
+        notes.append("No column says anything clear about the target, so the model is a constant.")
         return with_terms([], dataset.loss)
-    rough = _Rough.of(with_terms(singles, dataset.loss), sample)
     if free_link and _may_take_logarithm(rough, parts):
         other = _Rough.of(with_terms(singles, NAMED["poisson"]()), sample)
         if other.error < rough.error:

@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
+from slopewise.penalties import Penalty
 from slopewise.solve.design import Design
 from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import Result
@@ -118,6 +119,7 @@ def sandwich_covariance(
     kind: str,
     dof: float,
     levels: Iterable[slice],
+    scale: float,
 ) -> Covariance:
     """`dof` is the observations less the coefficients, and `levels` the terms that have those."""
     design, loss = result.problem.design, cast(Any, result.problem.loss)
@@ -152,10 +154,45 @@ def sandwich_covariance(
         dofs[rare] = np.where(few & (carriers < MIN_CARRIERS), np.nan, dofs[rare])
     if not loss.smooth and dofs is not None:
         dofs[rows * min(loss.q, 1 - loss.q) < MIN_THIN_SIDE] = np.nan
-    sizes, turn = np.linalg.eigh(meat.matrix * factor)
+    matrix = meat.matrix * factor
+    if design.smooths:  # what a penalty holds back is unknown too (Wood, 2017, §6.10)
+        matrix = matrix + scale * design.weight * prior_form(
+            result.problem.penalty, projection.directions
+        )
+    sizes, turn = np.linalg.eigh(matrix)
     root = root @ (turn * np.sqrt(np.maximum(sizes, 0)) / design.weight)
     dofs = None if dofs is None else dofs.reshape(root.shape[:2])
     return Covariance(root, own or None, dofs, meat.groups, meat.lag)
+
+
+def prior_form(penalty: Penalty, directions: Array) -> Array:
+    """R'QR, for R' as in `Projection`."""
+    pulled = penalty.matvec(directions.reshape(-1, directions.shape[2]))
+    return pulled.reshape(len(directions), -1) @ directions.reshape(len(directions), -1).T
+
+
+def with_smooth_dofs(
+    found: Covariance, result: Result, hessian: Cholesky | Schur, edf: Array, scale: float
+) -> Covariance:
+    """The part of a variance that comes from a pool is known only as well as that pool's spread,
+    so the degrees of freedom are Satterthwaite's. Penalised features have none of their own."""
+    design, directions = result.problem.design, _directions(result, hessian)
+    each = inverse_root(result, hessian)
+    variance = np.einsum("kjr,kjr->kj", found.root, found.root) + 1e-300
+    inverse = 1 / (
+        np.full(variance.shape, found.dof or design.observations)
+        if found.dofs is None
+        else found.dofs
+    )
+    penalised = np.zeros(design.width + 1, bool)
+    for block, own in zip(result.problem.penalty.blocks, edf, strict=False):
+        penalised[block.parameters] = True
+        if block.matrix.ndim == 1:
+            form = prior_form(Penalty(len(penalised), None, [block]), directions)
+            share = np.vecdot(each @ form, each) * scale / design.weight / variance
+            inverse += np.minimum(share, 1) ** 2 / max(own, 2.0)
+    inverse[:, penalised[design.others]] = 1 / (found.dof or design.observations)
+    return found._replace(dofs=1 / inverse)
 
 
 def _mostly_zero(result: Result) -> Array:

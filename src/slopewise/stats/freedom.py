@@ -19,15 +19,15 @@ from slopewise.solve.schur import Schur
 class Freedom(NamedTuple):
     """Arrays are over the parameters that are not eliminated."""
 
-    #: The rank of the design.
-    rank: int
+    #: The rank of the design, or with curves and pools its effective degrees of freedom.
+    rank: float
     #: Changes of the parameters that change no score, in the data's own units.
     null_space: Array
     #: Variance inflation factors: 1 / (1 − R²) of each column on the others.
     vif: Array
 
     @classmethod
-    def of(cls, result: Result) -> Freedom:
+    def of(cls, result: Result, edf: float | None) -> Freedom:
         design, rank = result.problem.design, 0
         if isinstance(hessian := result.hessian, Schur):
             independent = hessian.independent
@@ -46,7 +46,7 @@ class Freedom(NamedTuple):
             shift = design.x_shift[design.others[1:] - 1]
             vectors[:, 0] -= vectors[:, 1:] @ shift
             vectors[:, 0] *= np.abs(vectors[:, 0]) > 1e-9 * np.abs(shifted[:, 1:]) @ np.abs(shift)
-        return cls(int(rank), vectors, np.where(vif > 0, vif, np.nan))
+        return cls(edf or rank, vectors, np.where((vif > 0) & (edf is None), vif, np.nan))
 
 
 def _lacks_constant(hessian: Schur) -> bool:
@@ -56,14 +56,14 @@ def _lacks_constant(hessian: Schur) -> bool:
 
 def _inflation(result: Result) -> Array:
     design, basis = result.problem.design, result.basis
-    if basis.design is not design or basis.penalty:
+    if (basis.design is not design or basis.penalty) and not design.smooths:
         if not design.has_gram and design.float32_pays:  # three digits are enough
             design = replace(design, known=Known(float32=True))
         basis = Basis(design, basis.curvature, NO_PENALTY)
     return basis.curvature * (basis.root[1:] ** 2).sum(axis=1) * design.spread**2
 
 
-def rank_outside_clusters(hessian: Schur, rank: int) -> int:
+def rank_outside_clusters(hessian: Schur, rank: float) -> float:
     """Without the absorbed columns whose every level lies in one cluster. Their effects vanish
     from the clusters' sums, and so cost those no freedom."""
     design = hessian.problem.design

@@ -135,9 +135,13 @@ class Inference:
         chi = float((np.linalg.solve(triangle.T, estimates / scale) ** 2).sum())
         if not math.isfinite(chi):
             return None
-        if self.kind in (CLASSICAL, HC1):
+        if self.dofs is None:
             return Test(chi / size if self.dof else chi, size)
-        if self.kind == HC3:  # Johansen (1980), which is Welch's test for the levels of a column
+        if self.kind in (
+            CLASSICAL,
+            HC1,
+            HC3,
+        ):  # Johansen (1980), which is Welch's test for the levels of a column
             noise = float((1 / dofs).sum()) / (size * (size + 2))
             return Test(chi / size / (1 + 2 * (size - 1) * noise), size, 1 / (3 * noise))
         least = float(dofs.min())  # Hotelling's T²

@@ -55,6 +55,11 @@ class Modes(NamedTuple):
         return cls(np.ascontiguousarray(table.T, np.float32)[:, codes], variances)
 
 
+def _robust(sums: Array, information: Array, variance: Array) -> Array:
+    """Shrunk to the z of the sandwich where that is smaller, so one wild row gains nothing."""
+    return sums * np.sqrt(information / np.maximum(variance, information + 1e-300))
+
+
 def _gains(slopes: Array, information: Array, prior: Array) -> Array:
     """(scales, ...), summed over the outputs."""
     scaled = np.multiply.outer(SCALES / information.mean(), prior)[:, None]
@@ -63,15 +68,21 @@ def _gains(slopes: Array, information: Array, prior: Array) -> Array:
     ) / 2
 
 
-def strongest(modes: list[Modes], slope: Array, curvature: Array, count: int) -> list[int]:
-    """The columns that gain most on their own."""
-    gains = [
-        _gains(slope @ values.T, curvature @ (values * values).T, variances).sum(axis=1).max()
-        if len(values)
-        else 0.0
-        for values, variances in modes
-    ]
-    return np.argsort(np.negative(gains), stable=True)[:count].tolist()
+def single_gains(modes: list[Modes], slope: Array, curvature: Array) -> Array:
+    """What each column gains on its own."""
+    gains = np.zeros(len(modes))
+    for j, (values, variances) in enumerate(modes):
+        if len(values):
+            information, variance = (
+                one @ (values * values).T for one in (curvature, slope * slope)
+            )
+            sums = _robust(slope @ values.T, information, variance)
+            gains[j] = _gains(sums, information, variances).sum(axis=1).max()
+    return gains
+
+
+def _crossed(values: Array, weights: Array) -> Array:
+    return np.array([(values * row) @ values.T for row in weights.astype(np.float32)], float)
 
 
 def best_pairs(
@@ -88,14 +99,12 @@ def best_pairs(
         == np.arange(len(modes))[:, None]
     )
     squares, prior, slope = values * values, np.outer(variances, variances), slope.copy()
-    information = np.array(
-        [(squares * row.astype(np.float32)) @ squares.T for row in curvature], float
-    )
+    information, variance = (_crossed(squares, one) for one in (curvature, slope * slope))
     open_, chosen, failures = np.triu(np.ones(costs.shape, bool), 1), [], 0
     needed, stale = MIN_GAIN + np.log(open_.sum()) / 2, True
     while failures < MAX_FAILURES:
         if stale:
-            sums = np.array([(values * row.astype(np.float32)) @ values.T for row in slope], float)
+            sums = _robust(_crossed(values, slope), information, variance)
             gains = owner @ _gains(sums, information, prior) @ owner.T
         best = np.where(open_ & (costs <= room), gains.max(axis=0), -np.inf)
         a, b = (int(one) for one in np.unravel_index(best.argmax(), best.shape))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from slopewise.solve.design import Design
 from slopewise.solve.loop import Result
 from slopewise.solve.problem import MAX_FACTORED
 from slopewise.solve.schur import Schur
+from slopewise.solve.smoothing import Smoothed
 from slopewise.stats import covariance
 from slopewise.stats.covariance import CLASSICAL, CLUSTERED, HC1, HC3, SERIAL, Covariance
 from slopewise.stats.freedom import Freedom, rank_outside_clusters
@@ -37,22 +40,26 @@ def kind_of(se: str, prepared: Prepared) -> str:
     return CLASSICAL if loss.errors[0] == CLASSICAL and not unequal else HC3
 
 
-def infer(results: list[Result], se: str, prepared: Prepared, notes: Notes) -> Inference | None:
+def infer(
+    results: list[Result], smoothed: list[Smoothed], se: str, prepared: Prepared, notes: Notes
+) -> Inference | None:
     """Inference for an unpenalised, exact fit, or None with a note that says why not."""
     problem, kind = results[0].problem, kind_of(se, prepared)
     design, loss = problem.design, problem.loss
     if not (problem.factorable or isinstance(results[0].hessian, Schur)):
         notes.append(f"No standard errors: they take at most {MAX_FACTORED:,} coefficients.")
         return None
-    freedom = Freedom.of(results[0])
+    freedom = Freedom.of(
+        results[0],
+        max((one.total for one in smoothed), default=0) / max(design.classes - 1, 1) or None,
+    )
     scores = max(design.classes - 1, 1) if kind != CLASSICAL else 1
     dof = float(design.observations - freedom.rank * scores)
     if dof <= 0 or not freedom.rank:
         notes.append("No standard errors: the fit has as many coefficients as rows, or none.")
         return None
-    each = [
-        one for result in results for one in _estimates(result, prepared, kind, freedom, dof, notes)
-    ]
+    pairs = zip_longest(results, smoothed)
+    each = [one for pair in pairs for one in _estimates(*pair, prepared, kind, freedom, dof, notes)]
     if len(each) < len(prepared.encoding.targets):
         notes.append("No standard errors: the quantile sits on a value that many rows share.")
         return None
@@ -108,13 +115,37 @@ def infer(results: list[Result], se: str, prepared: Prepared, notes: Notes) -> I
             values.ravel(), root.reshape(values.size, root.shape[2]), dofs.ravel()
         )
 
+    def smooth_tests(output: int) -> Iterator[tuple[str, Test | None]]:
+        own = slice(None) if design.classes else slice(output, output + 1)
+        for (term, (places, _)), edf in zip(
+            prepared.encoding.smooths.items(), smoothed[output].edf, strict=True
+        ):
+            chosen = (others >= places.start) & (others < places.stop)
+            yield (
+                term.name,
+                _smooth_test(theta[own, chosen], roots[own, chosen], edf, first.dof or dof),
+            )
+
     for output, one in enumerate(statistics):
         tests = {name: wald(output, own) for name, own in prepared.encoding.families.items()}
-        overall = wald(output, np.arange(width)) if len(others) > width else None
+        tests |= dict(smooth_tests(output)) if smoothed else {}
+        overall = wald(output, np.arange(width)) if len(others) > width and not smoothed else None
         statistics[output] = replace(
             one, overall=overall, joint={n: t for n, t in tests.items() if t}
         )
     return inference
+
+
+def _smooth_test(theta: Array, root: Array, edf: float, dof: float) -> Test | None:
+    """That a curve or a pool is zero. Under the covariance that counts the penalty, θ'V⁻¹θ has the
+    mean `edf` if it is. But the rows chose the penalty too, which one more degree allows for."""
+    if not theta.size:
+        return None
+    if len(theta) > 1:  # softmax knows only differences
+        theta, root = theta[1:] - theta[0], root[1:] - root[0]
+    whitened = np.linalg.lstsq(root.reshape(theta.size, -1), theta.ravel())[0]
+    size = math.ceil(edf + 0.5)
+    return Test(float(whitened @ whitened) / size, size, dof)
 
 
 class _Estimate(NamedTuple):
@@ -126,7 +157,13 @@ class _Estimate(NamedTuple):
 
 
 def _estimates(
-    result: Result, prepared: Prepared, kind: str, freedom: Freedom, dof: float, notes: Notes
+    result: Result,
+    smoothed: Smoothed | None,
+    prepared: Prepared,
+    kind: str,
+    freedom: Freedom,
+    dof: float,
+    notes: Notes,
 ) -> Iterator[_Estimate]:
     """For each of the result's targets. There are none if a quantile sits on a tie."""
     design, loss, weighted = result.problem.design, result.problem.loss, prepared.weighted
@@ -150,7 +187,11 @@ def _estimates(
         found = Covariance(root * np.sqrt(scale), dof if estimated else None)
         if kind != CLASSICAL:
             levels = prepared.encoding.groups.values()
-            found = covariance.sandwich_covariance(result, observed, target, kind, left, levels)
+            found = covariance.sandwich_covariance(
+                result, observed, target, kind, left, levels, scale
+            )
+        if smoothed:
+            found = covariance.with_smooth_dofs(found, result, observed, smoothed.edf, scale)
         statistics = statistics_of(
             result, expected, freedom.rank, target, pearson, scale, weighted, notes
         )
@@ -171,7 +212,11 @@ def _note_withheld(
     result: Result, prepared: Prepared, null_space: Array, thin: Array, kind: str, notes: Notes
 ) -> None:
     design, encoding = result.problem.design, prepared.encoding
-    if many := [term.name for term, span in encoding.groups.items() if span in design.eliminated]:
+    if many := [
+        term.name
+        for term, span in encoding.groups.items()
+        if span in design.eliminated and not term.smooth
+    ]:
         notes.append(
             f"The levels of {listing(many)} are so many that they get no errors of their own."
         )

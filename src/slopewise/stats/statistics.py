@@ -27,7 +27,7 @@ INFLUENTIAL = 1.0
 
 
 def statistics_of(
-    result: Result, hessian: Cholesky | Schur, rank: int, target: int, pearson: float | None,
+    result: Result, hessian: Cholesky | Schur, rank: float, target: int, pearson: float | None,
     scale: float, weighted: bool, notes: Notes,
 ) -> Statistics:  # fmt: skip
     """All but the tests. `pearson` is slope² / information, summed over the residual dof."""
