@@ -97,9 +97,8 @@ def for_loss(loss, X, y):
 def in_r(frame, setup, call):
     """The coefficients of an R model, timed by R's own clock after one warm-up."""
     script = f"""
-    columns <- c({", ".join(f'"{name}"' for name in frame)})
     data <- as.data.frame(matrix(readBin("data", "double", {frame.size}), {len(frame)}))
-    names(data) <- columns
+    names(data) <- readLines("names")
     suppressMessages({{ {setup} }})
     fit <- function() suppressMessages({call})
     invisible(fit()); seconds <- system.time(model <- fit())[["elapsed"]]
@@ -107,6 +106,7 @@ def in_r(frame, setup, call):
     """
     with tempfile.TemporaryDirectory() as folder:
         frame.to_numpy(float).T.tofile(Path(folder, "data"))
+        Path(folder, "names").write_text("\n".join(frame) + "\n")
         alone = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         subprocess.run(
             ["Rscript", "-e", script], cwd=folder, check=True, capture_output=True, env=alone

@@ -80,7 +80,7 @@ def test_huber_on_many_levels_costs_no_more_than_reweighted_least_squares(levels
     level = rng.integers(0, levels, 60_000)
     y = 3 * rng.normal(size=levels)[level] + rng.standard_t(2, len(level))
     model = sw.fit(pd.DataFrame({"g": pd.Categorical(level)}), y, loss="huber", penalty=penalty)
-    assert "matrix-free" in routes
+    assert ("matrix-free" if penalty else "eliminated") in routes
     (delta,), share = model.loss_parameters, np.bincount(level) / len(y)
     assert 1.5 < delta < 2.2
     l1 = 1e-3 * np.sqrt(share * (1 - share)) * bool(penalty)

@@ -14,6 +14,8 @@ from slopewise.data.matrix import Dense, Matrix, Sparse
 
 #: Two columns are crossed in a dense table up to this many cells.
 MAX_TABLE = 500_000
+#: Up to this many columns are crossed pair by pair, a call for each.
+MAX_CROSSED = 40
 
 
 class Factor(NamedTuple):
@@ -170,7 +172,8 @@ class Coded(Matrix):
         return sums
 
     def gram(self, weights: Array | None) -> Array:
-        if isinstance(self.plain, Sparse):
+        many = len(self.factors) > MAX_CROSSED and not on_gpu(self.factors[0].codes)
+        if many or isinstance(self.plain, Sparse):
             return self.sparse().gram(weights)
         numbers = self.plain.values
         if weights is None:

@@ -13,7 +13,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import MISSING_LEVEL, Encoding, Input, Term
-from slopewise.encode.levels import MAX_LEVELS, Lookup, Tally
+from slopewise.encode.levels import FIRST_LEVELS, MAX_LEVELS, Lookup, Tally
 from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
 from slopewise.encode.splines import knot_count, knots_of
@@ -53,7 +53,7 @@ def _survey(parts: Parts[Part], names: list[str], types: dict[str, ColumnType]) 
         found = Moments.of(part, numbers)
         for name in compress(numbers, np.isinf(found.low) | np.isinf(found.high)):
             part.require_finite(name)
-        return found, {name: Tally.of(part, name) for name in texts}
+        return found, {name: Tally.of(part, name, FIRST_LEVELS) for name in texts}
 
     found, tallies = parts.reduce(on_part)
     means = np.where(found.low <= found.high, found.total / (found.weight - found.missing), np.nan)

@@ -11,6 +11,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
+from slopewise.solve import tuning
 from slopewise.solve.basis import TAME_VIF, Axes, Basis, whiten
 from slopewise.solve.problem import Curvature, Problem
 
@@ -251,14 +252,33 @@ def row_matrix(
             return (axes.gram(block, shares[0]),)
         return tuple(axes.gram(block, shares[a] * shares[b]) for a, b in pairs)
 
+    def jointly(block: Block) -> Array:
+        """All pairs in one product, which is twice the work but a single call."""
+        columns = block.matvec(axes.lift(np.eye(len(axes.columns))).T)
+        columns *= np.sqrt(block.weigh(np.ones(len(block), like=block.y)))
+        shares = factors(block)
+        if float32:  # without numbers so small that they are slow
+            columns, shares = (
+                columns.astype(np.float32),
+                (shares * (shares > 1e-15)).astype(np.float32),
+            )
+        total = np.zeros((classes * len(columns),) * 2, like=block.y)
+        for rows in (slice(start, start + 2000) for start in range(0, len(block), 2000)):
+            joint = (shares[:, None, rows] * columns[:, rows]).reshape(len(total), -1)
+            total += np.dot(joint, joint.T)
+        return total
+
     if not classes:
         return design.rows.reduce(on_block)[0] / design.weight
-    size = len(axes.columns)
-    matrix = np.zeros((classes, size, classes, size))
-    for (a, b), gram in zip(pairs, design.rows.reduce(on_block), strict=True):
-        matrix[a, :, b] = matrix[b, :, a] = -gram
-        matrix[a, :, a] += gram
-        matrix[b, :, b] += gram
+    size, own = len(axes.columns), np.arange(classes)
+    if size < tuning.JOINT_GRAM_COLUMNS and classes >= tuning.JOINT_GRAM_CLASSES:
+        matrix = -design.rows.reduce(jointly).reshape(classes, size, classes, size)
+        matrix[own, :, own] = 0.0
+    else:
+        matrix = np.zeros((classes, size, classes, size))
+        for (a, b), gram in zip(pairs, design.rows.reduce(on_block), strict=True):
+            matrix[a, :, b] = matrix[b, :, a] = -gram
+    matrix[own, :, own] = -matrix.sum(axis=2)  # p(1 − p) as a sum, so that a sure row keeps it
     return matrix.reshape(classes * size, classes * size) / design.weight
 
 

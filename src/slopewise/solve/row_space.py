@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -39,22 +40,37 @@ def applies(problem: Problem) -> bool:
     )
 
 
+class RowSpace:
+    """A design on orthonormal axes for the span of its rows, in the units of a ridge."""
+
+    def __init__(self, problem: Problem) -> None:
+        design, ridge = problem.design, np.asarray(problem.penalty.ridge)
+        unit = np.where(ridge > 0, np.sqrt(ridge.max() / ridge), 0.0)[1:]
+        # It does not depend on alpha, so a whole path shares it.
+        coordinates, self._mix, self._directions = design.remembered(_span, unit)
+        self._centre = self._mix.T @ (self._directions @ design.moments[0]) * design.intercept
+        rows, width = Rows.of(design.rows.collect().changed(Dense(coordinates))), len(self._mix.T)
+        self.design = replace(
+            design, rows=rows, width=width, precision=EPSILON, x_shift=None, known=Known()
+        )
+        #: Of the ridge on every axis.
+        self.strength = float(ridge.max())
+
+    def widened(self, thetas: Array, features: Any = slice(None)) -> Array:
+        """(..., 1 + axes) parameters, as an intercept and the coefficients of some features."""
+        coef, directions = thetas[..., 1:], self._directions[:, features]
+        few = directions.shape[1] < coef[..., 0].size
+        wide = coef @ (self._mix.T @ directions) if few else coef @ self._mix.T @ directions
+        return np.concatenate([thetas[..., :1] - coef @ self._centre[:, None], wide], axis=-1)
+
+
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
     """The two problems have the same objective at matching points, and so the same gap."""
-    design, ridge = problem.design, np.asarray(problem.penalty.ridge)
-    unit = np.where(ridge > 0, np.sqrt(ridge.max() / ridge), 0.0)[1:]
-    # It does not depend on alpha, so a whole path shares it.
-    coordinates, mix, directions = design.remembered(_span, unit)
-    rows, width = Rows.of(design.rows.collect().changed(Dense(coordinates))), len(mix.T)
-    narrow = replace(design, rows=rows, width=width, precision=EPSILON, x_shift=None, known=Known())
-    penalty = NO_PENALTY.with_ridge(np.append(0.0, np.ones(width)), ridge.max())
-    found = solve(Problem(narrow, problem.loss, penalty))
-
+    space = RowSpace(problem)
+    penalty = NO_PENALTY.with_ridge(np.append(0.0, np.ones(space.design.width)), space.strength)
+    found = solve(Problem(space.design, problem.loss, penalty))
     thetas, costs, seconds = zip(*found.history, strict=True)
-    path = np.reshape(thetas, (-1, width + 1))
-    coef = path[:, 1:] @ mix.T @ directions
-    intercept = path[:, 0] - coef @ design.moments[0] * design.intercept
-    path = np.column_stack([intercept, coef]).reshape(-1, *problem.start.shape)
+    path = space.widened(np.concatenate(thetas)).reshape(-1, *problem.start.shape)
     history = list(zip(path, costs, seconds, strict=True))
     return replace(
         found, problem=problem, theta=path[-1], history=history, hessian=None, evaluated=None
@@ -71,6 +87,7 @@ def _span(design: Design, unit: Array) -> tuple[Array, Array, Array]:
         overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
         mix, _, max_vif = whiten(overlaps[first:, first:], MAX_ROW_VIF)
         if max_vif < MAX_ROW_VIF:
-            return overlaps[:, first:] @ mix, mix, rows[first:] * unit
+            rows *= unit
+            return overlaps[:, first:] @ mix, mix, rows[first:]
     axes, triangle = np.linalg.qr(rows.T)
     return triangle.T, np.eye(len(triangle)), axes.T * unit

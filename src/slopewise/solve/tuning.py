@@ -11,6 +11,8 @@ FLOAT32_GRAM_WORK = 1e9
 #: A penalised fit does without a Gram matrix beyond this many columns, if they are twice the rows.
 WIDE_COLUMNS = 300
 
+#: A softmax Hessian of so few columns and so many classes is one product, not one for each pair.
+JOINT_GRAM_COLUMNS, JOINT_GRAM_CLASSES = 24, 6
 #: L-BFGS remembers this many steps.
 MEMORY = 20
 #: A Hessian that costs no more than this many passes is taken without trying the Gram matrix first.
@@ -30,9 +32,11 @@ MAX_FORMED = 1500
 #: Up to this many columns, least squares is cross-validated on Gram matrices alone.
 GRAM_FOLD_COLUMNS = 1500
 
+#: From this many columns on, folds are fitted side by side.
+THREADED_FOLD_COLUMNS = 200
 #: Rows are factored for their span while that is cheaper than conjugate gradients.
 ROW_SPACE_ROWS = 1500
-ROW_SPACE_CELLS = 10_000_000
+ROW_SPACE_CELLS = 40_000_000
 
 #: A quantile fit keeps at least this many rows near its plane.
 MIN_BAND = 1500

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.block import Block
+from slopewise.data.parts import Local, total
 from slopewise.data.rows import Rows
 from slopewise.data.split import Keys, Split
 from slopewise.errors import FitError
 from slopewise.penalties import ElasticNet
-from slopewise.solve import tuning
+from slopewise.solve import row_space, tuning
 from slopewise.solve.certificate import penalty_gap
 from slopewise.solve.design import spread_of
 from slopewise.solve.exact import solve
@@ -32,8 +35,11 @@ FOLD_HOLD = 0.01
 class Fold(Protocol):
     weight: float
 
-    def fit(self, alpha: float) -> tuple[Array, float]:
-        """The parameters on the training part, and their cost on the held-out part."""
+    def fit(self, alpha: float) -> float:
+        """Fits the training part, and returns the cost of the held-out part."""
+
+    def coef(self, alphas: Sequence[float], features: Any) -> Array:
+        """(alphas, outputs, features), for alphas that have been fitted."""
 
 
 def _checked(result: Result, alpha: float) -> Array:
@@ -52,6 +58,15 @@ def needs_no_passes(problem: Problem) -> bool:
 
 def folds_of(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
     """A fold is left out if either side of it has too few rows."""
+    if not penalty.l1_ratio and row_space.applies(at_one := problem.with_penalty(penalty, 1.0)):
+        space, plain = row_space.RowSpace(at_one), replace(penalty, standardize=False)
+        factor = space.strength / problem.loss.penalty_factor
+        narrow = _plain_folds(Problem(space.design, problem.loss), plain, split)
+        return [_NarrowFold(fold, fold.weight, space, factor) for fold in narrow]
+    return _plain_folds(problem, penalty, split)
+
+
+def _plain_folds(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
     if needs_no_passes(problem):
         return _gram_folds(problem, with_folds(problem, split), penalty, split)
     return [_RowFold(*pair, penalty) for pair in fold_problems(problem, split)]
@@ -69,21 +84,43 @@ def with_folds(problem: Problem, split: Split) -> Rows:
     return rows.relabelled(lambda b, e: b.changed(fold=to_device_of(label(b, e), b.y)), extras)
 
 
+@dataclass
+class _NarrowFold:
+    """A ridge on more columns than rows. All folds share one scaling, which never saw a target."""
+
+    fold: Fold
+    weight: float
+    space: row_space.RowSpace
+    factor: float
+
+    def fit(self, alpha: float) -> float:
+        return self.fold.fit(alpha * self.factor)
+
+    def coef(self, alphas: Sequence[float], features: Any) -> Array:
+        coef = self.fold.coef([alpha * self.factor for alpha in alphas], slice(None))
+        return self.space.widened(np.insert(coef, 0, 0.0, axis=2), features)[..., 1:]
+
+
 class _RowFold:
     """Any loss: each alpha is a solve, started from the last."""
 
     def __init__(self, train: Problem, held: Problem, penalty: ElasticNet) -> None:
         self.train, self.held, self.penalty = train, held, penalty
         self.weight, self.theta = held.design.weight, train.start
+        self.fitted: dict[float, Array] = {}
 
-    def fit(self, alpha: float) -> tuple[Array, float]:
+    def coef(self, alphas: Sequence[float], features: Any) -> Array:
+        return np.array([self.fitted[alpha][:, features] for alpha in alphas])
+
+    def fit(self, alpha: float) -> float:
         problem = self.train.with_penalty(self.penalty, alpha)
         if (design := problem.design).absorbed and problem.loss.separable:
             absorbed = np.arange(design.width + 1) > design.width - design.absorbed
             hold = FOLD_HOLD * problem.typical_curvature / design.observations
             problem = problem.changed(penalty=problem.penalty.with_ridge(1.0 * absorbed, hold))
         self.theta = _checked(solve(problem, FOLD_TOL, start=self.theta), alpha)
-        return self.theta, float(self.held.costs(self.theta).mean())
+        self.fitted[alpha] = self.theta[:, 1:]
+        return float(self.held.costs(self.theta).mean())
 
 
 def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem]]:
@@ -99,33 +136,64 @@ def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem
     return [pair for pair in pairs if np.isfinite(pair[0].start).all()]
 
 
-class _GramFold:
-    """Least squares: the Gram matrices of [1, X, y] hold all that any alpha needs."""
+class _Sums(NamedTuple):
+    """Over some rows: of [1, x][1, x]', of y·[1, x], and of y² for all targets together."""
 
-    def __init__(self, train: Array, held: Array, problem: Problem, penalty: ElasticNet) -> None:
-        self.problem, design = problem, problem.design
-        self.weight, self.held, self.penalty = held[0, 0], held / held[0, 0], penalty
-        train, width = train / train[0, 0], design.width
-        self.mean = train[0, 1:] * design.intercept
-        spread = spread_of(self.mean[:width], train.diagonal()[1 : width + 1])
-        centred = train[1:, 1:] - np.outer(self.mean, self.mean)
+    gram: Array
+    cross: Array
+    square: Array
+
+    def about(self, x: Array, y: Array) -> _Sums:
+        """The means of the same for x and y less the given centres, and without the 1."""
+        gram, cross, square = (one / self.gram[0, 0] for one in self)
+        dx, dy = gram[0, 1:] - x, cross[:, 0] - y
+        return _Sums(
+            gram[1:, 1:] - np.outer(x, gram[0, 1:]) - np.outer(dx, x),
+            cross[:, 1:] - np.outer(y, gram[0, 1:]) - np.outer(dy, x),
+            square - y @ (cross[:, 0] + dy),
+        )
+
+
+class _GramFold:
+    """Least squares: the sums hold all that any alpha needs."""
+
+    def __init__(self, train: _Sums, held: _Sums, problem: Problem, penalty: ElasticNet) -> None:
+        self.problem, self.penalty, self.weight = problem, penalty, held.gram[0, 0]
+        share = problem.design.intercept / train.gram[0, 0]
+        centres = train.gram[0, 1:] * share, train.cross[:, 0] * share
+        spread = spread_of(centres[0], train.gram.diagonal()[1:] / train.gram[0, 0])
         # The fold is solved in units of the penalty, in which a constant column is simply zero.
-        self.unit = np.where(spread > 0, 1 / spread if penalty.standardize else 1.0, 0.0)
-        self.gram = centred[:width, :width] * self.unit * self.unit[:, None]
-        self.cross = centred[width:, :width] * self.unit
-        self.coef = np.zeros_like(self.cross)
-        self.null = 0.5 * centred.diagonal()[width:].sum()
+        self.unit = unit = np.where(spread > 0, 1 / spread if penalty.standardize else 1.0, 0.0)
+        (self.gram, self.cross, square), self.held = (
+            _Sums(gram * unit * unit[:, None], cross * unit, square)
+            for gram, cross, square in (train.about(*centres), held.about(*centres))
+        )
+        self.last, self.null = np.zeros_like(self.cross), 0.5 * float(square)
         self.least = MIN_CURVATURE * self.gram.diagonal() + 1e-300
-        self.model, self.ones = Formed(self.gram), np.ones(width)
-        self.eigen = None if penalty.l1_ratio else np.linalg.eigh(self.gram)
+        self.ones, self.fitted = np.ones(len(unit)), dict[float, Array]()
+        self.spectrum = None if penalty.l1_ratio else _Spectrum(self.gram, self.cross, self.held)
+
+    @cached_property
+    def model(self) -> Formed:
+        return Formed(self.gram)
+
+    def coef(self, alphas: Sequence[float], features: Any) -> Array:
+        spectrum: Any = self.spectrum
+        each = (
+            self.fitted[a][:, features] if a in self.fitted else spectrum.coef(a, features)
+            for a in alphas
+        )
+        return np.array(list(each)) * self.unit[features]
 
     def _steps(self, alpha: float) -> Iterator[Step]:
         """On half the squared error, whose gap at a point needs only the gradient there."""
-        penalty, coef = self.penalty.over(self.ones, alpha), self.coef
+        penalty, coef = self.penalty.over(self.ones, alpha), self.last
         l1, ridge = penalty.l1, alpha * (1 - self.penalty.l1_ratio)
-        if self.eigen is not None:
-            sizes, turn = self.eigen
-            coef = (self.cross @ turn / (np.maximum(sizes, 0) + alpha)) @ turn.T
+        if self.spectrum:  # its steps have no parameters, which would cost more than all the rest
+            gain, excess = self.spectrum.gain(alpha)
+            gap = excess / max(self.null - gain, GAP_FLOOR * self.null, 1e-300)
+            yield Step(self.ones[:0], self.null - gain, gap, gap)
+            coef = self.spectrum.coef(alpha, slice(None))
         for again in range(3):
             if l1 is not None or again:
                 model = Formed(self.gram + ridge * np.diag(self.ones)) if ridge else self.model
@@ -142,22 +210,57 @@ class _GramFold:
             gap = excess / max(cost, GAP_FLOOR * self.null, 1e-300)
             yield Step(coef, cost, gap, gap)
 
-    def fit(self, alpha: float) -> tuple[Array, float]:
-        self.coef = _checked(minimise(self.problem, self._steps(alpha), FOLD_TOL), alpha)
-        coef, width = self.coef * self.unit, len(self.gram)
-        theta = np.column_stack([self.mean[width:] - coef @ self.mean[:width], coef])
-        error = np.column_stack([theta, -np.eye(len(theta))])
-        return theta, float(np.vdot(error @ self.held, error)) / len(theta)
+    def fit(self, alpha: float) -> float:
+        coef, held = (
+            _checked(minimise(self.problem, self._steps(alpha), FOLD_TOL), alpha),
+            self.held,
+        )
+        if self.spectrum and coef.ndim == 1:
+            return float(held.square + self.spectrum.held_out(alpha)) / len(self.cross)
+        self.last = self.fitted[alpha] = coef
+        return float(held.square + np.vdot(coef, coef @ held.gram - 2 * held.cross)) / len(coef)
+
+
+class _Spectrum:
+    """With the Gram matrix VΛV' and C = cross·V, a ridge fit is C·diag(d)·V' for d = 1/(Λ + alpha).
+    So its costs are quadratic forms in d, however many targets there are."""
+
+    def __init__(self, gram: Array, cross: Array, held: _Sums) -> None:
+        sizes, self.turn = np.linalg.eigh(gram)
+        self.sizes, self.turned = np.maximum(sizes, 0), cross @ self.turn
+        products, error = self.turned.T @ self.turned, gram @ self.turn - self.turn * self.sizes
+        self.explained, self.unsolved = products.diagonal(), products * (error.T @ error)
+        self.curved = products * (self.turn.T @ held.gram @ self.turn)
+        self.tilted = np.einsum("tj,tj->j", self.turned, held.cross @ self.turn)
+
+    def gain(self, alpha: float) -> tuple[float, float]:
+        """How far the objective falls, and the bound ‖gradient‖²/(2·alpha) on what it leaves."""
+        d = 1 / (self.sizes + alpha)
+        return 0.5 * float(self.explained @ d), 0.5 * abs(float(d @ self.unsolved @ d)) / alpha
+
+    def held_out(self, alpha: float) -> float:
+        d = 1 / (self.sizes + alpha)
+        return float(d @ (self.curved @ d - 2 * self.tilted))
+
+    def coef(self, alpha: float, features: Any) -> Array:
+        d, turn = 1 / (self.sizes + alpha), self.turn[features]
+        return (
+            self.turned @ (turn * d).T if len(turn) < len(self.turned) else self.turned * d @ turn.T
+        )
 
 
 def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split) -> list[Fold]:
     def sums(number: int, block: Block) -> tuple[Array, Array, Array]:
         block = block.among(split.held(number))
-        return block.gram(), block.rmatvec(block.y), np.dot(block.weigh(block.y), block.y.T)
+        return block.gram(), block.rmatvec(block.y), np.vdot(block.weigh(block.y), block.y)
 
-    design = problem.design
     each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(split.folds + 1))))
-    grams = np.array([np.block([[gram, cross.T], [cross, square]]) for gram, cross, square in each])
-    design.adopt_normal_equations(grams.sum(axis=0)[:, : design.width + 1])
-    pairs = [(grams[split.trained(k)].sum(axis=0), grams[k]) for k in range(split.folds)]
-    return [_GramFold(*pair, problem, penalty) for pair in pairs if pair[0][0, 0] and pair[1][0, 0]]
+
+    def among(folds: Iterable[Any]) -> _Sums:
+        return _Sums(*total(compress(each, folds)))
+
+    problem.design.adopt_normal_equations(np.vstack(among(each)[:2]))
+    pairs = [(among(split.trained(k)), among(split.held(k))) for k in range(split.folds)]
+    pairs = [pair for pair in pairs if pair[0].gram[0, 0] and pair[1].gram[0, 0]]
+    heavy = problem.design.width >= tuning.THREADED_FOLD_COLUMNS
+    return list(Local(pairs, heavy).map(lambda pair: _GramFold(*pair, problem, penalty)))

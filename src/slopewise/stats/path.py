@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,8 @@ WORTHWHILE = 1e-4
 #: unless an alpha this many factors of ten further down lowers it by that share.
 PROBE_DECADES, PROMISING = 9, 0.01
 MAX_DECADES = 40
-MAX_TRACED = 50
+#: The coefficients of so many features are kept, but fewer where there are many outputs.
+MAX_TRACED, MAX_CURVES = 50, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,23 +60,23 @@ def cross_validate(
         )
     steps = FINE if needs_no_passes(problems[0]) else COARSE
     top, awake = _range(problems, penalty)
-    #: For each alpha: the mean held-out cost, that of each fold, and the mean parameters.
-    tried: dict[float, tuple[float, Array, Array]] = {}
+    #: For each alpha: the mean held-out cost, and that of each fold.
+    tried: dict[float, tuple[float, Array]] = {}
 
     def falls(alpha: float) -> bool:
         """Try `alpha`, and say whether the last factor of ten has been worthwhile."""
-        fits = [[fold.fit(alpha) for fold in target] for target in folds]
-        costs = np.mean([[cost for _, cost in target] for target in fits], axis=0)
-        thetas = [np.mean([theta for theta, _ in target], axis=0) for target in fits]
-        tried[alpha] = costs @ weights / weights.sum(), costs, np.vstack(thetas)
-        means = [mean for mean, _, _ in tried.values()]
+        costs: Any = sum(np.array([fold.fit(alpha) for fold in target]) for target in folds) / len(
+            folds
+        )
+        tried[alpha] = costs @ weights / weights.sum(), costs
+        means = [mean for mean, _ in tried.values()]
         return min(means[-steps:]) < (1 - WORTHWHILE) * min(means[:-steps], default=math.inf)
 
     def probe(alpha: float) -> float:
         """One fold's cost with hardly any penalty. Nearly dependent columns can hide all that they
         have to give behind a long plateau."""
         try:
-            return sum(copy(own[0]).fit(alpha)[1] for own in folds) / len(folds)
+            return sum(copy(own[0]).fit(alpha) for own in folds) / len(folds)
         except FitError:
             return math.inf
 
@@ -86,7 +88,7 @@ def cross_validate(
             if not lowest:
                 lowest = alpha * 10.0**-PROBE_DECADES
                 promised = probe(lowest) if design.observations > 1.5 * design.width else math.inf
-            reached = min(costs[0] for _, costs, _ in tried.values())
+            reached = min(costs[0] for _, costs in tried.values())
             if alpha <= lowest or promised >= (1 - PROMISING) * reached:
                 break
         # Beyond its top, an L1 penalty has nothing more to remove.
@@ -100,13 +102,19 @@ def cross_validate(
         notes.append(f"The path ends at alpha {min(tried):.4g}: a weaker one could not be solved.")
 
     alphas = sorted(tried, reverse=True)
-    means, costs, thetas = zip(*map(tried.get, alphas), strict=True)
-    effect = np.abs(thetas[int(np.argmin(means))][:, 1:]).max(axis=0) * design.spread
-    effect = effect[: design.width - design.absorbed]
-    traced = np.sort(np.argsort(-effect, kind="stable")[:MAX_TRACED])
+    means, costs = zip(*map(tried.get, alphas), strict=True)
+
+    def coef(alphas: list[float], features: Any) -> Array:
+        each = [np.mean([fold.coef(alphas, features) for fold in own], axis=0) for own in folds]
+        return np.concatenate(each, axis=1)
+
+    (best,) = coef([alphas[np.argmin(means)]], slice(design.width - design.absorbed))
+    effect = np.abs(best).max(axis=0) * design.spread[: best.shape[1]]
+    traced = np.sort(
+        np.argsort(-effect, stable=True)[: min(MAX_TRACED, MAX_CURVES // len(best) + 1)]
+    )
     std_err = np.std(costs, axis=1, ddof=1) / np.sqrt(len(weights))
-    coef = np.array([theta[:, traced + 1] for theta in thetas])
-    return Path(np.array(alphas), np.array(means), std_err, traced.tolist(), coef)
+    return Path(np.array(alphas), np.array(means), std_err, traced.tolist(), coef(alphas, traced))
 
 
 def _range(problems: list[Problem], penalty: ElasticNet) -> tuple[float, float]:
