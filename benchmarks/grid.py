@@ -118,12 +118,12 @@ def beside_a_curve(loss, tested, rng):
     )
 
 
-def beside_a_pool(loss, levels, rng):
+def beside_a_pool(loss, levels, rng, cluster=None):
     """`z` is the same within each level."""
     group = np.arange(20 * levels) % levels
     table = {"z": rng.normal(size=levels)[group], "g": group}
     table["y"] = target(rng, loss, rng.normal(size=levels)[group] / 2)
-    return sw.fit(table, formula="y ~ z + pool(g)", loss=loss).p_values[0]
+    return sw.fit(table, formula="y ~ z + pool(g)", loss=loss, cluster=cluster).p_values[0]
 
 
 EVERY = ["squared", "logistic", "softmax", "poisson", "gamma", "tweedie", "huber", *LOSSES]
@@ -173,6 +173,11 @@ CELLS |= {
     "The median of ratings from 1 to 10": (partial(ratings, 10), False, 0.08),
     "The median of ratings from 1 to 20": (partial(ratings, 20), False, 0.08),
     "AR(1) noise and feature, 400 times": (serial, True, 0.10),
+    "Beside a pool of 40, clustered": (
+        partial(beside_a_pool, "squared", 40, cluster="g"),
+        True,
+        0.08,
+    ),
     "Overdispersed counts": (overdispersed, True, 0.08),
     "Beside a filled column": (marker, True, 0.08),
     "A joint test of 30 levels of 10, poisson": (partial(joint, 30, 10), False, 0.08),

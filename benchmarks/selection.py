@@ -32,7 +32,8 @@ def ridge(*shape):
 def lasso(loss):
     X, y = sparse_truth(loss, 500, 20_000)
     setup = "library(glmnet); y <- data$y; X <- as.matrix(data[, -1])"
-    call = f'list(coefficients = cv.glmnet(X, y, nfolds = 5, family = "{"gaussian" if loss == "squared" else "binomial"}")$lambda.min)'
+    family = "gaussian" if loss == "squared" else "binomial"
+    call = f'list(coefficients = cv.glmnet(X, y, nfolds = 5, family = "{family}")$lambda.min)'
     frame = pd.DataFrame(np.c_[y, X], columns=["y", *map("x{}".format, range(20_000))])
     return Contest(
         partial(sw.fit, X, y, penalty=sw.Lasso("cv")),

@@ -253,7 +253,10 @@ class _Fit:
         return model, solved.outcome
 
     def _fold_fit(self, fold: int, parts: Parts[Part], loss: Loss) -> FoldFit:
-        prepared, outcome, *_ = self.solved(parts, Notes(), loss=loss)
+        solver, quiet = self.solver, self
+        if isinstance(solver, Descent):
+            quiet = replace(self, solver=replace(solver, log_every=None, log_gradient=False))
+        prepared, outcome, *_ = quiet.solved(parts, Notes(), loss=loss)
         _require_success(outcome, self.solver)
         return FoldFit(fold, replace(prepared.encoding, strict=False), outcome.theta)
 

@@ -87,6 +87,7 @@ def test_calendar_terms(tmp_path):
         ("y ~ log(a + 1)", "takes one column"),
         ("y ~ a^0.5", "whole number"),
         ("y ~ month(a)", "needs dates"),
+        ("y ~ factor(n) + g:n", "both levels and a number"),
         ("y ~ y + a", "cannot also be"),
         ("y ~ __import__('os')", "no function"),
         ("y ~ " + "(" * 500 + "a" + ")" * 500, "deep"),

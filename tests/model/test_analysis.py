@@ -140,3 +140,29 @@ def test_the_pictures(birds):
     ] == "Gentoo"
     dots = sw.plot.diagnostics(model, birds)[2].collections[0].get_offsets()
     assert dots[:, 0].max() == pytest.approx(model.diagnose(birds)["leverage"].max())
+
+
+def test_effects_with_missing_values_and_an_offset_of_the_same_column():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(1, 2, (300, 2)), columns=["a", "b"]).assign(
+        y=rng.poisson(3, 300)
+    )
+    table.loc[::5, "b"] = np.nan
+    model = sw.fit(table, formula="y ~ a * b + offset(log(a))", loss="poisson")
+    slope = (model.predict(table.assign(a=table.a + 1e-7)) - model.predict(table)).mean() / 1e-7
+    assert model.effects(table)["estimate"][0] == pytest.approx(slope, abs=1e-5)
+
+
+def test_a_baseline_that_rests_on_one_cluster_has_no_error(birds):
+    model = sw.fit(
+        birds.assign(g=np.arange(333) % 30, depth=birds.depth - 17),
+        formula="mass ~ depth + factor(g)",
+        cluster="g",
+    )
+    assert model.table().drop_nulls()["term"].to_list() == ["depth"]
+
+
+def test_the_last_cell_of_a_product_is_its_baseline(birds):
+    model = sw.fit(birds, formula="mass ~ species:sex")
+    peer = smf.ols("mass ~ C(species + sex, Treatment(5))", birds).fit()
+    assert_allclose(model.inference.std_err[0, :-1], peer.bse)

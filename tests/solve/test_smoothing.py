@@ -240,3 +240,32 @@ def test_a_plain_fit_says_what_to_try():
 def test_what_is_refused(options, message):
     with pytest.raises(sw.InputError, match=message):
         sw.fit(shaped("squared", 50), **options)
+
+
+def lines(case):
+    rng = np.random.default_rng(0)
+    x, t = np.exp(2 * rng.normal(size=600)), np.arange(600.0)
+    noisy = {"z": rng.normal(size=600)}
+    return {
+        "tiny": (data("datasets", "longley"), {"target": "Employed"}),
+        "skewed": (noisy | {"x": x, "y": x + rng.normal(size=600)}, {}),
+        "trend": (noisy | {"t": t, "y": t / 10 + rng.normal(size=600)}, {"time": "t"}),
+    }[case]
+
+
+@pytest.mark.parametrize("case", ["tiny", "skewed", "trend"])
+def test_where_lines_are_right_it_takes_lines(case):
+    table, options = lines(case)
+    plain, model = (sw.fit(table, test="cv", terms=terms, **options) for terms in (None, "auto"))
+    assert (
+        model.test_metrics["rmse"] < (1.5 if case == "tiny" else 1.03) * plain.test_metrics["rmse"]
+    )
+
+
+def test_a_few_missing_values_that_matter_and_several_targets(tmp_path):
+    table = shaped("squared", 900).assign(z=lambda t: t.a**2)
+    table.loc[::40, "idle"] = np.nan
+    table["y"] += 20 * table.idle.isna()
+    model = sw.fit(table, target=["y", "z"], terms="auto")
+    assert (model.rows, model.metrics["r2"] > 0.9) == (900, True)
+    sw.report(model, table.assign(g="new"), tmp_path / "report.html")

@@ -42,7 +42,9 @@ def test_a_wage_equation(reloaded):
     assert small.inference.statistics[0].joint["experience"].size == 2
     both = sw.compare({"base": small, "regions": large})
     assert (both.tests[0].statistic, both.tests[0].df) == (approx(63.982, abs=5e-4), 3)
-    assert all(text in both.to_latex() for text in ("F(3) = 63.982", "region=south", "0.08567***"))
+    assert all(
+        text in both.to_latex() for text in ("F(3, 28147) = 63.982", "region=south", "0.08567***")
+    )
     found = large.contrast({"region=south": 1, "region=west": -1})
     assert (found.estimate, found.std_error) == approx((-0.0403268, 0.0098303), rel=1e-5)
     regions = [{name: 1} for name in large.features if name.startswith("region")]

@@ -145,7 +145,9 @@ def test_the_targets_baseline():
     plain = sw.fit({"x": X[:, 0], "y": y}, loss="softmax")
     model = sw.fit({"x": X[:, 0], "y": y}, loss="softmax", reference={"y": 2})
     assert model.classes == [2, 0, 1]
-    assert_allclose(model.coef, plain.coef[[2, 0, 1]])
+    peer = sm.MNLogit((y + 1) % 3, sm.add_constant(X[:, 0])).fit(disp=0)
+    assert_allclose([model.coef[1:, 0], model.std_err[1:, 0]], [peer.params[1], peer.bse[1]], 1e-6)
+    assert model.cost == pytest.approx(plain.cost)
     two = {"x": X[:, 0], "y": np.where(y == 1, "yes", "no")}
     assert_allclose(sw.fit(two, reference={"y": "yes"}).coef, -sw.fit(two).coef)
 

@@ -135,6 +135,8 @@ class Encoding:
     calendar: tuple[Calendar, ...] = ()
     class_weights: tuple[float, ...] = ()
     absorbed: tuple[Absorbed, ...] = ()
+    #: Whether `reference` chose the class that the others of softmax are compared with.
+    baseline: bool = False
 
     def row_columns(self, part: Part) -> tuple[dict[str, Array], UnseenValues]:
         """The part's own, with any fitted absorbed effects in the offset; and their new levels."""
@@ -307,7 +309,13 @@ class Encoding:
             if term.atoms[1:] and not term.smooth
         }
         several = {n: s for n, s in spans.items() if s[1:] or (s and s[0].stop - s[0].start > 1)}
-        return {name: np.r_[tuple(own)] for name, own in several.items()}
+        # The columns of a product that stands alone have no test but the product's.
+        products = [own for name, own in several.items() if name not in self.by_name]
+        return {
+            n: np.r_[tuple(own)]
+            for n, own in several.items()
+            if n not in self.by_name or own not in products
+        }
 
     @property
     def baselines(self) -> dict[str, str]:

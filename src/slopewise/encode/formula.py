@@ -64,7 +64,7 @@ class _Parser:
     def __init__(self, text: str, table: Table, others: list[str]) -> None:
         self.text, self.table, self.others = text, table, others
         self.tokens = ["", *reversed(_TOKEN.findall(text))]
-        self.found, self.depth = Formula(), 0
+        self.found, self.depth, self.plain = Formula(), 0, set[str]()
 
     def fail(self, fact: str) -> NoReturn:
         raise InputError(f'Cannot read the formula "{self.text[:200]}". {fact}')
@@ -89,6 +89,11 @@ class _Parser:
         self.expect("~")
         found.named.clear()
         found.terms = sorted(self.sum().values(), key=len)  # main effects first, as in R
+        for name in sorted(self.plain & found.categorical):
+            self.fail(
+                f'"{name}" cannot be both levels and a number. Write factor({quoted(name)}) '
+                "throughout, or give the table a copy of the column for the number."
+            )
         if self.accept("|"):
             named, found.absorbed = set(found.named), list(self.sum().values())
             found.named = named
@@ -180,7 +185,9 @@ class _Parser:
 
     def atom(self) -> Atom:
         if self.tokens[-2:-1] != ["("] or self.tokens[-1] in _SIGNS:
-            return Atom(self.name()).raised(self.exponent())
+            atom = Atom(self.name()).raised(self.exponent())
+            self.plain.add(atom.column)
+            return atom
         function, known = self.tokens.pop(), [*FUNCTIONS, "I", "factor", "C"]
         if function not in known:
             self.fail(f'There is no function "{function}". {suggestion(function, known)}')

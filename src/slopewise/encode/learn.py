@@ -79,7 +79,13 @@ def learn(
     ]
     names = list(dict.fromkeys(main + crossed))
     holed = [name for name in names if survey[name].missing]
-    if dropped := _columns_that_drop_rows(parts, holed, types, request.missing, notes):
+    smooth = any(atom.smooth for atoms in selection.terms for atom in atoms)
+    missing = (
+        "fill"
+        if request.missing == "auto" and (smooth or (request.automatic and main))
+        else request.missing
+    )
+    if dropped := _columns_that_drop_rows(parts, holed, types, missing, notes):
         parts = parts.map(lambda part: part.keeping(~part.incomplete(dropped)))
         survey = _survey(parts, names, types)
 
@@ -101,6 +107,8 @@ def learn(
     if short := [name for name in names if "%y" in types[name].style]:
         notes.append(f"Took the two-digit years in {listing(short)} to lie from 1940 to 2039.")
     for name in selection.reference:
+        if request.automatic or (Atom(name, smooth="pool"),) in selection.terms:
+            raise InputError("A pool keeps every level, so it has no reference. Leave that out.")
         if request.penalised:
             raise InputError(
                 "A penalised fit keeps every level, so it has no reference. Leave one of the two "

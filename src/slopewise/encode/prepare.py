@@ -94,7 +94,7 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
         parts, targets = written_out(parts, trials), [trials]
     asked = Logistic() if trials else request.loss
     loss, classes = choose_loss(parts, targets, asked, selection.categorical, notes)
-    if (name := targets[0].column) in selection.reference:
+    if baseline := (name := targets[0].column) in selection.reference:
         classes = with_baseline(classes, name, selection.reference.pop(name))
     if roles.absorbed:
         check_loss(loss, len(targets))
@@ -114,5 +114,6 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
         weights=roles.weights, width=width, first=first, offset=roles.offset,
         strict=request.missing == "error", counts=roles.counts, time=roles.time,
         clusters=tuple(map(tuple, roles.clusters)), calendar=tuple(roles.calendar),
+        baseline=baseline and loss.coupled,
     )  # fmt: skip
     return Dataset(parts, types, encoding, loss, classes, selection, request)

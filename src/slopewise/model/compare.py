@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.errors import InputError, option
 from slopewise.model.estimates import INTERCEPT, contrast
-from slopewise.model.facts import errors, figure, p_figure
+from slopewise.model.facts import degrees, errors, figure, p_figure
 from slopewise.model.record import Record
 from slopewise.model.sections import Section
 from slopewise.model.summary import MAX_FEATURES, leading, why_zero
@@ -29,6 +29,7 @@ class Nested(NamedTuple):
     statistic: float
     df: int
     p_value: float
+    df_residual: float | None
 
 
 class Comparison:
@@ -81,6 +82,10 @@ def compare(models: Mapping[Any, Record], *, tests: bool = True) -> Comparison:
         "Models compared", table + [row for row in below if any(row[1:])],
         [f"Standard errors are in brackets. {marks}."] * any(m.inference for m in named.values()),
     )  # fmt: skip
+    section.lines += [
+        f"No test for {name}: it and the previous do not differ by plain, unpenalised terms alone."
+        for name, test in found.items() if test is None
+    ]  # fmt: skip
     return Comparison(section, len(table), list(filter(None, found.values())))
 
 
@@ -100,6 +105,9 @@ def _estimates(model: Record) -> dict[str, tuple[str, str]]:
 def _figures(model: Record, test: Nested | None) -> dict[str, str]:
     one: Any = model.inference.statistics[0] if model.inference and not model.targets[1:] else None
     held: Any = model.test_metrics or {}
+    against = ""
+    if test:
+        against = f"{test.kind}({degrees(test.df, test.df_residual)}) = {figure(test.statistic)}"
     return {
         "target": ", ".join(model.targets),
         "loss": model.loss + (f", {model.penalty.name}" if model.penalty else ""),
@@ -113,9 +121,7 @@ def _figures(model: Record, test: Nested | None) -> dict[str, str]:
         "AIC": figure(one and one.aic, 6),
         "held-out RMSE": figure(held.get("rmse"), 4),
         "held-out log loss": figure(held.get("log_loss"), 4),
-        "against the previous": f"{test.kind}({test.df}) = {figure(test.statistic)}"
-        if test
-        else "",
+        "against the previous": against,
         "p": p_figure(test.p_value) if test else "",
     }
 
@@ -166,7 +172,9 @@ def _nested(models: dict[str, Record], smaller: str, larger: str) -> Nested | No
         fall = 2 * large.rows * (inference.mean_weight or 1) * (small.cost - large.cost) / scale
         test = Test(max(fall, 0.0) / (size if inference.dof else 1), size)
         kind = "F" if inference.dof else "LR"
-        return Nested(smaller, larger, kind, test.statistic, size, inference.p_value(test))
+        return Nested(
+            smaller, larger, kind, test.statistic, size, inference.p_value(test), inference.dof
+        )
     if inference.covariance_root is None:
         return None
     known = {*terms(small), *(large.features[j] for j in large.redundant)}
@@ -178,4 +186,4 @@ def _nested(models: dict[str, Record], smaller: str, larger: str) -> Nested | No
     if not further or np.isnan((found := contrast(large, further)).p_value):
         return None
     statistic = found.statistic / (1 if found.df_residual else found.df)
-    return Nested(smaller, larger, "F", statistic, found.df, found.p_value)
+    return Nested(smaller, larger, "F", statistic, found.df, found.p_value, found.df_residual)

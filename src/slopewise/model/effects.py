@@ -114,7 +114,10 @@ class Averager:
         own = replace(encoding, terms=terms, inputs=[encoding.by_name[one] for one in used])
 
         def features(part: Part, values: Column) -> Any:
-            return own.matrix(part.changed(columns=part.columns | {name: values}))[0].ready()
+            filled = {one.column: one.values(part) for one in own.inputs if not one.levels}
+            return own.matrix(part.changed(columns=part.columns | filled | {name: values}))[
+                0
+            ].ready()
 
         return features
 
@@ -141,6 +144,10 @@ class Averager:
                 for values, factor in change(column):
                     X = features(part, values)
                     scores = rest + X.matvec(theta[:, places])
+                    if (offset := encoding.offset) and offset.column == name:
+                        scores += offset.apply(np.asarray(values)) - offset.apply(
+                            np.asarray(column)
+                        )
                     means[place] += block.total(loss.mean(scores) * factor)
                     for output in range(len(theta)):
                         slopes = loss.mean_gradient(scores, output) * factor

@@ -26,6 +26,10 @@ def p_figure(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
+def degrees(size: int, dof: float | None) -> str:
+    return f"{size}, {round(dof, 1):.10g}" if dof else str(size)
+
+
 def headline(model: Record) -> str:
     return f"{model.loss_function().heading} of {', '.join(model.targets)}"
 

@@ -10,7 +10,16 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.errors import listing
 from slopewise.model.estimates import INTERCEPT, ratio_name
-from slopewise.model.facts import facts, figure, headline, held_out_name, medians, p_figure, verdict
+from slopewise.model.facts import (
+    degrees,
+    facts,
+    figure,
+    headline,
+    held_out_name,
+    medians,
+    p_figure,
+    verdict,
+)
 from slopewise.model.record import Record
 from slopewise.model.sections import Section, Summary
 from slopewise.solve.schur import LEVELS
@@ -82,6 +91,12 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     title = "Coefficients"
     if model.classes and len(theta) == 1:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
+    elif model.classes and not (model.penalty and model.penalty.l1_ratio):
+        title += (
+            f" (against {outputs[0]})"
+            if model.encoding.baseline
+            else " (against the classes' mean)"
+        )
     has_ratio = np.array([j >= 0 and not remark for j, remark in zip(shown, remarks, strict=True)])
 
     def section(title: str, columns: dict[str, list[str]]) -> Section:
@@ -101,7 +116,7 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
         yield section(title, columns)
         return
     p_values, reach = inference.p_values(theta), inference.reach(0.95)
-    for k, output in enumerate(outputs):
+    for k, output in list(enumerate(outputs))[model.encoding.baseline :]:
         coef, error = theta[k, places], inference.std_err[k, places]
         low, high = coef - reach[k, places], coef + reach[k, places]
         columns = {
@@ -117,7 +132,7 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
             columns |= {kind: ratios(coef), "95% from": ratios(low), "to": ratios(high)}
         else:
             columns |= {"95% from": _figures(low, 4), "to": _figures(high, 4)}
-        if len(features) > 1 and k == 0:
+        if len(features) > 1 and k == model.encoding.baseline:
             columns["VIF"] = _figures(np.append(np.nan, inference.vif)[places], 3)
         yield section(f"{title} for {output}" if len(outputs) > 1 else title, columns)
 
@@ -169,7 +184,7 @@ def tests(model: Record) -> Iterator[Section]:
         columns = [
             ("", list(found)),
             ("F" if scaled else "χ²", [figure(test.statistic, 5) for test in found.values()]),
-            ("df", [str(test.size) for test in found.values()]),
+            ("df", [degrees(test.size, test.dof or inference.dof) for test in found.values()]),
             ("p", [p_figure(inference.p_value(test)) for test in found.values()]),
         ]
         if found:

@@ -58,6 +58,10 @@ def page_for(data: Any, y: Any, target: str | None, features: Any) -> str:
             block = prepared.rows.sample(2 * MAX_ROWS * prepared.rows.stored // rows, 0).collect()
             chosen = np.sort(np.random.default_rng(0).permutation(len(block))[:MAX_ROWS])
             X, goal = block.X.dense()[chosen], block.y[:, chosen]
+            if prepared.classes and not np.ptp(goal):  # a rare class must show
+                label = goal[0, 0]
+                rare = prepared.rows.collect(lambda b: b.where(b.y[0] != label).take(slice(1)))
+                X[-1], goal[0, -1] = rare.X.dense()[0], rare.y[0, 0]
             if not np.isfinite(X).all():
                 raise NotFinite
         sizes = np.abs(np.column_stack([X, goal.T])).max(axis=0)

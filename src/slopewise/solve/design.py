@@ -62,6 +62,8 @@ class Design:
     eliminated: tuple[slice, ...] = ()
     absorbed: int = 0
     smooths: tuple[Smooth, ...] = ()
+    #: Whether softmax's coefficients are stated against its first class.
+    baseline: bool = False
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, intercept: bool, seed: int, classes: int) -> Design:

@@ -42,13 +42,16 @@ class Exact:
         require_number("tol", self.tol, ROUNDING, 1, ends="[)")
 
 
-def pose(design: Design, loss: Loss, penalty: ElasticNet | None) -> list[Problem]:
+def pose(
+    design: Design, loss: Loss, penalty: ElasticNet | None, apart: bool = False
+) -> list[Problem]:
     """The unpenalised problems that make up a fit: one, or one per target."""
     loss.check(design)
     design = design.centred(targets=loss.shift_invariant)
     together = (
         loss.quadratic and design.width < MAX_FACTORED and not (design.eliminated or design.smooths)
     )
+    together = together and not apart
     if penalty:
         together = together and not penalty.l1_ratio and design.gram_is_cheap
     if design.classes or len(design.mean) == 1 or together:

@@ -83,12 +83,15 @@ class Outcome:
 
 def centred(theta: Array, problem: Problem, separation: Separation | None = None) -> Array:
     """A copy of (..., outputs, parameters). For softmax it sums to zero over the classes, where no
-    penalty objects; and where some classes run off, over the others."""
+    penalty objects; and where some classes run off, over the others. With a baseline, that is
+    zero."""
     theta = theta + 0.0  # no negative zeros
     if problem.design.classes:
         free = slice(None) if problem.penalty.l1 is None else slice(1)
         among = separation.identified | ~separation.identified.any(axis=0) if separation else True
         theta[..., free] -= theta[..., free].mean(axis=-2, keepdims=True, where=among)
+        if problem.design.baseline:
+            theta[..., free] -= theta[..., :1, free].copy()
     return theta
 
 

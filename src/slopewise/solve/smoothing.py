@@ -248,11 +248,9 @@ def smooth(problem: Problem, effort: float = 1.0) -> Smoothed:
     return Smoothed(held, theta, edf, spread, float(total), float(dispersion))
 
 
-def refitted(found: Smoothed, factor: float) -> Smoothed:
-    """The same with every penalty so many times as strong."""
-    problem, smooths = found.problem, found.problem.design.smooths
-    blocks = [one._replace(matrix=factor * one.matrix) for one in problem.penalty.blocks]
-    penalty = Penalty(problem.penalty.size, None, blocks)
+def refitted(found: Smoothed, penalty: Penalty) -> Smoothed:
+    """The same under other strengths for its curves."""
+    problem, smooths, blocks = found.problem, found.problem.design.smooths, penalty.blocks
     inverses = QuadraticModel.at(problem, found.theta).inverses(penalty)
     whole = tuple(
         one._replace(matrices=[block.matrix]) for one, block in zip(smooths, blocks, strict=True)
@@ -261,6 +259,6 @@ def refitted(found: Smoothed, factor: float) -> Smoothed:
         _parts(whole, penalty, [np.ones(1)] * len(whole), inverses, found.theta)[0]
     )
     return found._replace(
-        problem=problem.changed(penalty=penalty), edf=edf, spread=found.spread / factor**0.5,
+        problem=problem.changed(penalty=penalty), edf=edf,
         total=found.total + edf.sum() - found.edf.sum(),
     )  # fmt: skip

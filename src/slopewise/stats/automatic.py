@@ -28,6 +28,7 @@ from slopewise.readers.cells import TEXT
 from slopewise.readers.table import Part
 from slopewise.solve.exact import pose
 from slopewise.solve.smoothing import Smoothed, smooth
+from slopewise.stats.dependence import held_out_costs
 from slopewise.stats.designs import design_of
 from slopewise.stats.pairs import Modes, best_pairs, single_gains
 
@@ -42,6 +43,11 @@ MAX_PAIRED, MAX_PAIRED_LEVELS, MAX_PAIR_PARAMETERS = 40, 24, 700
 CYCLES = {"month": 540, "weekday": 20, "hour": 2}
 #: A log link is tried where the target's deviation is at least this share of its mean.
 MIN_VARIATION = 0.15
+#: A curve with this correlation to a line is tried as one, and so are all if there are up to so
+#: many. Lines must do better by this much deviance.
+STRAIGHT, MAX_LINES, LINES_BY = 0.99, 200, 4.0
+#: Where later times are to be predicted, they may instead do worse by this much a row.
+FLAT_FUTURE = 0.05
 
 
 class _Rough(NamedTuple):
@@ -55,7 +61,9 @@ class _Rough(NamedTuple):
     def of(cls, dataset: Dataset, parts: Parts[Part]) -> _Rough:
         prepared = dataset.prepare(parts, Notes())
         design = design_of(prepared, 0, lasso=False)
-        fits = [smooth(problem, EFFORT) for problem in pose(design, prepared.loss, None)]
+        fits = [
+            smooth(problem, EFFORT) for problem in pose(design, prepared.loss, None, apart=True)
+        ]
         theta = np.vstack([fit.problem.design.restore(fit.theta) for fit in fits])
         block = prepared.fitted_rows.collect()
         return cls(prepared, fits, block, block.scores(theta))
@@ -64,29 +72,35 @@ class _Rough(NamedTuple):
     def error(self) -> float:
         """The squared error to be expected of new rows, by generalised cross-validation."""
         block, left = self.block, 1 - self.fits[0].total / self.block.observations
-        return (
-            block.total((self.prepared.loss.mean(self.scores) - block.y) ** 2).item()
-            / max(left, 0.05) ** 2
-        )
+        squares = block.total((self.prepared.loss.mean(self.scores) - block.y) ** 2).item()
+        return squares / block.weight / max(left, 0.05) ** 2
 
-    def deviance_below(self, constant: _Rough) -> float:
-        """The sum over rows of twice the fall of the loss, over the constant's dispersion."""
-        fall = 0.0
-        for k, fit in enumerate(constant.fits):
-            own, loss = (
-                slice(None) if fit.problem.loss.classifies else slice(k, k + 1),
-                fit.problem.loss,
-            )
-            before, after = (
-                loss.value_and_gradient(one.scores[own], one.block.y[own])[0]
-                for one in (constant, self)
-            )
-            costs = (
-                constant.block.total(before) / constant.block.weight
-                - self.block.total(after) / self.block.weight
-            )
-            fall += 2 * self.block.observations * costs.item() / (fit.dispersion or 1e-300)
-        return fall
+    def criterion(self, split: Split | None = None) -> float:
+        """Twice the negative log-likelihood to be expected of a new row: from the degrees of
+        freedom, or where rows depend on each other, from folds."""
+        total, count = 0.0, self.block.observations
+        for fit in self.fits:
+            cost, share = float(fit.problem.costs(fit.theta)[0]), fit.total / count
+            if split and split.by != "row" and (held := next(held_out_costs(fit, split))):
+                cost, share = held, 0.0
+            if fit.problem.loss.classifies:
+                total += 2 * cost + 2 * share / max(1 - share, 0.05)
+            else:
+                floor = 1e-12 * fit.problem.null.item(0) + 1e-300
+                total += np.log(max(cost, floor) / max(1 - share, 1e-9) ** 2)
+        return total
+
+    def straight(self) -> set[str]:
+        """The columns whose curve is strong, and as good as a line."""
+        encoding, found = self.prepared.encoding, set()
+        for term, (places, _) in encoding.smooths.items():
+            knots = encoding.by_name[term.atoms[0].column].knots
+            for fit in self.fits if len(knots) > 2 and term.coding != "gap" else ():
+                heights = np.append(0.0, fit.theta[-1, places])
+                strong = heights.var() * fit.problem.typical_curvature > fit.dispersion
+                if strong and abs(np.corrcoef(knots, heights)[0, 1]) > STRAIGHT:
+                    found.add(term.atoms[0].column)
+        return found
 
     def slopes(self) -> tuple[Array, Array]:
         """Each row's slope and curvature as in a log-likelihood, for each output."""
@@ -174,26 +188,56 @@ def choose_terms(
             "say most about the target on their own."
         )
     singles, rough = additive(most, -np.inf)
-    # Of noise, each column takes up to one off the deviance, beyond its edf. A fit that does not
-    # clearly beat that keeps only the columns that stand out among so many.
+    if not singles:
+        return with_terms([], dataset.loss)
+    count, nothing = rough.block.observations, constant.criterion()
+    numbers = {atom.column for (atom,) in singles if atom.smooth == "curve"}
+
+    def with_lines(columns: set[str]) -> tuple[list[tuple[Atom, ...]], _Rough]:
+        terms = [(Atom(term[0].column),) if term[0].column in columns else term for term in singles]
+        return terms, _Rough.of(with_terms(terms, dataset.loss), sample)
+
+    # A curve levels off at its ends, and pays for its freedom, so lines may predict better.
+    few = len(numbers) * outputs < min(count / 1.5, MAX_LINES)
+    straight = {frozenset(one) for one in (rough.straight(), numbers if few else ()) if one}
+    rivals = [with_lines(set(columns)) for columns in sorted(straight, key=len)]
+    # Smoothness that is chosen on noise gains about this much. Lines choose nothing.
     chances = offered * max(outputs - 1, 1) * len(rough.fits)
-    spent = sum(float(fit.edf.sum()) for fit in rough.fits)
-    if singles and rough.deviance_below(constant) - spent < chances + 5.5 * np.sqrt(chances):
-        hidden = _pairs(rough, split, outputs) if rough.block.observations > 50 * offered else []
-        singles, rough = (singles, rough) if hidden else additive(most, np.log(offered) + 2)
+    gain = nothing - rough.criterion()
+    gain = gain if dataset.classes else -np.expm1(-gain)  # in units of the constant's variance
+    real = count * gain > chances / 2 + 5.5 * np.sqrt(chances)
+    for _, one in rivals:
+        left = count - one.fits[0].total
+        real = real or left * (nothing - one.criterion()) > 8 + np.sqrt(chances)
+    if not (real or (count > 50 * offered and _pairs(rough, split, outputs))):
+        (singles, rough), rivals = additive(most, np.log(offered) + 2), []
     if not singles:
         notes.append("No column says anything clear about the target, so the model is a constant.")
         return with_terms([], dataset.loss)
+
+    best, curved = rough, singles
+    if rivals:
+        # Folds within the range of the knots do not show that a curve levels off after the last.
+        handicap = FLAT_FUTURE if split.by == "time" else -LINES_BY / count
+        scores = [rough.criterion(split) + handicap, *(one.criterion(split) for _, one in rivals)]
+        singles, best = [(singles, rough), *rivals][int(np.argmin(scores))]
     if free_link and _may_take_logarithm(rough, parts):
-        other = _Rough.of(with_terms(singles, NAMED["poisson"]()), sample)
-        if other.error < rough.error:
-            rough = other
+        other = _Rough.of(with_terms(curved, NAMED["poisson"]()), sample)
+        if other.error < best.error and (split.by == "row" or best is rough):
+            singles, rough = curved, other
             notes.append(
                 "Effects that multiply fit better than effects that add, so the model has a log "
                 "link, by the Poisson loss. It predicts the mean."
             )
-    pairs = _pairs(rough, split, outputs)
-    return with_terms(singles + pairs, rough.prepared.loss)
+    # Where lines fit far better, what the curves leave is their own flat ends.
+    exact = (
+        best is not rough
+        and rough.prepared.loss is dataset.loss
+        and best.criterion() < rough.criterion() - 0.5
+    )
+    return with_terms(
+        singles + _pairs(best if exact else rough, split, outputs), rough.prepared.loss
+    )
 
 
 def _may_take_logarithm(rough: _Rough, parts: Parts[Part]) -> bool:

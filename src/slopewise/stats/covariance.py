@@ -140,7 +140,8 @@ def sandwich_covariance(
         enough = carriers >= np.where(few, MIN_CARRIERS, ONE_ROW)
         dofs = np.where(enough, np.clip(carriers - 1, 1, dof), np.nan)
     else:
-        rare = np.tile(np.append(False, _mostly_zero(result))[design.others], len(root))
+        rare = _mostly_zero(result)[design.others[1:] - 1]  # with those, so may be the baseline
+        rare = np.tile(np.append(rare.any() and not design.eliminated, rare), len(root))
         summed = sandwich.clustered if kind == CLUSTERED else sandwich.serial
         meat = summed(design.rows, projection, target, each[rare])
         groups, carriers = min(meat.groups), cast(Array, meat.carriers)
@@ -161,7 +162,9 @@ def sandwich_covariance(
         )
     sizes, turn = np.linalg.eigh(matrix)
     root = root @ (turn * np.sqrt(np.maximum(sizes, 0)) / design.weight)
-    dofs = None if dofs is None else dofs.reshape(root.shape[:2])
+    if dofs is not None:
+        dofs = dofs.reshape(root.shape[:2])
+        dofs[: design.baseline] = own or dof
     return Covariance(root, own or None, dofs, meat.groups, meat.lag)
 
 

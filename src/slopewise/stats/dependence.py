@@ -9,7 +9,6 @@ import numpy as np
 from slopewise.data.split import Split
 from slopewise.penalties import Penalty
 from slopewise.solve.exact import solve
-from slopewise.solve.problem import Problem
 from slopewise.solve.smoothing import Smoothed, refitted
 from slopewise.stats.folds import FOLD_TOL, fold_problems
 
@@ -18,24 +17,34 @@ FACTORS = 10 ** np.arange(0, 6.1, 0.5)
 
 
 def _stronger(penalty: Penalty, factor: float) -> Penalty:
-    return Penalty(penalty.size, None, [one._replace(strength=factor) for one in penalty.blocks])
+    """The curves alone, since a pool is itself a model of rows that depend on each other."""
+    blocks = [
+        one._replace(matrix=one.matrix * factor ** (one.matrix.ndim - 1)) for one in penalty.blocks
+    ]
+    return Penalty(penalty.size, None, blocks)
+
+
+def held_out_costs(found: Smoothed, split: Split) -> Iterator[float]:
+    """The mean over the folds, at each of the `FACTORS`; or 0 if there are too few folds."""
+    folds = fold_problems(found.problem, split)
+    thetas, weight = [found.theta] * len(folds), sum(held.design.weight for _, held in folds)
+    for factor in FACTORS:
+        penalty, total = _stronger(found.problem.penalty, factor), 0.0
+        for k, (train, held) in enumerate(folds if folds[1:] else ()):
+            thetas[k] = solve(train.changed(penalty=penalty), FOLD_TOL, start=thetas[k]).theta
+            total += float(held.costs(thetas[k]).mean()) * held.design.weight / weight
+        yield total
 
 
 def validated(found: Smoothed, split: Split) -> Smoothed:
-    """With all penalties raised by the factor that does best on whole clusters or later times."""
-    problem = found.problem
-    folds = fold_problems(problem, split)
-    thetas, costs = [found.theta] * len(folds), list[float]()
-
-    def held_out(factor: float) -> Iterator[float]:
-        for k, (train, held) in enumerate(folds):
-            stronger: Problem = train.changed(penalty=_stronger(problem.penalty, factor))
-            thetas[k] = solve(stronger, FOLD_TOL, start=thetas[k]).theta
-            yield float(held.costs(thetas[k]).mean()) * held.design.weight
-
-    for factor in FACTORS if len(folds) > 1 else ():
-        costs.append(sum(held_out(factor)))
+    """With the curves' penalties raised by the factor that does best on whole clusters or later
+    times."""
+    costs: list[float] = []
+    if not found.problem.penalty.coupling:
+        return found
+    for cost in held_out_costs(found, split):
+        costs.append(cost)
         if len(costs) - np.argmin(costs) > 2:
             break
-    best = FACTORS[np.argmin(costs)] if costs else 1.0
-    return found if best == 1 else refitted(found, best)
+    best = FACTORS[np.argmin(costs)]
+    return found if best == 1 else refitted(found, _stronger(found.problem.penalty, best))

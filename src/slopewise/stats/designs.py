@@ -16,6 +16,7 @@ MAX_LEVEL_SUMS = 5e8
 def design_of(prepared: Prepared, seed: int, lasso: bool) -> Design:
     encoding, loss = prepared.encoding, prepared.loss
     design = Design.of(prepared.fitted_rows, loss, prepared.intercept, seed, prepared.coupled)
+    design = replace(design, baseline=True) if encoding.baseline else design
     if not (encoding.terms or encoding.absorbed):
         return design
     absorbed, smooths = sum(len(one.grouping) for one in encoding.absorbed), encoding.smooths

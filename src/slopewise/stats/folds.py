@@ -250,7 +250,7 @@ class _Spectrum:
 
 
 def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split) -> list[Fold]:
-    def sums(number: int, block: Block) -> tuple[Array, Array, Array]:
+    def sums(number: int, block: Block) -> tuple[Array, Array, Any]:
         block = block.among(split.held(number))
         return block.gram(), block.rmatvec(block.y), np.vdot(block.weigh(block.y), block.y)
 
@@ -263,4 +263,4 @@ def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split)
     pairs = [(among(split.trained(k)), among(split.held(k))) for k in range(split.folds)]
     pairs = [pair for pair in pairs if pair[0].gram[0, 0] and pair[1].gram[0, 0]]
     heavy = problem.design.width >= tuning.THREADED_FOLD_COLUMNS
-    return list(Local(pairs, heavy).map(lambda pair: _GramFold(*pair, problem, penalty)))
+    return list(Local(pairs, heavy).map(lambda pair: _GramFold(pair[0], pair[1], problem, penalty)))

@@ -12,6 +12,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
+from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
 from slopewise.solve.design import Design
@@ -78,9 +79,12 @@ def infer(
     dofs = (
         None if first.dofs is None else np.vstack([np.asarray(one.covariance.dofs) for one in each])
     )
-    identified = _identified(design, null_space) & finite
+    aliasing = null_space[_not_by_coding(results[0], prepared.encoding, null_space)]
+    identified = _identified(design, aliasing) & finite
+    identified[:, np.isin(others - 1, list(results[0].redundant))] = False
+    identified[: design.baseline] = False
     carried = identified if dofs is None else identified & np.isfinite(dofs)
-    _note_withheld(results[0], prepared, null_space, identified & ~carried, kind, notes)
+    _note_withheld(results[0], prepared, aliasing, identified & ~carried, kind, notes)
     kept = len(others) > width and width * (design.classes or 1) <= MAX_KEPT
     leverages = kept and kind != CLASSICAL and not (design.classes or design.absorbed)
     markers = prepared.encoding.markers if loss.quadratic and kept and not design.absorbed else []
@@ -128,7 +132,7 @@ def infer(
 
     for output, one in enumerate(statistics):
         tests = {name: wald(output, own) for name, own in prepared.encoding.families.items()}
-        tests |= dict(smooth_tests(output)) if smoothed else {}
+        tests |= dict(smooth_tests(output)) if smoothed and not first.groups else {}
         overall = wald(output, np.arange(width)) if len(others) > width and not smoothed else None
         statistics[output] = replace(
             one, overall=overall, joint={n: t for n, t in tests.items() if t}
@@ -174,6 +178,7 @@ def _estimates(
     root = covariance.inverse_root(result, expected) / np.sqrt(design.weight)
     finite = np.ones(root.shape[:2], bool)
     finite &= result.separation.identified[:, design.others] if result.separation else True
+    finite &= finite[0] | (not design.baseline)
     left = dof
     if kind == CLUSTERED and isinstance(observed, Schur) and design.absorbed:
         left = design.observations - rank_outside_clusters(observed, freedom.rank)
@@ -197,6 +202,19 @@ def _estimates(
         )
         alike = 1.0 if CLASSICAL in loss.errors else expected.curvature.constant
         yield _Estimate(found, statistics, root * np.sqrt(alike), finite)
+
+
+def _not_by_coding(result: Result, encoding: Encoding, null_space: Array) -> Array:
+    """Marks the null vectors, but for those by which a cell of `a:b` becomes its baseline."""
+    if not len(null_space):
+        return np.zeros(0, bool)
+    design = result.problem.design
+    full, coded = np.zeros((2, design.width + 1), bool)
+    for term, span in encoding.groups.items():
+        coded[1:][span], full[1:][span] = True, term.coding == "full" and len(term.atoms) > 1
+    return ~full[np.array(list(result.redundant)) + 1] | null_space[:, ~coded[design.others]][
+        :, 1:
+    ].any(axis=1)
 
 
 def _identified(design: Design, null_space: Array) -> Array:
