@@ -124,3 +124,13 @@ def test_a_fit_without_errors_says_why(options, why):
     assert why in model.notes[-1]
     with pytest.raises(sw.InputError, match="unpenalised least squares"):
         model.predict_interval([[1, 2, 3, 4]])
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "huber"])
+@pytest.mark.parametrize("formula", ["y ~ a + twice", "y ~ a | g", "y ~ twice + curve(a)"])
+def test_a_constant_target_has_no_errors_and_says_why(formula, loss):
+    a = np.random.default_rng(0).normal(size=60)
+    table = {"a": a, "twice": 2 * a, "g": list("uvw") * 20, "y": np.full(60, 3.0)}
+    model = sw.fit(table, formula=formula, loss=loss)
+    assert model.predict(table) == pytest.approx(table["y"])
+    assert "a target does not vary" in model.notes[-1]

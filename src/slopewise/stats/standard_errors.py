@@ -47,6 +47,9 @@ def infer(
     """Inference for an unpenalised, exact fit, or None with a note that says why not."""
     problem, kind = results[0].problem, kind_of(se, prepared)
     design, loss = problem.design, problem.loss
+    if any(one.hessian is None and not one.cost for one in results):
+        notes.append("No standard errors: a target does not vary, so there is nothing to test.")
+        return None
     if not (problem.factorable or isinstance(results[0].hessian, Schur)):
         notes.append(f"No standard errors: they take at most {MAX_FACTORED:,} coefficients.")
         return None
