@@ -82,9 +82,12 @@ class Block:
     def where(self, mask: Any) -> Block:
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
-    def among(self, folds: Array) -> Block:
-        """The observations in the folds that a mask marks."""
+    def among(self, folds: Array, in_place: bool = False) -> Block:
+        """The observations in the folds that a mask marks. `in_place` leaves the other rows where
+        they are with a weight of 0, which spares a copy."""
         labels, chosen = self.columns["fold"], to_device_of(folds, self.y)
+        if labels.ndim == 1 and in_place and "count" not in self.columns:
+            return self.changed(weight=self.weigh(1.0 * chosen[labels]))
         if labels.ndim == 1:
             return self.where(chosen[labels])
         count = (chosen[:, None] * labels).sum(axis=0) * 1.0
@@ -116,8 +119,11 @@ class Block:
         fewest = min(max(MIN_ROWS, ROWS_PER_COLUMN * width), 2 * budget // (width + 1))
         return max(int(budget / row_bytes), int(fewest), 1)
 
-    def split(self) -> list[Block]:
-        count = -(-len(self) // self.best_length)
+    def split(self, outputs: int = 1) -> list[Block]:
+        length = self.best_length
+        if outputs > self.X.shape[1] + 1 and not on_gpu(self.y):  # the scores outweigh X
+            length = min(length, max(BLOCK_BYTES // (16 * outputs), MIN_ROWS))
+        count = -(-len(self) // length)
         if count <= 1:
             return [self]
         count += count % 2  # pieces share out evenly among threads

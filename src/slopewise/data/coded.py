@@ -157,6 +157,12 @@ class Coded(Matrix):
         return [Bundle(run) for run in runs]
 
     def matvec(self, coef: Array) -> Array:
+        if (
+            len(coef) > MAX_CROSSED
+            and self.width < 4 * len(self.factors)
+            and not on_gpu(self.factors[0].codes)
+        ):
+            return Dense(self.dense()).matvec(coef)
         scores = self.plain.matvec(coef[:, self.positions])
         for bundle in self.bundles:
             scores += bundle.matvec(coef)

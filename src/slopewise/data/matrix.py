@@ -19,6 +19,8 @@ from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of
 CROWDED = 0.25
 #: Up to this many multiplications, a dense product does not repay loading a compiled loop.
 MAX_UNCOMPILED_WORK = 3e7
+#: Of so many columns, if only one in so many has a coefficient, the others are not read.
+MIN_SKIPPED_WIDTH, MAX_SKIPPED_SHARE = 4096, 30
 
 
 def _precision(kind: np.dtype[Any]) -> float:
@@ -118,7 +120,12 @@ class Dense(Matrix):
 
     # `dot` rather than `@`, which holds the interpreter lock when its result is small.
     def matvec(self, coef: Array) -> Array:
-        return np.dot(to_device_of(coef, self.values), self.values.T)
+        values = self.values
+        if coef.shape[1] >= MIN_SKIPPED_WIDTH and type(values) is np.ndarray:
+            used = np.flatnonzero(coef.any(axis=0))
+            if 0 < len(used) * MAX_SKIPPED_SHARE < coef.shape[1]:  # as under a lasso
+                return np.dot(coef[:, used], values[:, used].T)
+        return np.dot(to_device_of(coef, values), values.T)
 
     def rmatvec(self, values: Array) -> Array:
         return np.dot(values.astype(self.values.dtype, copy=False), self.values)

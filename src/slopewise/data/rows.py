@@ -40,6 +40,8 @@ class Storage(NamedTuple):
     absent: bool
     weighted: bool
     offset: bool
+    #: The scores of a row, which take room in the cache too.
+    outputs: int
     #: As in `Block`.
     precision: Any
 
@@ -51,7 +53,7 @@ class Storage(NamedTuple):
         weighted = weights is not None and bool((weights**2 != weights).any())
         shape, offset = ([len(block)], X.shape[1], X.row_bytes), "offset" in block.columns
         return cls(
-            *shape, dense, sparse, on_gpu(block.y), absent, weighted, offset, block.precision
+            *shape, dense, sparse, on_gpu(block.y), absent, weighted, offset, 1, block.precision
         )
 
     def __add__(self, other: Any) -> Storage:
@@ -93,6 +95,10 @@ class Rows:
         """The rows as changed by a function that does not look at X."""
         return Rows(self.parts, self.storage, (*self.stages, stage), self.shift, self.finish)
 
+    def scored(self, outputs: int) -> Rows:
+        storage = self.storage._replace(outputs=outputs)
+        return Rows(self.parts, storage, self.stages, self.shift, self.finish)
+
     def shifted(self, shift: Array) -> Rows:
         return Rows(self.parts, self.storage, self.stages, shift, self.finish)
 
@@ -125,7 +131,10 @@ class Rows:
     @cached_property
     def _pieces(self) -> tuple[Local[Block], bool]:
         """Blocks in memory cut to the size of the cache, and whether they are prepared already."""
-        pieces = Local([p for part in self.parts for p in part.split()], not self.storage.gpu)
+        pieces = Local(
+            [p for part in self.parts for p in part.split(self.storage.outputs)],
+            not self.storage.gpu,
+        )
         # Cutting up a sparse matrix copies it anyway, and choosing its rows or columns is slow.
         prepared = self.small or self.storage.sparse
         if prepared:
@@ -135,12 +144,14 @@ class Rows:
 
     def reduce(self, function: Callable[[Block], R]) -> R:
         """The sum of `function` over the blocks, of which some may be empty."""
-        prepare = self._prepare
+        prepare, outputs = self._prepare, self.storage.outputs
         if self.local:
             pieces, prepared = self._pieces
             result = pieces.reduce(function if prepared else lambda b: function(prepare(b)))
         else:
-            result = self.parts.reduce(lambda p: total(function(prepare(b)) for b in p.split()))
+            result = self.parts.reduce(
+                lambda p: total(function(prepare(b)) for b in p.split(outputs))
+            )
         progress.tell(passed=True)
         return result
 

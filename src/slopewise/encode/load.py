@@ -84,7 +84,7 @@ def load(
     wanted = Wanted(
         list(dict.fromkeys(where.values())), {where[name] for name in verbatim if name in where},
         len(inputs), isinstance(given, Targets), model.levels if model else (),
-        "dask" in map(library, [*roles[4:], *roles.clusters]),
+        any(one is not None and library(one) == "dask" for one in (*roles[4:9], *roles.clusters)),
     )  # fmt: skip
     parts = table.read(wanted, notes)
     if list(where) != wanted.names:
@@ -109,7 +109,8 @@ def load(
             part.require_finite(name, missing_too=types[name] != cells.TEXT)
         if as_matrix:
             return part.changed(matrix=Columns([part.array(name) for name in inputs], part.length))
-        return part.changed(columns=part.columns | {one.name: one.levels(part) for one in calendar})
+        dated = {one.name: one.levels(part) for one in calendar}
+        return part.changed(columns=part.columns | dated) if dated else part
 
     parts = parts.map(convert)
     if model is None and set(types.values()) != {cells.NUMBER}:  # parse each cell once
@@ -120,14 +121,16 @@ def load(
     if given is not None:
         strict = missing == "error" or (bare and library(given) not in ("pandas", "polars"))
         parts = labelled(parts, targets, strict and model is None, notes)
-    if roles.grouped:
-        parts = complete(parts, roles.grouped, missing == "error", notes)
+    if grouped := roles.grouped:
+        parts = complete(parts, grouped, missing == "error", notes)
     if roles.clusters or roles.time:
         parts = numbered(parts, list(roles.clusters), roles.time)
     if offset := roles.offset:
         parts = parts.map(lambda part: _with_offset(part, offset))
     derived = {one.name: cells.TEXT for one in calendar}
-    return Loaded(parts, types | derived, targets, roles._replace(calendar=calendar))
+    return Loaded(
+        parts, types | derived, targets, roles._replace(calendar=calendar) if calendar else roles
+    )
 
 
 def _attached(
@@ -145,6 +148,9 @@ def _attached(
         if set(names) != set(goals):  # a frame's columns go by name, and others by position
             parts = _renamed(parts, {n: n for n in where} | dict(zip(goals, names, strict=True)))
         y = Targets([Atom(name) for name in names])
+
+    if roles.weights is roles.counts is roles.offset is roles.time is None and not roles.clusters:
+        return parts, roles._replace(y=y)
 
     def named(given: Any, name: str, role: Any = None) -> Any:
         nonlocal parts

@@ -75,7 +75,8 @@ class Request:
     @property
     def clusters(self) -> list[Any]:
         """Each way of clustering: a name, or values."""
-        given = self.cluster
+        if (given := self.cluster) is None:
+            return []
         if isinstance(given, list | tuple) and all(isinstance(one, str) for one in given):
             return list(given) if len(set(given)) == len(given) <= 3 else [given]
         if isinstance(given, list | tuple) and np.ndim(given[0]):
@@ -84,7 +85,7 @@ class Request:
             return (
                 [given[name] for name in given.columns] if hasattr(given, "columns") else [*given.T]
             )
-        return [] if given is None else [given]
+        return [given]
 
     @property
     def beside(self) -> list[Any]:
@@ -130,6 +131,12 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
 
     _check_sparse(table, request)
     roles = _row_roles(table, request)
+    if (
+        not (table.names or request.categorical)
+        and request.target is None
+        and not isinstance(request.y, str)
+    ):
+        return roles, Selection([], [], set(), {}, set(), (), bool(request.intercept), [])
     dropped, aside = set(columns(request.drop)), {*roles.aside, *table.index}
     if request.formula is None:
         formula = _from_keywords(table, request, dropped, aside, roles.time)

@@ -9,7 +9,7 @@ from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing, option
 from slopewise.solve.loop import Result
 
-MIN_ROWS, MAX_ROWS = 40, 2000
+MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 40, 2000, 300
 #: A bend is clear if its z value is this large, and it holds this share of what the fit has left.
 CLEAR, WORTHWHILE = 4.5, 0.02
 #: Predictions below zero are worth a word from this share of the rows on.
@@ -33,12 +33,10 @@ def suggest(prepared: Prepared, result: Result, notes: Notes) -> None:
         or result.separation
     ):
         return
-    block = (
-        design.pilot
-        if len(design.pilot) <= MAX_ROWS
-        else design.pilot.take(slice(None, None, len(design.pilot) // MAX_ROWS + 1))
-    )
-    scores = block.scores(result.theta)[:1]
+    if design.width > MAX_COLUMNS:
+        return
+    block = design.pilot.take(slice(None, None, len(design.pilot) // MAX_ROWS + 1))
+    scores = block.scores(result.theta[:1])
     slope = block.weigh(loss.value_and_gradient(scores, block.y[:1])[1][0])
     positions, values = block.X.numbers()
     if not (slope.any() and result.cost > 1e-12 * result.problem.null[0]):

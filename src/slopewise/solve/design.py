@@ -70,6 +70,7 @@ class Design:
         storage, offset = rows.storage, rows.storage.offset
         if offset and loss.shift_invariant:  # it is as good as taken from the target
             rows, offset = rows.map(lambda b: b.changed(target=b.y - b.offset, offset=None)), False
+        rows = rows.scored(classes) if classes > storage.width + 1 else rows
         width, precision = storage.width, storage.precision
         return cls(
             rows, intercept, seed, classes, offset, width, precision, *_survey(rows, classes)

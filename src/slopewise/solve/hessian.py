@@ -308,6 +308,8 @@ def hessian_cost_in_passes(problem: Problem) -> float:
     design, outputs = problem.design, problem.outputs
     entries = design.rows.storage.row_bytes / 8 + 1
     grams = max(outputs * (outputs - 1) / 2, 1) * entries / (30 * max(outputs / 3, 1))
+    if entries < tuning.JOINT_GRAM_COLUMNS and outputs >= tuning.JOINT_GRAM_CLASSES:
+        grams = min(grams, outputs * entries**2 / 400)  # a pass then goes to the exponentials
     factoring = (outputs * design.width) ** 3 / (30 * outputs * entries * design.count + 3e6)
     calls = 2e4 / (design.count * entries + 2e4)  # on a small table, Python's own time decides
     return 0.6 + grams + factoring + calls

@@ -127,12 +127,16 @@ def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem
     """Each fold's training side and held-out side."""
     rows = with_folds(problem, split)
 
-    def part(folds: Array) -> Problem:
-        design = problem.design.over(rows.map(lambda block: block.among(folds)))
+    # Large, dense rows would be copied anew on every pass.
+    uncopied = rows.storage.dense and not rows.small and problem.design.width > problem.design.count
+    uncopied = uncopied and problem.loss.smooth and not problem.loss.damped
+
+    def part(folds: Array, in_place: bool = False) -> Problem:
+        design = problem.design.over(rows.map(lambda block: block.among(folds, in_place)))
         return Problem(design, problem.loss, problem.penalty)
 
-    pairs = [(part(split.trained(k)), part(split.held(k))) for k in range(split.folds)]
-    pairs = [pair for pair in pairs if pair[0].design.count and pair[1].design.count]
+    pairs = [(part(split.trained(k), uncopied), part(split.held(k))) for k in range(split.folds)]
+    pairs = [pair for pair in pairs if pair[0].design.weight and pair[1].design.count]
     return [pair for pair in pairs if np.isfinite(pair[0].start).all()]
 
 
