@@ -28,9 +28,9 @@ def test_the_code_runs_and_the_links_lead_somewhere(page, tmp_path, monkeypatch,
 
 def test_the_readme_shows_real_output(run, monkeypatch):
     monkeypatch.chdir(ROOT)
-    command, shown = re.search(
-        r"```text\n\$ (.*?)\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL
-    ).groups()
-    printed = run(*shlex.split(command)[1:]).out
-    for piece in shown.split("...\n"):
-        assert piece.strip() in printed
+    examples = re.findall(r"```text\n\$ (.*?)\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)
+    assert examples
+    for command, shown in examples:
+        printed = run(*shlex.split(command)[1:]).out
+        for piece in shown.split("...\n"):
+            assert piece.strip() in printed
