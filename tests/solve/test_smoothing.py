@@ -269,3 +269,10 @@ def test_a_few_missing_values_that_matter_and_several_targets(tmp_path):
     model = sw.fit(table, target=["y", "z"], terms="auto")
     assert (model.rows, model.metrics["r2"] > 0.9) == (900, True)
     sw.report(model, table.assign(g="new"), tmp_path / "report.html")
+
+
+def test_classes_that_lines_separate_are_not_predicted_with_certainty():
+    oils = data("dslabs", "olive").drop(columns=["rownames", "region"])
+    oils = oils.sample(frac=1, random_state=0)
+    model = sw.fit(oils[:429], target="area", terms="auto")
+    assert model.evaluate(oils[429:])["log_loss"] < 0.25

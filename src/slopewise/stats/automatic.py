@@ -216,7 +216,7 @@ def choose_terms(
         return with_terms([], dataset.loss)
 
     best, curved = rough, singles
-    if rivals:
+    if rivals and not dataset.classes:  # lines are unpenalised, and may separate the classes
         # Folds within the range of the knots do not show that a curve levels off after the last.
         handicap = FLAT_FUTURE if split.by == "time" else -LINES_BY / count
         scores = [rough.criterion(split) + handicap, *(one.criterion(split) for _, one in rivals)]
