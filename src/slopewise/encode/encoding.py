@@ -232,10 +232,19 @@ class Encoding:
         return found
 
     @cached_property
+    def _marked(self) -> set[str]:
+        """The columns whose missing values have a feature."""
+        return {term.atoms[0].column for term in self.terms if term.coding == "gap"}
+
+    @property
+    def _has_curves(self) -> bool:
+        return any(term.curved and term.coding != "gap" for term in self.terms)
+
+    @cached_property
     def _expansion(self) -> tuple[Expansion, Array] | None:
         """Where there are curves, of all terms but the `groups`; with the places of their
         features."""
-        if not any(term.curved and term.coding != "gap" for term in self.terms):
+        if not self._has_curves:
             return None
         pairs = [
             pair for pair in zip(self.terms, self.spans, strict=True) if pair[0] not in self.groups
@@ -279,7 +288,7 @@ class Encoding:
         if not any(one.levels for one in self.inputs):
             return {}
         pairs = list(zip(self.terms, self.spans, strict=True))
-        curves = any(term.curved and term.coding != "gap" for term in self.terms)
+        curves = self._has_curves
         many = MANY_LEVELS if self.spans and self.spans[-1].stop > MAX_UNELIMINATED else math.inf
         expanded = {
             t for t, s in pairs if t.curved or (curves and t.smooth and s.stop - s.start < many)
@@ -369,7 +378,7 @@ class Encoding:
         """
         if part.matrix is not None:
             return part.matrix, {}
-        marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
+        marked = self._marked
         odd = [*marked, *(one.column for one in self.inputs if one.levels)]
         if predicting:  # all number columns are looked at together, and only the odd ones apart
             names, (low, high) = self._number_ranges
@@ -420,10 +429,9 @@ class Encoding:
 
     def unknown_rows(self, part: Part) -> Array:
         """Marks the rows with a new level, or a missing value where training had none."""
-        marked = {term.atoms[0].column for term in self.terms if term.coding == "gap"}
         unknown = np.zeros(part.length, bool)
         for name, one in self.by_name.items():
-            if one.levels or name not in marked:
+            if one.levels or name not in self._marked:
                 unknown |= one.values(part) < 0 if one.levels else part.incomplete([name])
         return unknown
 

@@ -297,6 +297,11 @@ def lift(axes: Axes, vectors: Array, outputs: int) -> Array:
     return np.vstack([axes.lift(part) for part in np.split(vectors, outputs)])
 
 
+def damped_curvature(problem: Problem, theta: Array, damping: float) -> Curvature:
+    """With at least `MIN_DAMPING`, for a loss that is damped."""
+    return problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
+
+
 def next_damping(problem: Problem, damping: float, length: float) -> float:
     """After a step was taken at `length`: one that had to be cut lacked curvature (Marquardt)."""
     if length < 0.3 and problem.loss.damped:

@@ -16,11 +16,11 @@ from slopewise.arrays import Array, row_sums
 from slopewise.solve import line_search, tuning
 from slopewise.solve.certificate import certify
 from slopewise.solve.hessian import (
-    MIN_DAMPING,
     Cholesky,
     Diagonal,
     Hessian,
     MatrixFree,
+    damped_curvature,
     hessian_cost_in_passes,
     next_damping,
 )
@@ -160,7 +160,7 @@ def eliminating(
     last = last or Schur.of_gram(problem)
     if problem.loss.quadratic or (at_start and not problem.loss.damped):
         return last
-    curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
+    curvature = damped_curvature(problem, theta, damping)
     return Schur(problem, curvature, last.independent, floor)
 
 
@@ -200,7 +200,7 @@ def newton(
                 last if stale and last else eliminating(problem, theta, damping, last, floor)
             )
         else:
-            curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
+            curvature = damped_curvature(problem, theta, damping)
             hessian = MatrixFree(problem, curvature, aim.goal * unit, floor)
         step, estimate = _proposal(problem, point, hessian.solve(point.gradient))
         yield Step(theta, point.cost, estimate, hessian=hessian)

@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.solve import line_search, tuning
 from slopewise.solve.basis import Axes
-from slopewise.solve.hessian import MIN_DAMPING, Hessian, MatrixFree, next_damping, row_matrix
+from slopewise.solve.hessian import Hessian, MatrixFree, damped_curvature, next_damping, row_matrix
 from slopewise.solve.l1.active_set import Formed, QuadraticModel, kkt_violations, minimum
 from slopewise.solve.loop import Step, approach
 from slopewise.solve.newton import Aim, eliminating, measured
@@ -30,7 +30,7 @@ def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator
     before, damping = math.inf, float(problem.loss.damped and point.theta.size > tuning.MAX_FORMED)
     while True:
         theta, unit = point.theta, problem.gap_unit(point.objective)
-        curvature = problem.curvature(theta, max(damping, MIN_DAMPING * problem.loss.damped))
+        curvature = damped_curvature(problem, theta, damping)
         hessian = Hessian(curved, curvature)
         if problem.design.eliminated:
             hessian = last = eliminating(problem, theta, damping, last)
