@@ -19,8 +19,8 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/peers
-	$(BIN)/python benchmarks/run.py $(ONLY)
+bench: .venv/peers .venv/adelie/installed
+	ADELIE_PYTHON=.venv/adelie/bin/python $(BIN)/python benchmarks/run.py $(ONLY)
 	$(if $(ONLY),,$(BIN)/python benchmarks/accuracy.py)
 
 $(BIN)/python:
@@ -32,4 +32,10 @@ $(BIN)/python:
 
 .venv/dev .venv/peers: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$(@F)]"
+	@touch $@
+
+# adelie needs a NumPy older than slopewise takes.
+.venv/adelie/installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q adelie
 	@touch $@

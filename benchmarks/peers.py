@@ -1,5 +1,6 @@
 """The peers. Each fit returns (coef, intercept) for the columns as they were given."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from sklearn import linear_model
 from sklearn.preprocessing import StandardScaler
 
 TOLERANCES = (1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-8)
+#: For peers that have threads of their own.
+ONE_THREAD = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def fitted(make, X, y, scaled=False, **settings):
@@ -36,12 +39,23 @@ def glum(X, y, family, **settings):
 
 def logistic(X, y, solvers=("lbfgs", "newton-cholesky"), C=np.inf, scaled=True):
     make = partial(linear_model.LogisticRegression, C=C, max_iter=10_000)
-    return {
+    found = {
         f"scikit-learn {'scaler and ' * (scaled and solver == 'lbfgs')}{solver}": ladder(
             make, X, y, solver=solver, scaled=scaled and solver == "lbfgs"
         )
         for solver in solvers
     }
+    if isinstance(X, np.ndarray) and (intel := intelex(X)):
+        make = partial(intel.LogisticRegression, C=min(C, 1e15), max_iter=10_000)
+        found["scikit-learn-intelex"] = ladder(make, X, y, scaled=scaled)
+    return found
+
+
+def intelex(X):
+    """Its linear models, where it is installed and X is of a size that they are made for."""
+    if 1e6 <= X.size <= 1e8 and importlib.util.find_spec("sklearnex"):
+        return importlib.import_module("sklearnex.linear_model")
+    return None
 
 
 def quantreg(X, y, method, q=0.5):
@@ -77,7 +91,10 @@ def for_loss(loss, X, y):
         plain = {
             "scikit-learn LinearRegression": [partial(fitted, linear_model.LinearRegression, X, y)]
         }
-        return {"scikit-learn Ridge(cholesky)": [cholesky]} | (plain if X.size < 1e6 else {})
+        found = {"scikit-learn Ridge(cholesky)": [cholesky]} | (plain if X.size < 1e6 else {})
+        if intel := intelex(X):
+            found["scikit-learn-intelex"] = [partial(fitted, intel.LinearRegression, X, y)]
+        return found
     if loss == "logistic":
         return logistic(X, y) | {"glum": glum(X, y, "binomial")}
     if loss == "softmax":
@@ -107,9 +124,8 @@ def in_r(frame, setup, call):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_numpy(float).T.tofile(Path(folder, "data"))
         Path(folder, "names").write_text("\n".join(frame) + "\n")
-        alone = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         subprocess.run(
-            ["Rscript", "-e", script], cwd=folder, check=True, capture_output=True, env=alone
+            ["Rscript", "-e", script], cwd=folder, check=True, capture_output=True, env=ONE_THREAD
         )
         seconds, *coef = np.fromfile(Path(folder, "result"))
     return Timed(np.array(coef), seconds)
@@ -120,3 +136,26 @@ def fixest(frame, formula, loss, errors, setup=""):
     fit = f'feglm({formula}, data, "{family}"' if family else f"feols({formula}, data"
     setup = f"library(fixest); setFixest_nthreads(2); {setup}"
     return {"fixest": [partial(in_r, frame, setup, f"summary({fit}, vcov = {errors}))")]}
+
+
+def adelie(X, y, family):
+    """Five folds and the final path, by its own clock. It needs an older NumPy, and so a Python of
+    its own, which ADELIE_PYTHON names."""
+    script = f"""if True:
+    import time, adelie, numpy as np
+    X, y = np.load("X.npy"), np.load("y.npy")
+    for _ in range(2):
+        began, glm = time.perf_counter(), adelie.glm.{family}(y)
+        columns, settings = np.asfortranarray(X), dict(n_threads=2, progress_bar=False)
+        adelie.cv_grpnet(columns, glm, seed=0, **settings).fit(columns, glm, **settings)
+    print(time.perf_counter() - began)
+    """
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "X"), X)
+            np.save(Path(folder, "y"), 1.0 * y)
+            command = [os.path.abspath(os.environ["ADELIE_PYTHON"]), "-c", script]
+            return Timed(None, float(subprocess.check_output(command, cwd=folder, env=ONE_THREAD)))
+
+    return {"adelie": [run]} if "ADELIE_PYTHON" in os.environ else {}

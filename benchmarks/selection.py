@@ -37,7 +37,7 @@ def lasso(loss):
     frame = pd.DataFrame(np.c_[y, X], columns=["y", *map("x{}".format, range(20_000))])
     return Contest(
         partial(sw.fit, X, y, penalty=sw.Lasso("cv")),
-        {"glmnet": [partial(peers.in_r, frame, setup, call)]},
+        {"glmnet": [partial(peers.in_r, frame, setup, call)]} | peers.adelie(X, y, family),
     )
 
 
