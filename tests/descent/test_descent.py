@@ -218,3 +218,15 @@ def test_one_hot_labels(tmp_path):
     marks[5] = 1
     with pytest.raises(sw.InputError, match="row 5: one-hot"):
         sw.fit(X, marks, loss="softmax")
+
+
+@pytest.mark.parametrize("searched", [True, False])
+def test_many_targets_are_measured_together(searched, monkeypatch):
+    if searched:
+        monkeypatch.setattr("slopewise.descent.yardstick._exact_passes", lambda problem: 1e9)
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(3000, 220)), rng.normal(size=(3000, 20))
+    model = sw.fit(X, Y, solver=sw.Descent(lr=0.1, epochs=2))
+    least = np.linalg.lstsq(np.c_[X, np.ones(3000)], Y)[1].mean() / 3000
+    assert model.optimum.kind == ("best found" if searched else "optimum")
+    assert model.optimum.cost == pytest.approx(least, rel=1e-6)

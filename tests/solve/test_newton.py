@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
 import slopewise as sw
+from slopewise.solve.hessian import MatrixFree
 
 
 def test_logistic_agrees_with_statsmodels_on_real_data():
@@ -99,3 +100,15 @@ def test_many_levels_need_no_matrix():
     assert_allclose(
         sw.fit(table).predict(table), table.groupby("shop").y.transform("mean"), atol=1e-3
     )
+
+
+def test_products_in_single_precision_lose_no_digits(monkeypatch):
+    monkeypatch.setattr("slopewise.solve.tuning.FLOAT32_GRAM_WORK", 0)
+    rng, used = np.random.default_rng(0), []
+    X = rng.normal(1, 1, size=(1200, 110))
+    y = (X[:, :40] + rng.gumbel(size=(1200, 40))).argmax(axis=1)
+    product = MatrixFree.matvec
+    monkeypatch.setattr(MatrixFree, "matvec", lambda h, d: used.append(h.float32) or product(h, d))
+    model = sw.fit(X, y, loss="softmax", penalty=sw.Ridge(0.01), solver=sw.Exact(1e-14))
+    assert set(used) == {True}
+    assert optimality(model, X, y) < 1e-8

@@ -51,7 +51,8 @@ class Block:
         #: The relative rounding of each column of X, as it was given.
         self.precision = precision
         self._cached_outputs = cached_outputs
-        self._cached: tuple[bytes, Loss, Evaluation] | None = None
+        #: At most one item, in a list that another form of the same rows can share.
+        self._cached: list[tuple[bytes, Loss, Evaluation]] = []
 
     @classmethod
     def unlabelled(cls, X: Any) -> Block:
@@ -70,6 +71,11 @@ class Block:
 
     def caching(self, outputs: int) -> Block:
         return Block(self.X, self.columns, self.precision, outputs)
+
+    def with_cache_of(self, other: Block) -> Block:
+        """For rows that are made anew from `other` on every pass."""
+        self._cached_outputs, self._cached = other._cached_outputs, other._cached
+        return self
 
     def without_features(self) -> Block:
         return self.changed(Dense(self.y[:0].T))
@@ -152,9 +158,10 @@ class Block:
 
     def _at(self, theta: Any) -> tuple[bytes, Loss, Evaluation] | None:
         """The cached evaluation, if it was at these very values. They are compared in place."""
-        cached = self._cached
-        same = cached and len(cached[0]) == theta.nbytes and cached[0].startswith(theta.ravel())
-        return cached if same else None
+        for cached in self._cached:
+            if len(cached[0]) == theta.nbytes and cached[0].startswith(theta.ravel()):
+                return cached
+        return None
 
     def _scores(self, theta: Array) -> Array:
         scores = self.matvec(theta)
@@ -173,7 +180,7 @@ class Block:
         if keep and len(theta) <= self._cached_outputs:
             for array in found if type(scores) is np.ndarray else ():
                 array.setflags(write=False)
-            self._cached = theta.tobytes(), loss, found
+            self._cached[:] = [(theta.tobytes(), loss, found)]
         return found
 
     def weigh(self, values: Array) -> Array:
@@ -220,4 +227,5 @@ class Block:
 
     def moments(self, factors: Array) -> tuple[Array, Array]:
         """The first row and the diagonal of `gram`, for each row of `factors`."""
-        return self.rmatvec(factors), self.changed(self.X.squared()).rmatvec(factors)
+        first, squares = self.rmatvec(factors), self.X.sums_of_squares(self.weigh(factors))
+        return first, np.concatenate((first[:, :1], squares), 1)

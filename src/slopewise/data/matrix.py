@@ -72,6 +72,10 @@ class Matrix(Stored):
     def squared(self) -> Matrix:
         """Each entry squared."""
 
+    def sums_of_squares(self, weights: Array) -> Array:
+        """Of each column, under each row of `weights`."""
+        return self.squared().rmatvec(weights)
+
     @abstractmethod
     def dense(self) -> Array: ...
 
@@ -124,8 +128,8 @@ class Dense(Matrix):
         if coef.shape[1] >= MIN_SKIPPED_WIDTH and type(values) is np.ndarray:
             used = np.flatnonzero(coef.any(axis=0))
             if 0 < len(used) * MAX_SKIPPED_SHARE < coef.shape[1]:  # as under a lasso
-                return np.dot(coef[:, used], values[:, used].T)
-        return np.dot(to_device_of(coef, values), values.T)
+                return np.dot(coef[:, used], self.columns(used).values.T)
+        return np.dot(to_device_of(coef, values).astype(values.dtype, copy=False), values.T)
 
     def rmatvec(self, values: Array) -> Array:
         return np.dot(values.astype(self.values.dtype, copy=False), self.values)
@@ -150,11 +154,18 @@ class Dense(Matrix):
     def squared(self) -> Dense:
         return Dense(self.values * self.values)
 
+    def sums_of_squares(self, weights: Array) -> Array:
+        values = self.values
+        if len(weights) == 1 and type(values) is np.ndarray and (weights == 1).all():
+            return np.einsum("ij,ij->j", values, values)[None]  # without a copy
+        return super().sums_of_squares(weights)
+
     def dense(self) -> Array:
         return self.values
 
     def columns(self, chosen: Array) -> Dense:
-        return Dense(self.values[:, to_device_of(chosen, self.values)])
+        values, chosen = self.values, to_device_of(chosen, self.values)
+        return Dense(values.take(chosen, 1) if values.flags.c_contiguous else values[:, chosen])
 
     def numbers(self) -> tuple[slice, Array]:
         return slice(None), self.values
@@ -211,7 +222,16 @@ class Sparse(Matrix):
         return _precision(self.values.dtype)
 
     def take(self, rows: slice | Array) -> Sparse:
-        return Sparse(self.values[rows])
+        values = self.values
+        if not isinstance(rows, slice) or rows.step:
+            return Sparse(values[rows])
+        # A run of rows as a view. SciPy would copy it, even in the constructor.
+        start, stop, _ = rows.indices(values.shape[0])
+        starts, run = values.indptr[start : stop + 1], type(values)((stop - start, self.shape[1]))
+        cells = slice(starts[0], starts[-1])
+        run.data, run.indices = values.data[cells], values.indices[cells]
+        run.indptr = starts - starts[0]
+        return Sparse(run)
 
     def ready(self, shift: Array | None = None) -> Sparse:
         return self if self.values.dtype == float else Sparse(self.values.astype(float))

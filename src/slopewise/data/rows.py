@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -61,31 +62,36 @@ class Storage(NamedTuple):
         return Storage(self.lengths + other.lengths, *largest)
 
 
+@dataclass(eq=False)
 class Rows:
     """Blocks at rest in `parts`, seen through `stages` that choose rows and then through `finish`.
 
     Both act row by row, so they give the same rows however the parts are cut up or sampled.
     """
 
-    def __init__(
-        self,
-        parts: Parts[Block],
-        storage: Storage | None = None,
-        stages: tuple[Stage, ...] = (),
-        shift: Array | None = None,
-        finish: tuple[Stage, ...] = (),
-    ) -> None:
-        self.parts, self.storage = parts, storage or parts.reduce(Storage.of)
-        self.stages, self.shift, self.finish = stages, shift, finish
+    parts: Parts[Block]
+    storage: Storage
+    stages: tuple[Stage, ...] = ()
+    shift: Array | None = None
+    finish: tuple[Stage, ...] = ()
+
+    def __post_init__(self) -> None:
         #: Rows at rest, which counts those that a stage leaves out.
         self.stored = sum(self.storage.lengths)
         self._sampled: Rows | None = None
-        self.local = isinstance(parts, Local)
+        self.local = isinstance(self.parts, Local)
         self.small = self.local and self.stored * self.storage.row_bytes <= SMALL_BYTES
+        #: Whether blocks are prepared only once. Choosing among a sparse matrix's is too slow to
+        #: redo.
+        self.kept = self.small or (self.local and self.storage.sparse)
 
     @classmethod
     def of(cls, *blocks: Block) -> Rows:
-        return cls(Local(blocks, threaded=not on_gpu(blocks[0].y)))
+        return cls.over(Local(blocks, threaded=not on_gpu(blocks[0].y)))
+
+    @classmethod
+    def over(cls, parts: Parts[Block]) -> Rows:
+        return cls(parts, parts.reduce(Storage.of))
 
     def where(self, test: Callable[[Block], Any]) -> Rows:
         """The rows that pass a test, which must not look at X."""
@@ -93,26 +99,33 @@ class Rows:
 
     def map(self, stage: Stage) -> Rows:
         """The rows as changed by a function that does not look at X."""
-        return Rows(self.parts, self.storage, (*self.stages, stage), self.shift, self.finish)
+        return replace(self, stages=(*self.stages, stage))
 
     def scored(self, outputs: int) -> Rows:
-        storage = self.storage._replace(outputs=outputs)
-        return Rows(self.parts, storage, self.stages, self.shift, self.finish)
+        """To be cut into shorter blocks, if so many scores take more room than X."""
+        if outputs <= max(self.storage.width + 1, self.storage.outputs):
+            return self
+        return replace(self, storage=self.storage._replace(outputs=outputs))
 
     def shifted(self, shift: Array) -> Rows:
-        return Rows(self.parts, self.storage, self.stages, shift, self.finish)
+        return replace(self, shift=shift)
 
     def columns(self, chosen: Array) -> Rows:
-        return self.then(lambda block: block.changed(block.X.columns(chosen)))
+        rows, storage = (
+            self.then(lambda block: block.changed(block.X.columns(chosen))),
+            self.storage,
+        )
+        return replace(
+            rows, storage=storage._replace(row_bytes=min(storage.row_bytes, 8 * len(chosen)))
+        )
 
     def then(self, stage: Stage) -> Rows:
         """The rows as changed by a function that does look at X."""
-        return Rows(self.parts, self.storage, self.stages, self.shift, (*self.finish, stage))
+        return replace(self, finish=(*self.finish, stage))
 
     def relabelled(self, function: Callable[..., Block], *extras: list[Any]) -> Rows:
         """The rows with `function` applied to each whole part, before any stage."""
-        parts = self.parts.map(function, *extras)
-        return Rows(parts, self.storage, self.stages, self.shift, self.finish)
+        return replace(self, parts=self.parts.map(function, *extras))
 
     @cached_property
     def _prepare(self) -> Stage:
@@ -129,25 +142,25 @@ class Rows:
         return prepare
 
     @cached_property
-    def _pieces(self) -> tuple[Local[Block], bool]:
-        """Blocks in memory cut to the size of the cache, and whether they are prepared already."""
+    def _pieces(self) -> Local[Block]:
+        """Blocks in memory cut to the size of the cache, and prepared already if they are
+        `kept`."""
         pieces = Local(
             [p for part in self.parts for p in part.split(self.storage.outputs)],
             not self.storage.gpu,
         )
-        # Cutting up a sparse matrix copies it anyway, and choosing its rows or columns is slow.
-        prepared = self.small or self.storage.sparse
-        if prepared:
+        if self.kept:
             pieces = pieces.map(self._prepare)
         outputs = SMALL_BYTES // (16 * self.stored) + self.storage.width // 32
-        return Local([piece.caching(outputs) for piece in pieces], not self.storage.gpu), prepared
+        return Local([piece.caching(outputs) for piece in pieces], not self.storage.gpu)
 
     def reduce(self, function: Callable[[Block], R]) -> R:
         """The sum of `function` over the blocks, of which some may be empty."""
         prepare, outputs = self._prepare, self.storage.outputs
-        if self.local:
-            pieces, prepared = self._pieces
-            result = pieces.reduce(function if prepared else lambda b: function(prepare(b)))
+        if self.kept:
+            result = self._pieces.reduce(function)
+        elif self.local:
+            result = self._pieces.reduce(lambda b: function(prepare(b).with_cache_of(b)))
         else:
             result = self.parts.reduce(
                 lambda p: total(function(prepare(b)) for b in p.split(outputs))
@@ -177,7 +190,9 @@ class Rows:
     def collect(self, choose: Stage | None = None) -> Block:
         """The few rows that `choose` keeps of each block, as one block in host memory."""
         if self.small and not choose and not self.storage.gpu:
-            return Block.stack(self._pieces[0].items)
+            return Block.stack(self._pieces.items)
+        if self.local and not choose:  # an array that needs no preparing is then not copied
+            return Block.stack([self._prepare(part).moved() for part in self.parts])
         return Block.stack(self.reduce(lambda b: [(choose(b) if choose else b).moved()]))
 
     def sample(self, size: int, seed: int) -> Rows:

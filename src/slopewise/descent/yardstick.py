@@ -28,11 +28,11 @@ def _pass_seconds(problem: Problem) -> float:
 
 
 def _exact_passes(problem: Problem) -> float:
+    if problem.loss.quadratic and not problem.wide:  # all targets share one Gram matrix
+        return 2 + hessian_cost_in_passes(problem, outputs=1)
     if not problem.factorable:
         return MATRIX_FREE_PASSES
-    hessian = hessian_cost_in_passes(problem)
-    if problem.loss.quadratic:
-        return 2 + hessian
+    hessian = hessian_cost_in_passes(problem, problem.outputs)
     return 12 + hessian * (10 if problem.loss.smooth else INTERIOR_POINT_STEPS)
 
 

@@ -67,7 +67,7 @@ def to_rows(
             return _to_card(block, local) if where == "cuda" else block.moved()
         return block if local or reread else _for_keeping(block)
 
-    rows = Rows(parts.map(encode) if reread else parts.map(encode).keep())
+    rows = Rows.over(parts.map(encode) if reread else parts.map(encode).keep())
     absent, weighted = rows.storage.absent, rows.storage.weighted
     if absent:
         rows = rows.where(lambda block: block.weights != 0)

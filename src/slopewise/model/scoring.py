@@ -133,7 +133,9 @@ class Scorer:
 
     def measure(self, rows: Rows, theta: Array, threshold: float | None = None) -> Metrics:
         if self.classes:
-            return classification(rows, theta, self.loss, self.classes, threshold)
+            return classification(
+                rows.scored(len(theta)), theta, self.loss, self.classes, threshold
+            )
         return regression(rows, theta, self.loss, self.encoding.targets)
 
     def measure_parts(

@@ -63,7 +63,7 @@ def out_of_fold(
             blocks.append(shown.changed(offset=scores - shown.matvec(theta)))
         return Block.stack(blocks)
 
-    return Rows(parts.map(on_part).keep()), theta
+    return Rows.over(parts.map(on_part).keep()), theta
 
 
 def score(parts: Parts[Part], validation: Validation, scorer: Scorer, notes: Notes) -> Metrics:

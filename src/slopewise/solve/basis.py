@@ -28,8 +28,8 @@ TAME_VIF = 1e3
 NOISE_STEPS = 50
 ROUNDS = 5
 PANEL = 64
-#: From this size on, SciPy's triangular inverse repays its import.
-LAPACK_SIZE = 250
+#: Up to the first size, one call beats panels. From the second, SciPy repays its import.
+SMALL, LAPACK_SIZE = 110, 250
 
 
 class Whitened(NamedTuple):
@@ -48,7 +48,7 @@ def whiten(matrix: Array, limit: float) -> Whitened:
     """The inverse Cholesky factor, in column order, passing over columns that would spoil it."""
     size = len(matrix)
     diagonal = matrix.diagonal()
-    factor_whole = _inverse_factor if size <= PANEL else _by_lapack if size >= LAPACK_SIZE else None
+    factor_whole = _inverse_factor if size <= SMALL else _by_lapack if size >= LAPACK_SIZE else None
     if size and factor_whole and (whole := factor_whole(matrix)) is not None:
         max_vif = max(np.dot(diagonal, whole * whole).tolist())
         if max_vif < limit:

@@ -56,7 +56,9 @@ def certify(problem: Problem, point: Point, step: Array, hessian: Hessian) -> Ce
         return block.total(gaps.reshape(-1, len(block))).sum(), block.rmatvec(change), [overshoot]
 
     formed = isinstance(hessian, Schur) or (design.has_gram and not design.known.float32)
-    if loss.quadratic and rows is design and formed:
+    if not step.any() and not problem.may_separate:  # the rows' own slopes, which takes no pass
+        row_gap, explained, overshoot = 0.0, step, 0.0
+    elif loss.quadratic and rows is design and formed:
         explained = (
             hessian.matvec(step) - problem.penalty.matvec(step)
             if isinstance(hessian, Schur)

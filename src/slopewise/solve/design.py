@@ -70,7 +70,7 @@ class Design:
         storage, offset = rows.storage, rows.storage.offset
         if offset and loss.shift_invariant:  # it is as good as taken from the target
             rows, offset = rows.map(lambda b: b.changed(target=b.y - b.offset, offset=None)), False
-        rows = rows.scored(classes) if classes > storage.width + 1 else rows
+        rows = rows.scored(classes)
         width, precision = storage.width, storage.precision
         return cls(
             rows, intercept, seed, classes, offset, width, precision, *_survey(rows, classes)
@@ -109,6 +109,11 @@ class Design:
         if rows.local and rows.stored * (self.width + 1) <= tuning.MAX_UNSAMPLED_CELLS:
             return rows.collect()
         return rows.sample(self._stored(PILOT_ROWS), self.seed).collect()
+
+    @cached_property
+    def last_sums(self) -> dict[tuple[int, bytes], tuple[Loss, Array, Array]]:
+        """Of `Problem.sums` at one point, where the next fit along a path will start."""
+        return {}
 
     def _stored(self, size: int) -> int:
         return size * self.rows.stored // self.count
@@ -174,10 +179,11 @@ class Design:
             self, rows=rows, width=len(chosen), precision=precision, x_shift=x_shift, known=known
         )
 
-    @property
-    def float32_pays(self) -> bool:
-        storage, work = self.rows.storage, self.count * self.width**2
-        large = self.width >= tuning.FLOAT32_COLUMNS and work >= tuning.FLOAT32_HESSIAN_WORK
+    def float32_pays(self, outputs: int = 1) -> bool:
+        storage, size = self.rows.storage, self.width * outputs
+        large = (
+            size >= tuning.FLOAT32_COLUMNS and self.count * size**2 >= tuning.FLOAT32_HESSIAN_WORK
+        )
         return large and storage.dense and not storage.gpu
 
     @property
@@ -242,7 +248,7 @@ class Design:
             known.moments = first, second
         return known.moments
 
-    @property
+    @cached_property
     def spread(self) -> Array:
         """Each column's standard deviation, or without an intercept its root mean square."""
         mean, square = self.moments

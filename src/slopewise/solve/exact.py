@@ -48,12 +48,12 @@ def pose(
     """The unpenalised problems that make up a fit: one, or one per target."""
     loss.check(design)
     design = design.centred(targets=loss.shift_invariant)
-    together = (
-        loss.quadratic and design.width < MAX_FACTORED and not (design.eliminated or design.smooths)
-    )
-    together = together and not apart
-    if penalty:
-        together = together and not penalty.l1_ratio and design.gram_is_cheap
+    together = loss.quadratic and len(design.mean) > 1 and not apart
+    if together and penalty:
+        spanned = row_space.suits(design) and design.spread.any()
+        together = not penalty.l1_ratio and bool(design.gram_is_cheap or spanned)
+    together = together and not (design.eliminated or design.smooths)
+    together = together and (design.width < MAX_FACTORED or penalty is not None)
     if design.classes or len(design.mean) == 1 or together:
         designs = [design]
     else:
@@ -139,7 +139,7 @@ def _float32_gram_will_do(design: Design) -> bool:
     """Whether to try single precision for a large Gram matrix. Later steps win the digits back."""
     large = design.count * design.width**2 >= tuning.FLOAT32_GRAM_WORK
     if not (
-        large and design.count >= 5 * design.width and design.float32_pays and design.rows.local
+        large and design.count >= 5 * design.width and design.float32_pays() and design.rows.local
     ):
         return False
     if design.count < 200 * design.width:

@@ -34,6 +34,8 @@ class Hessian:
 
     #: Whether some direction has too little curvature for a short step to prove an optimum finite.
     faint = False
+    #: Whether its sums are in single precision.
+    float32 = False
 
     def __init__(self, problem: Problem, curvature: Curvature, basis: Basis | None = None) -> None:
         """`basis` has the independent axes that it works in, if those have been looked for."""
@@ -45,11 +47,13 @@ class Hessian:
         return self.basis.redundant if self.basis else {}
 
     def matvec(self, direction: Array) -> Array:
-        design, curvature = self.problem.design, self.curvature
-        sums = design.rows.reduce(
-            lambda b: b.rmatvec(curvature.times(curvature(b), b.matvec(direction)))
-        )
-        return sums / design.weight + self.problem.penalty.matvec(direction)
+        design, curvature, float32 = self.problem.design, self.curvature, self.float32
+
+        def on_block(block: Block) -> Array:
+            values, block = curvature(block), block.float32() if float32 else block
+            return block.rmatvec(curvature.times(values, block.matvec(direction)))
+
+        return design.rows.reduce(on_block) / design.weight + self.problem.penalty.matvec(direction)
 
     def solve(self, gradient: Array) -> Array:
         raise NotImplementedError
@@ -178,9 +182,14 @@ class MatrixFree(Hessian):
         design, classes = problem.design, problem.design.classes
 
         spent = problem.may_separate and SATURATED * min(problem.typical_curvature, 1.0)
+        self.whitener = self.basis = None
+        if not problem.wide and problem.penalty.l1 is None:
+            self.whitener, self.basis = Cholesky.of_gram(problem), problem.basis
+            pays = classes >= tuning.FLOAT32_PRODUCT_CLASSES and not problem.may_separate
+            self.float32 = self.whitener.float32 and pays
 
         def moments(block: Block) -> tuple[Any, ...]:
-            values = curvature(block)
+            values, block = curvature(block), block.float32() if self.float32 else block
             own = values * (1 - values) if classes else values
             return *block.moments(own), (values < spent).sum() if spent else 0
 
@@ -200,9 +209,6 @@ class MatrixFree(Hessian):
         self.centre = centre
         if problem.penalty.l1 is None:  # or else it is the same as for the columns left out
             self.diagonal_bound = centre, least
-        self.whitener = self.basis = None
-        if not problem.wide and problem.penalty.l1 is None:
-            self.whitener, self.basis = Cholesky.of_gram(problem), problem.basis
 
     def _precondition(self, residual: Array, free: Any) -> Array:
         if self.whitener:
@@ -309,8 +315,8 @@ def next_damping(problem: Problem, damping: float, length: float) -> float:
     return damping if length < 1 else damping / 10 * (damping > 1e-6)
 
 
-def hessian_cost_in_passes(problem: Problem) -> float:
-    design, outputs = problem.design, problem.outputs
+def hessian_cost_in_passes(problem: Problem, outputs: int) -> float:
+    design = problem.design
     entries = design.rows.storage.row_bytes / 8 + 1
     grams = max(outputs * (outputs - 1) / 2, 1) * entries / (30 * max(outputs / 3, 1))
     if entries < tuning.JOINT_GRAM_COLUMNS and outputs >= tuning.JOINT_GRAM_CLASSES:

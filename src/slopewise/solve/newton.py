@@ -140,7 +140,7 @@ def first_order(problem: Problem, theta: Array) -> Iterator[Step]:
     reference = _Reference(problem, Diagonal(problem, problem.curvature(theta)), 0)
     point = best = problem.first_point(theta)
     while True:
-        yield Step(best.theta.copy(), best.cost, 1.0)
+        yield Step(best.theta.copy(), best.cost / len(problem.null), 1.0)
         step = _proposal(problem, point, reference.solve(point.gradient))[0]
         if (following := line_search.by_slopes(problem, point, step, False)[0]) is None:
             return
@@ -171,7 +171,8 @@ def newton(
 
     It gives up on a cost that seems to fall for ever, unless it is `patient`.
     """
-    cost, known = hessian_cost_in_passes(problem), start if isinstance(start, Cholesky) else None
+    cost = hessian_cost_in_passes(problem, problem.outputs)
+    known = start if isinstance(start, Cholesky) else None
     point = problem.first_point(start.curvature.theta if isinstance(start, Cholesky) else start)
     if point.theta is problem.start or not known:
         gram_will_do = point.theta is problem.start or cost > tuning.CHEAP_HESSIAN
@@ -179,7 +180,7 @@ def newton(
     reference = known and _Reference(problem, known, cost)
     last: Schur | None = None
     stale = False
-    float32, before = problem.design.float32_pays, math.inf
+    float32, before = problem.design.float32_pays(problem.outputs), math.inf
     damping = float(problem.loss.damped and not problem.factorable)
     while True:
         if reference:

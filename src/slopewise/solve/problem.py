@@ -178,7 +178,11 @@ class Problem:
             _, cost, slope = block.evaluate(loss, theta)
             return cost, block.rmatvec(slope)
 
-        cost, gradient = self.design.rows.reduce(on_block)
+        known, key = self.design.last_sums, (id(loss), theta.tobytes())
+        if key not in known:
+            known.clear()
+            known[key] = loss, *self.design.rows.reduce(on_block)
+        _, cost, gradient = known[key]
         gradient = gradient / self.design.weight
         if not self.design.intercept:
             gradient[:, 0] = 0.0
@@ -194,8 +198,9 @@ class Problem:
         return costs + (penalty.sum() if self.design.classes else penalty)
 
     def at(self, theta: Array) -> Point:
+        """With several targets, of their sum."""
         costs, gradient = self.sums(theta)
-        cost = objective = costs.item()
+        cost = objective = sum(costs.tolist())
         if self.penalty:
             objective += sum(self.penalty.value(theta).tolist())
         finite = math.isfinite(row_sums(gradient.ravel()))
@@ -203,7 +208,7 @@ class Problem:
 
     def first_point(self, theta: Array | None) -> Point:
         """At `theta`, unless `start` is better, as rows that a sample missed can make it."""
-        if theta is not None and (point := self.at(theta)).objective <= self.null[0]:
+        if theta is not None and (point := self.at(theta)).objective <= self.null.sum():
             return point
         point = self.at(self.start)
         if not math.isfinite(point.objective):  # unlike in a trial step, the data is at fault

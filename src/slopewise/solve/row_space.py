@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
+from slopewise.data.block import BLOCK_BYTES, Block
 from slopewise.data.matrix import Dense
+from slopewise.data.parts import Local
 from slopewise.data.rows import Rows
 from slopewise.penalties import NO_PENALTY
 from slopewise.solve import tuning
@@ -27,17 +29,27 @@ from slopewise.solve.problem import Problem
 MAX_ROW_VIF = 1e4
 
 
-def applies(problem: Problem) -> bool:
-    design, penalty = problem.design, problem.penalty
+def suits(design: Design) -> bool:
     most_cells = tuning.ROW_SPACE_CELLS // (10 if design.rows.storage.sparse else 1)
     small = design.count <= tuning.ROW_SPACE_ROWS and design.count * design.width <= most_cells
+    return small and design.width > 1.5 * design.count and not (design.eliminated or design.smooths)
+
+
+def applies(problem: Problem) -> bool:
+    penalty = problem.penalty
     ridge_alone = penalty.ridge is not None and penalty.l1 is None and not penalty.coupling
-    return (
-        ridge_alone
-        and small
-        and not (design.eliminated or design.smooths)
-        and design.width > 1.5 * design.count
-    )
+    return ridge_alone and suits(problem.design)
+
+
+class _Axes(NamedTuple):
+    """As coefficients, the axes are mix'·(directions − centre)·scale."""
+
+    mix: Array
+    #: The mean row's score on each.
+    mean: Array
+    directions: Array
+    centre: Array
+    scale: Array
 
 
 class RowSpace:
@@ -47,9 +59,9 @@ class RowSpace:
         design, ridge = problem.design, np.asarray(problem.penalty.ridge)
         unit = np.where(ridge > 0, np.sqrt(ridge.max() / ridge), 0.0)[1:]
         # It does not depend on alpha, so a whole path shares it.
-        coordinates, self._mix, self._directions = design.remembered(_span, unit)
-        self._centre = self._mix.T @ (self._directions @ design.moments[0]) * design.intercept
-        rows, width = Rows.of(design.rows.collect().changed(Dense(coordinates))), len(self._mix.T)
+        coordinates, self._axes = design.remembered(_span, unit)
+        targets = Block.stack(design.rows.reduce_targets(lambda b: [b.without_features().moved()]))
+        rows, width = Rows.of(targets.changed(Dense(coordinates))), coordinates.shape[1]
         self.design = replace(
             design, rows=rows, width=width, precision=EPSILON, x_shift=None, known=Known()
         )
@@ -58,10 +70,14 @@ class RowSpace:
 
     def widened(self, thetas: Array, features: Any = slice(None)) -> Array:
         """(..., 1 + axes) parameters, as an intercept and the coefficients of some features."""
-        coef, directions = thetas[..., 1:], self._directions[:, features]
-        few = directions.shape[1] < coef[..., 0].size
-        wide = coef @ (self._mix.T @ directions) if few else coef @ self._mix.T @ directions
-        return np.concatenate([thetas[..., :1] - coef @ self._centre[:, None], wide], axis=-1)
+        coef, (mix, mean, *rest) = thetas[..., 1:].reshape(-1, self.design.width), self._axes
+        directions, centre, scale = (one[..., features] for one in rest)
+        if len(scale) < len(coef):
+            wide = coef @ (mix.T @ (directions - centre))
+        else:
+            wide = (shares := coef @ mix.T) @ directions - np.outer(shares.sum(axis=1), centre)
+        intercepts = thetas[..., :1] - thetas[..., 1:] @ mean[:, None]
+        return np.concatenate([intercepts, (wide * scale).reshape(*thetas.shape[:-1], -1)], axis=-1)
 
 
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
@@ -77,17 +93,27 @@ def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Result]) -> 
     )
 
 
-def _span(design: Design, unit: Array) -> tuple[Array, Array, Array]:
-    """The rows' coordinates on orthonormal axes, in the penalty's `unit`s, and those axes as a mix
-    of some directions."""
-    block = design.rows.collect()
-    rows = block.X.dense() - design.moments[0] * design.intercept
-    rows *= unit
+def _span(design: Design, unit: Array) -> tuple[Array, _Axes]:
+    """The rows' coordinates on orthonormal axes, in the penalty's `unit`s, and those axes."""
+    block, centre = design.rows.collect(), design.moments[0] * design.intercept
+    X, step = block.X.dense(), max(BLOCK_BYTES // (8 * len(block)), 4 * len(block))
+
+    def scaled(columns: slice) -> Array:
+        rows = X[:, columns] - centre[columns]
+        rows *= unit[columns]
+        return rows
+
+    def products(columns: slice) -> tuple[Array, Array]:
+        rows = scaled(columns)
+        return np.dot(rows, rows.T), np.dot(rows, centre[columns] * unit[columns])
+
     if block.weights is None:
-        overlaps, first = np.dot(rows, rows.T), int(design.intercept)  # centred rows sum to zero
+        runs = Local([slice(start, start + step) for start in range(0, design.width, step)])
+        overlaps, mean = runs.reduce(products)
+        first = int(design.intercept)  # centred rows sum to zero
         mix, _, max_vif = whiten(overlaps[first:, first:], MAX_ROW_VIF)
         if max_vif < MAX_ROW_VIF:
-            rows *= unit
-            return overlaps[:, first:] @ mix, mix, rows[first:]
-    axes, triangle = np.linalg.qr(rows.T)
-    return triangle.T, np.eye(len(triangle)), axes.T * unit
+            axes = _Axes(mix, mean[first:] @ mix, X[first:], centre, unit**2)
+            return overlaps[:, first:] @ mix, axes
+    q, r = np.linalg.qr(scaled(slice(None)).T)
+    return r.T, _Axes(np.eye(len(r)), centre * unit @ q, q.T, 0 * centre, unit)

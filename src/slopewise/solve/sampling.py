@@ -21,10 +21,10 @@ def sample_of(problem: Problem) -> Problem | None:
     least = max(20 * parameters, tuning.MIN_SAMPLE_ROWS)
     if design.count < tuning.MIN_THINNING * least or not problem.factorable:
         return None
-    float32 = np.max(design.precision) > EPSILON  # then the copy takes twice the room
+    float32 = np.max(design.precision) > EPSILON  # then the copy and the scores weigh twice as much
     room = tuning.MAX_SAMPLE_BYTES / (design.rows.storage.row_bytes + 16)
     wanted = max(tuning.SAMPLE_ROWS_PER_PARAMETER * parameters, 5 * tuning.MIN_SAMPLE_ROWS)
-    size = int(min(wanted, design.count / tuning.MIN_THINNING / (1 + float32), room))
+    size = int(min(wanted, design.count / tuning.MIN_THINNING / (1 + 1.5 * float32), room))
     if size < least:
         return None
     sample = Problem(design.sample(size), problem.loss, problem.penalty, sampled=True)
@@ -69,5 +69,7 @@ def _at_optimum(sample: Problem, inner: Cholesky | None = None) -> Cholesky | No
     if not (result.finite and isinstance(hessian, Cholesky)):
         return None
     if hessian.problem is not sample or hessian.curvature.theta is not result.theta:
-        hessian = Cholesky.at(sample, curvature, result.basis, sample.design.float32_pays)
+        hessian = Cholesky.at(
+            sample, curvature, result.basis, sample.design.float32_pays(sample.outputs)
+        )
     return None if hessian.faint else hessian

@@ -8,6 +8,8 @@ MAX_UNSAMPLED_CELLS = 60_000
 FLOAT32_COLUMNS = 30
 FLOAT32_HESSIAN_WORK = 5e6
 FLOAT32_GRAM_WORK = 1e9
+#: From this many classes, a product with the Hessian is limited by arithmetic, not by reading X.
+FLOAT32_PRODUCT_CLASSES = 8
 #: A penalised fit does without a Gram matrix beyond this many columns, if they are twice the rows.
 WIDE_COLUMNS = 300
 
@@ -32,8 +34,8 @@ MAX_FORMED = 1500
 #: Up to this many columns, least squares is cross-validated on Gram matrices alone.
 GRAM_FOLD_COLUMNS = 1500
 
-#: From this many columns on, folds are fitted side by side.
-THREADED_FOLD_COLUMNS = 200
+#: From this many columns on, and up to so many rows, folds are fitted side by side.
+THREADED_FOLD_COLUMNS, THREADED_FOLD_ROWS = 200, 5000
 #: Rows are factored for their span while that is cheaper than conjugate gradients.
 ROW_SPACE_ROWS = 1500
 ROW_SPACE_CELLS = 40_000_000

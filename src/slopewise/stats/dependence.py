@@ -10,7 +10,8 @@ from slopewise.data.split import Split
 from slopewise.penalties import Penalty
 from slopewise.solve.exact import solve
 from slopewise.solve.smoothing import Smoothed, refitted
-from slopewise.stats.folds import FOLD_TOL, fold_problems
+from slopewise.stats.folds import fold_problems
+from slopewise.stats.gram_folds import FOLD_TOL
 
 #: The penalties are multiplied by the first of these, and the next for as long as that helps.
 FACTORS = 10 ** np.arange(0, 6.1, 0.5)

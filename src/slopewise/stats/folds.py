@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import compress
-from typing import Any, NamedTuple, Protocol
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from slopewise.arrays import Array, to_device_of
+from slopewise.arrays import EPSILON, Array, to_device_of
 from slopewise.data.block import Block
-from slopewise.data.parts import Local, total
+from slopewise.data.parts import Local
 from slopewise.data.rows import Rows
 from slopewise.data.split import Keys, Split
-from slopewise.errors import FitError
 from slopewise.penalties import ElasticNet
 from slopewise.solve import row_space, tuning
-from slopewise.solve.certificate import penalty_gap
-from slopewise.solve.design import spread_of
 from slopewise.solve.exact import solve
-from slopewise.solve.hessian import MIN_CURVATURE
-from slopewise.solve.l1.active_set import Formed, minimum
-from slopewise.solve.loop import Result, Step, minimise
-from slopewise.solve.problem import GAP_FLOOR, Problem
+from slopewise.solve.problem import Problem
+from slopewise.stats.gram_folds import FOLD_TOL, GramFold, checked, fold_sums
 
-#: The folds' fits only rank the alphas, so they need not be as exact as the final one.
-FOLD_TOL = 1e-6
 #: A fold may leave an absorbed level with one class. A ridge worth this share of a row holds it.
 FOLD_HOLD = 0.01
 
@@ -42,34 +35,55 @@ class Fold(Protocol):
         """(alphas, outputs, features), for alphas that have been fitted."""
 
 
-def _checked(result: Result, alpha: float) -> Array:
-    if not result.converged:
-        raise FitError(
-            f"A fold's fit at alpha {alpha:.4g} ended at a gap of {result.gap:.2g}. Give alpha a "
-            "value, or drop near-copies of columns."
-        )
-    return result.theta
-
-
 def needs_no_passes(problem: Problem) -> bool:
     narrow = problem.design.width < tuning.GRAM_FOLD_COLUMNS and not problem.design.eliminated
     return problem.loss.quadratic and narrow and not problem.penalty
 
 
-def folds_of(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
-    """A fold is left out if either side of it has too few rows."""
-    if not penalty.l1_ratio and row_space.applies(at_one := problem.with_penalty(penalty, 1.0)):
-        space, plain = row_space.RowSpace(at_one), replace(penalty, standardize=False)
-        factor = space.strength / problem.loss.penalty_factor
-        narrow = _plain_folds(Problem(space.design, problem.loss), plain, split)
-        return [_NarrowFold(fold, fold.weight, space, factor) for fold in narrow]
-    return _plain_folds(problem, penalty, split)
+class Folds:
+    """Those of one problem. A fold is left out if either side of it has too few rows.
 
+    A ridge on more columns than rows is fitted in the rows' span. All folds then share one scaling,
+    which never saw a target.
+    """
 
-def _plain_folds(problem: Problem, penalty: ElasticNet, split: Split) -> list[Fold]:
-    if needs_no_passes(problem):
-        return _gram_folds(problem, with_folds(problem, split), penalty, split)
-    return [_RowFold(*pair, penalty) for pair in fold_problems(problem, split)]
+    def __init__(self, problem: Problem, penalty: ElasticNet, split: Split) -> None:
+        self.space, self.factor = None, 1.0
+        self.each: Sequence[Fold]
+        if not penalty.l1_ratio and row_space.applies(at_one := problem.with_penalty(penalty, 1.0)):
+            self.space, penalty = row_space.RowSpace(at_one), replace(penalty, standardize=False)
+            self.factor = self.space.strength / problem.loss.penalty_factor
+            problem = Problem(self.space.design, problem.loss)
+        design, rows = problem.design, problem.design.rows
+        wide = design.width >= tuning.THREADED_FOLD_COLUMNS
+        if needs_no_passes(problem) and not self.space:
+            sums = fold_sums(design, with_folds(problem, split), split)
+            self.each = (
+                Local(sums, wide).map(lambda s: GramFold(s[0], s[1], problem, penalty)).items
+            )
+            self.threaded = wide and bool(penalty.l1_ratio)
+            return
+        kind = _DualFold if self.space and problem.loss.quadratic else _RowFold
+        few = wide and design.count <= tuning.THREADED_FOLD_ROWS
+        self.threaded = few and rows.local and not rows.storage.gpu
+        pairs = Local(fold_problems(problem, split), self.threaded)
+        self.each = pairs.map(lambda pair: kind(pair[0], pair[1], penalty)).items
+
+    def costs(self, alpha: float) -> list[float]:
+        """Fits each training part, and returns the cost of each held-out part."""
+        return Local(self.each, self.threaded).gather(lambda fold: fold.fit(alpha * self.factor))
+
+    def probe(self, alpha: float) -> float:
+        """The first of `costs`, from a fit that no other will start from."""
+        return copy(self.each[0]).fit(alpha * self.factor)
+
+    def coef(self, alphas: Sequence[float], features: Any) -> Array:
+        """The mean of the folds' own."""
+        alphas, own = [a * self.factor for a in alphas], slice(None) if self.space else features
+        coef = np.mean([fold.coef(alphas, own) for fold in self.each], axis=0)
+        if not self.space:
+            return coef
+        return self.space.widened(np.insert(coef, 0, 0.0, axis=2), features)[..., 1:]
 
 
 def with_folds(problem: Problem, split: Split) -> Rows:
@@ -84,33 +98,16 @@ def with_folds(problem: Problem, split: Split) -> Rows:
     return rows.relabelled(lambda b, e: b.changed(fold=to_device_of(label(b, e), b.y)), extras)
 
 
-@dataclass
-class _NarrowFold:
-    """A ridge on more columns than rows. All folds share one scaling, which never saw a target."""
-
-    fold: Fold
-    weight: float
-    space: row_space.RowSpace
-    factor: float
-
-    def fit(self, alpha: float) -> float:
-        return self.fold.fit(alpha * self.factor)
-
-    def coef(self, alphas: Sequence[float], features: Any) -> Array:
-        coef = self.fold.coef([alpha * self.factor for alpha in alphas], slice(None))
-        return self.space.widened(np.insert(coef, 0, 0.0, axis=2), features)[..., 1:]
-
-
 class _RowFold:
-    """Any loss: each alpha is a solve, started from the last."""
+    """Any loss: each alpha is a solve, started from the fit at the nearest one."""
 
     def __init__(self, train: Problem, held: Problem, penalty: ElasticNet) -> None:
         self.train, self.held, self.penalty = train, held, penalty
-        self.weight, self.theta = held.design.weight, train.start
+        self.weight = held.design.weight
         self.fitted: dict[float, Array] = {}
 
     def coef(self, alphas: Sequence[float], features: Any) -> Array:
-        return np.array([self.fitted[alpha][:, features] for alpha in alphas])
+        return np.array([self.fitted[alpha][:, 1:][:, features] for alpha in alphas])
 
     def fit(self, alpha: float) -> float:
         problem = self.train.with_penalty(self.penalty, alpha)
@@ -118,9 +115,33 @@ class _RowFold:
             absorbed = np.arange(design.width + 1) > design.width - design.absorbed
             hold = FOLD_HOLD * problem.typical_curvature / design.observations
             problem = problem.changed(penalty=problem.penalty.with_ridge(1.0 * absorbed, hold))
-        self.theta = _checked(solve(problem, FOLD_TOL, start=self.theta), alpha)
-        self.fitted[alpha] = self.theta[:, 1:]
-        return float(self.held.costs(self.theta).mean())
+        nearest = min(self.fitted, key=lambda other: abs(math.log(other / alpha)), default=0.0)
+        start = self.fitted.get(nearest, self.train.start)
+        return self._scored(alpha, checked(solve(problem, FOLD_TOL, start=start), alpha))
+
+    def _scored(self, alpha: float, theta: Array) -> float:
+        self.fitted = self.fitted | {alpha: theta}  # a copy of the fold keeps its own
+        return float(self.held.costs(theta).mean())
+
+
+class _DualFold(_RowFold):
+    """Least squares under a plain ridge, on fewer rows than columns. With the centred, weighted
+    rows Z and ZZ' = UΛU', the coefficients are y'U·diag(1/(Λ + alpha))·U'Z."""
+
+    def __init__(self, train: Problem, held: Problem, penalty: ElasticNet) -> None:
+        super().__init__(train, held, penalty)
+        design, block = train.design, train.design.rows.collect()
+        self.centre, self.level = design.moments[0] * design.intercept, train.start[:, :1]
+        root = np.sqrt(block.weigh(np.ones(len(block))) / block.weight)
+        self.rows = (block.X.dense() - self.centre) * root[:, None]
+        self.sizes, self.turn = np.linalg.eigh(np.dot(self.rows, self.rows.T))
+        self.turned = ((block.y - self.level) * root) @ self.turn
+
+    def fit(self, alpha: float) -> float:
+        if self.sizes[-1] * EPSILON > FOLD_TOL / 10 * alpha:  # Λ's rounding would show
+            return super().fit(alpha)
+        coef = (self.turned / (self.sizes + alpha)) @ self.turn.T @ self.rows
+        return self._scored(alpha, np.hstack([self.level - coef @ self.centre[:, None], coef]))
 
 
 def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem]]:
@@ -131,140 +152,10 @@ def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem
     uncopied = rows.storage.dense and not rows.small and problem.design.width > problem.design.count
     uncopied = uncopied and problem.loss.smooth and not problem.loss.damped
 
-    def part(folds: Array, in_place: bool = False) -> Problem:
-        design = problem.design.over(rows.map(lambda block: block.among(folds, in_place)))
+    def part(folds: Array) -> Problem:
+        design = problem.design.over(rows.map(lambda block: block.among(folds, uncopied)))
         return Problem(design, problem.loss, problem.penalty)
 
-    pairs = [(part(split.trained(k), uncopied), part(split.held(k))) for k in range(split.folds)]
-    pairs = [pair for pair in pairs if pair[0].design.weight and pair[1].design.count]
+    pairs = [(part(split.trained(k)), part(split.held(k))) for k in range(split.folds)]
+    pairs = [pair for pair in pairs if pair[0].design.weight and pair[1].design.weight]
     return [pair for pair in pairs if np.isfinite(pair[0].start).all()]
-
-
-class _Sums(NamedTuple):
-    """Over some rows: of [1, x][1, x]', of y·[1, x], and of y² for all targets together."""
-
-    gram: Array
-    cross: Array
-    square: Array
-
-    def about(self, x: Array, y: Array) -> _Sums:
-        """The means of the same for x and y less the given centres, and without the 1."""
-        gram, cross, square = (one / self.gram[0, 0] for one in self)
-        dx, dy = gram[0, 1:] - x, cross[:, 0] - y
-        return _Sums(
-            gram[1:, 1:] - np.outer(x, gram[0, 1:]) - np.outer(dx, x),
-            cross[:, 1:] - np.outer(y, gram[0, 1:]) - np.outer(dy, x),
-            square - y @ (cross[:, 0] + dy),
-        )
-
-
-class _GramFold:
-    """Least squares: the sums hold all that any alpha needs."""
-
-    def __init__(self, train: _Sums, held: _Sums, problem: Problem, penalty: ElasticNet) -> None:
-        self.problem, self.penalty, self.weight = problem, penalty, held.gram[0, 0]
-        share = problem.design.intercept / train.gram[0, 0]
-        centres = train.gram[0, 1:] * share, train.cross[:, 0] * share
-        spread = spread_of(centres[0], train.gram.diagonal()[1:] / train.gram[0, 0])
-        # The fold is solved in units of the penalty, in which a constant column is simply zero.
-        self.unit = unit = np.where(spread > 0, 1 / spread if penalty.standardize else 1.0, 0.0)
-        (self.gram, self.cross, square), self.held = (
-            _Sums(gram * unit * unit[:, None], cross * unit, square)
-            for gram, cross, square in (train.about(*centres), held.about(*centres))
-        )
-        self.last, self.null = np.zeros_like(self.cross), 0.5 * float(square)
-        self.least = MIN_CURVATURE * self.gram.diagonal() + 1e-300
-        self.ones, self.fitted = np.ones(len(unit)), dict[float, Array]()
-        self.spectrum = None if penalty.l1_ratio else _Spectrum(self.gram, self.cross, self.held)
-
-    @cached_property
-    def model(self) -> Formed:
-        return Formed(self.gram)
-
-    def coef(self, alphas: Sequence[float], features: Any) -> Array:
-        spectrum: Any = self.spectrum
-        each = (
-            self.fitted[a][:, features] if a in self.fitted else spectrum.coef(a, features)
-            for a in alphas
-        )
-        return np.array(list(each)) * self.unit[features]
-
-    def _steps(self, alpha: float) -> Iterator[Step]:
-        """On half the squared error, whose gap at a point needs only the gradient there."""
-        penalty, coef = self.penalty.over(self.ones, alpha), self.last
-        l1, ridge = penalty.l1, alpha * (1 - self.penalty.l1_ratio)
-        if self.spectrum:  # its steps have no parameters, which would cost more than all the rest
-            gain, excess = self.spectrum.gain(alpha)
-            gap = excess / max(self.null - gain, GAP_FLOOR * self.null, 1e-300)
-            yield Step(self.ones[:0], self.null - gain, gap, gap)
-            coef = self.spectrum.coef(alpha, slice(None))
-        for again in range(3):
-            if l1 is not None or again:
-                model = Formed(self.gram + ridge * np.diag(self.ones)) if ridge else self.model
-                gradient = np.dot(coef, model.matrix) - self.cross
-                if l1 is None:  # on columns of very different scale, eigenvalues are too coarse
-                    coef = coef - [model.solve(row, self.ones) for row in gradient]
-                else:
-                    coef = minimum(model, coef, gradient, l1, l1 == 0)[0]
-            gradient = np.dot(coef, self.gram) - self.cross
-            cost = self.null + 0.5 * float(np.vdot(coef, gradient - self.cross))
-            least = self.least + ridge
-            excess, residual = penalty_gap(penalty, coef, 0 * coef, gradient + ridge * coef, least)
-            excess += 0.5 * float(np.vdot(residual, residual / least))
-            gap = excess / max(cost, GAP_FLOOR * self.null, 1e-300)
-            yield Step(coef, cost, gap, gap)
-
-    def fit(self, alpha: float) -> float:
-        coef, held = (
-            _checked(minimise(self.problem, self._steps(alpha), FOLD_TOL), alpha),
-            self.held,
-        )
-        if self.spectrum and coef.ndim == 1:
-            return float(held.square + self.spectrum.held_out(alpha)) / len(self.cross)
-        self.last = self.fitted[alpha] = coef
-        return float(held.square + np.vdot(coef, coef @ held.gram - 2 * held.cross)) / len(coef)
-
-
-class _Spectrum:
-    """With the Gram matrix VΛV' and C = cross·V, a ridge fit is C·diag(d)·V' for d = 1/(Λ + alpha).
-    So its costs are quadratic forms in d, however many targets there are."""
-
-    def __init__(self, gram: Array, cross: Array, held: _Sums) -> None:
-        sizes, self.turn = np.linalg.eigh(gram)
-        self.sizes, self.turned = np.maximum(sizes, 0), cross @ self.turn
-        products, error = self.turned.T @ self.turned, gram @ self.turn - self.turn * self.sizes
-        self.explained, self.unsolved = products.diagonal(), products * (error.T @ error)
-        self.curved = products * (self.turn.T @ held.gram @ self.turn)
-        self.tilted = np.einsum("tj,tj->j", self.turned, held.cross @ self.turn)
-
-    def gain(self, alpha: float) -> tuple[float, float]:
-        """How far the objective falls, and the bound ‖gradient‖²/(2·alpha) on what it leaves."""
-        d = 1 / (self.sizes + alpha)
-        return 0.5 * float(self.explained @ d), 0.5 * abs(float(d @ self.unsolved @ d)) / alpha
-
-    def held_out(self, alpha: float) -> float:
-        d = 1 / (self.sizes + alpha)
-        return float(d @ (self.curved @ d - 2 * self.tilted))
-
-    def coef(self, alpha: float, features: Any) -> Array:
-        d, turn = 1 / (self.sizes + alpha), self.turn[features]
-        return (
-            self.turned @ (turn * d).T if len(turn) < len(self.turned) else self.turned * d @ turn.T
-        )
-
-
-def _gram_folds(problem: Problem, rows: Rows, penalty: ElasticNet, split: Split) -> list[Fold]:
-    def sums(number: int, block: Block) -> tuple[Array, Array, Any]:
-        block = block.among(split.held(number))
-        return block.gram(), block.rmatvec(block.y), np.vdot(block.weigh(block.y), block.y)
-
-    each = rows.reduce(lambda block: tuple(map(partial(sums, block=block), range(split.folds + 1))))
-
-    def among(folds: Iterable[Any]) -> _Sums:
-        return _Sums(*total(compress(each, folds)))
-
-    problem.design.adopt_normal_equations(np.vstack(among(each)[:2]))
-    pairs = [(among(split.trained(k)), among(split.held(k))) for k in range(split.folds)]
-    pairs = [pair for pair in pairs if pair[0].gram[0, 0] and pair[1].gram[0, 0]]
-    heavy = problem.design.width >= tuning.THREADED_FOLD_COLUMNS
-    return list(Local(pairs, heavy).map(lambda pair: _GramFold(pair[0], pair[1], problem, penalty)))

@@ -57,7 +57,7 @@ def _lacks_constant(hessian: Schur) -> bool:
 def _inflation(result: Result) -> Array:
     design, basis = result.problem.design, result.basis
     if (basis.design is not design or basis.penalty) and not design.smooths:
-        if not design.has_gram and design.float32_pays:  # three digits are enough
+        if not design.has_gram and design.float32_pays():  # three digits are enough
             design = replace(design, known=Known(float32=True))
         basis = Basis(design, basis.curvature, NO_PENALTY)
     return basis.curvature * (basis.root[1:] ** 2).sum(axis=1) * design.spread**2

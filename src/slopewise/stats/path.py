@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +15,12 @@ from slopewise.errors import FitError, InputError, Notes, option
 from slopewise.penalties import ElasticNet
 from slopewise.solve.problem import Problem
 from slopewise.solve.schur import Schur
-from slopewise.stats.folds import folds_of, needs_no_passes
+from slopewise.stats.folds import Folds, needs_no_passes
 
 #: Alphas per factor of ten: many where a step costs no pass over the data, few where it does.
 FINE, COARSE = 20, 6
+#: A ridge's fits change smoothly, so half as many do, with one more on either side of the best.
+SPARSE = COARSE // 2
 #: The path ends when a factor of ten has not lowered the held-out cost by this share,
 WORTHWHILE = 1e-4
 #: unless an alpha this many factors of ten further down lowers it by that share.
@@ -51,23 +52,21 @@ def cross_validate(
 ) -> Path:
     """One alpha for all the targets, by their mean held-out cost."""
     progress.tell(stage="Cross-validating")
-    design, folds = problems[0].design, [folds_of(problem, penalty, split) for problem in problems]
-    weights = np.array([fold.weight for fold in folds[0]])
+    design, folds = problems[0].design, [Folds(problem, penalty, split) for problem in problems]
+    weights = np.array([fold.weight for fold in folds[0].each])
     if len(weights) < 2:
         raise InputError(
             f"There are too few {split.by}s to cross-validate. Give alpha a value: "
             f"{option('Ridge', 0.1)}."
         )
-    steps = FINE if needs_no_passes(problems[0]) else COARSE
+    steps = FINE if needs_no_passes(problems[0]) else COARSE if penalty.l1_ratio else SPARSE
     top, awake = _range(problems, penalty)
     #: For each alpha: the mean held-out cost, and that of each fold.
     tried: dict[float, tuple[float, Array]] = {}
 
     def falls(alpha: float) -> bool:
         """Try `alpha`, and say whether the last factor of ten has been worthwhile."""
-        costs: Any = sum(np.array([fold.fit(alpha) for fold in target]) for target in folds) / len(
-            folds
-        )
+        costs = np.mean([own.costs(alpha) for own in folds], axis=0)
         tried[alpha] = costs @ weights / weights.sum(), costs
         means = [mean for mean, _ in tried.values()]
         return min(means[-steps:]) < (1 - WORTHWHILE) * min(means[:-steps], default=math.inf)
@@ -76,7 +75,7 @@ def cross_validate(
         """One fold's cost with hardly any penalty. Nearly dependent columns can hide all that they
         have to give behind a long plateau."""
         try:
-            return sum(copy(own[0]).fit(alpha) for own in folds) / len(folds)
+            return sum(own.probe(alpha) for own in folds) / len(folds)
         except FitError:
             return math.inf
 
@@ -96,6 +95,10 @@ def cross_validate(
             for step in range(1, steps * MAX_DECADES):
                 if not falls(top * 10 ** (step / steps)) and step >= steps:
                     break
+        best = min(tried, key=lambda alpha: tried[alpha][0])
+        for alpha in best * 10 ** (np.array([1, -1]) / COARSE) if steps == SPARSE else ():
+            if min(tried) < alpha < max(tried):
+                falls(float(alpha))
     except FitError:
         if not tried:
             raise
@@ -105,8 +108,7 @@ def cross_validate(
     means, costs = zip(*map(tried.get, alphas), strict=True)
 
     def coef(alphas: list[float], features: Any) -> Array:
-        each = [np.mean([fold.coef(alphas, features) for fold in own], axis=0) for own in folds]
-        return np.concatenate(each, axis=1)
+        return np.concatenate([own.coef(alphas, features) for own in folds], axis=1)
 
     (best,) = coef([alphas[np.argmin(means)]], slice(design.width - design.absorbed))
     effect = np.abs(best).max(axis=0) * design.spread[: best.shape[1]]
