@@ -61,6 +61,7 @@ ROUTES = {
     "proximal": "solve.exact.proximal_newton",
     "sampled proximal": "solve.l1.proximal.sampling_aim",
     "working set": "solve.design.Design.columns",
+    "continued": "solve.l1.proximal._continued",
     "row space": "solve.row_space.solve_in_row_space",
     "simplex": "solve.quantile.band.best_vertex",
     "interior point": "solve.quantile.band.interior_point",

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from problems import SHARED, SMOOTH, draw, needs_shared
-from sklearn.linear_model import ElasticNet
+from problems import SHARED, SMOOTH, draw, losses_and_slopes, needs_shared, optimality
+from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -156,3 +156,52 @@ def test_a_fold_that_is_not_solved_is_not_used(monkeypatch):
     monkeypatch.setattr("slopewise.solve.loop.MAX_STEPS", 1)
     with pytest.raises(sw.FitError, match="A fold's fit"):
         sw.fit(*draw("logistic"), penalty=sw.Ridge("cv"))
+
+
+@pytest.mark.parametrize("twist", ["plain", "weights", "copies", "no intercept", "scales"])
+def test_a_wide_ridge_has_the_held_out_costs_of_plain_refits(twist, routes):
+    rng = np.random.default_rng(1)
+    X = rng.normal(3, 1, size=(40, 250)) + rng.normal(size=(40, 1))
+    X = X[np.arange(40) % 31] if twist == "copies" else X
+    Y = X[:, :5] @ rng.normal(size=(5, 3)) + rng.normal(size=(40, 3))
+    X[:, 0] *= 1e5 if twist == "scales" else 1
+    weights = rng.uniform(0.2, 3, 40) if twist == "weights" else np.ones(40)
+    intercept, fold = twist != "no intercept", labels(Split("row", 0, 5), np.zeros(40, int))
+    model = sw.fit(
+        X, Y, penalty=sw.Ridge("cv", standardize=False), intercept=intercept,
+        weights=weights if twist == "weights" else None,
+    )  # fmt: skip
+
+    def refit(alpha, rows):
+        peer = Ridge(alpha * weights[rows].sum(), fit_intercept=intercept, solver="svd")
+        return peer.fit(X[rows], Y[rows], weights[rows])
+
+    for alpha, cost, coef in zip(model.path.alphas, model.path.cost, model.path.coef, strict=True):
+        fits = [refit(alpha, fold != k) for k in range(5)]
+        errors = np.choose(fold[:, None], [one.predict(X) for one in fits]) - Y
+        assert cost == pytest.approx(np.average(errors**2, 0, weights).mean(), rel=1e-4)
+        mean = np.mean([one.coef_ for one in fits], axis=0)[:, model.path.features]
+        assert_allclose(coef, mean, atol=1e-3 * np.abs(mean).max())
+    assert_allclose(model.predict(X), refit(model.penalty.alpha, fold >= 0).predict(X), 1e-7)
+    assert "row space" in routes
+
+
+def test_a_wide_logistic_lasso_has_the_held_out_cost_of_plain_refits(routes):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(100, 700))
+    y = 1 * (X[:, :3].sum(axis=1) + rng.logistic(size=100) / 2 > 0)
+    model = sw.fit(X, y, penalty=sw.Lasso("cv", standardize=False))
+    fold, losses = labels(Split("row", 0, 5), y), []
+    for train in (fold != k for k in range(5)):
+        refit = sw.fit(X[train], y[train], penalty=sw.Lasso(model.penalty.alpha, standardize=False))
+        assert optimality(refit, X[train], y[train]) < 1e-7
+        losses += [*losses_and_slopes(refit, X[~train], y[~train])[0]]
+    assert model.path.cost.min() == pytest.approx(np.mean(losses), rel=1e-3)
+    assert "continued" in routes
+
+
+def test_a_ridge_path_is_finer_beside_its_best_alpha():
+    path = sw.fit(*draw("logistic", 150, 20), penalty=sw.Ridge("cv")).path
+    steps, best = -6 * np.diff(np.log10(path.alphas)), path.cost.argmin()
+    assert_allclose(steps[best - 1 : best + 1], 1)
+    assert np.median(steps) == pytest.approx(2)

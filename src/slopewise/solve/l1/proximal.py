@@ -21,6 +21,8 @@ from slopewise.solve.schur import Schur
 
 #: A sample's Hessian is given up when a step leaves more than this share of the gap.
 SLOW = 0.1
+#: The most steps on one working set.
+INNER_STEPS = 6
 
 
 def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator[Step]:
@@ -34,6 +36,10 @@ def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator
         hessian = Hessian(curved, curvature)
         if problem.design.eliminated:
             hessian = last = eliminating(problem, theta, damping, last)
+        elif before < math.inf and theta.size > tuning.MAX_WITHOUT_WORKING_SET:
+            # Where the last working set was complete, the gradient alone shows it.
+            found = measured(problem, point, aim.goal, 0 * theta, hessian)
+            yield from [found] * (found.gap <= aim.goal)
         target, gain, whole = _model_minimum(problem, hessian, point, aim.goal * unit)
         estimate = max(gain / unit, 0.0)
         yield Step(theta, point.cost, estimate)
@@ -85,14 +91,41 @@ def _model_minimum(
     violation = (kkt_violations(point.theta, point.gradient, l1) / spread).max(axis=0)
     used = point.theta.any(axis=0) | free
     used[0] = True
-    wanted, room = np.flatnonzero((violation > 0) & ~used), max(50, int(used.sum()))
+    wanted, size = np.flatnonzero((violation > 0) & ~used), int(used.sum())
+    # It doubles, or with many rows, whose passes cost far more than its model, grows faster.
+    room = max(50, size, min(design.count // 50, max(4 * size, design.count // 500)))
     used[wanted[np.argsort(-violation[wanted])[:room]]] = True
     columns = hessian.problem.design.columns(np.flatnonzero(used[1:]))
     part = Problem(columns, problem.loss, problem.penalty.restricted(used))
     theta, target = point.theta[:, used], np.zeros_like(point.theta)
     model = _model(part, replace(hessian.curvature, theta=theta), enough)
-    target[:, used], gain = minimum(model, theta, point.gradient[:, used], l1[used], free[used])
-    return target, gain, len(wanted) <= room
+    inner, whole = (
+        point._replace(theta=theta, gradient=point.gradient[:, used]),
+        len(wanted) <= room,
+    )
+    target[:, used], gain = minimum(model, theta, inner.gradient, l1[used], free[used])
+    cheap = (
+        whole
+        and hessian.problem is problem
+        and columns.rows.small
+        and not design.rows.storage.sparse
+    )
+    if cheap and gain > enough and not (problem.loss.quadratic or problem.loss.damped):
+        inner = _continued(part, inner, target[:, used], gain, enough / 100)
+        target[:, used], gain = inner.theta, point.objective - inner.objective
+    return target, gain, whole
+
+
+def _continued(part: Problem, point: Point, target: Array, gain: float, enough: float) -> Point:
+    """Steps on the working set alone, whose passes cost little, until one gains only `enough`."""
+    for left in reversed(range(INNER_STEPS)):
+        following = line_search.by_halving(part, point, target, gain)[0]
+        point = following or point
+        if not (following and left and gain > enough):
+            break
+        model, l1 = _model(part, part.curvature(point.theta), enough), np.asarray(part.penalty.l1)
+        target, gain = minimum(model, point.theta, point.gradient, l1, part.unpenalised)
+    return point
 
 
 def _minimum_over_levels(

@@ -27,16 +27,18 @@ def rough_minimum(unit: Array, start: Array, gradient: Array, l1: Array, free: A
     matrix, slope = unit - np.dot(edge.T, follow), gradient - np.dot(own, edge)
     moving = (matrix.diagonal() > MIN_LEFT) & (l1 > 0)
     size = np.sqrt(np.where(moving, matrix.diagonal(), 1.0))
-    matrix *= np.outer(moving / size, moving / size)
+    matrix *= moving / size
+    matrix *= (moving / size)[:, None]
     slope *= moving / size
 
     if not (top := _largest_eigenvalue(matrix, slope)) < MAX_EIGENVALUE:
         return start
     rate, point = 0.9 / top, start * size
     base, reach = rate * (np.dot(matrix, point) - slope), rate * l1 * moving / size
-    carry, ahead = np.eye(len(matrix)) - rate * matrix, point
+    carry, ahead = np.multiply(matrix, -rate, dtype=np.float32), point
+    carry.flat[:: len(carry) + 1] += 1
     for step in range(min(20 + len(matrix) // 2, 100)):
-        moved = np.dot(carry, ahead) + base
+        moved = np.dot(carry, ahead.astype(np.float32)) + base
         moved -= np.minimum(np.maximum(moved, -reach), reach)
         point, ahead = moved, moved + step / (step + 4) * (moved - point)
     point = np.where(moving, point / size, start)
