@@ -112,7 +112,15 @@ class Dense(Matrix):
             return Dense(values[rows])
         rows = to_device_of(rows, values)
         # `take` is the faster, but first copies the whole of an array that is not row-major.
-        return Dense(values.take(rows, axis=0) if values.flags.c_contiguous else values[rows])
+        if values.flags.c_contiguous:
+            return Dense(values.take(rows, axis=0))
+        by_columns = type(values) is np.ndarray and values.strides[0] == values.itemsize
+        if not (by_columns and len(rows) > 1000):
+            return Dense(values[rows])
+        taken = np.empty((values.shape[1], len(rows)), values.dtype)
+        for column, out in zip(values.T, taken, strict=True):
+            column.take(rows, out=out, mode="wrap")  # which, unlike "raise", needs no buffer
+        return Dense(taken.T)
 
     def ready(self, shift: Array | None = None) -> Dense:
         values = self.values

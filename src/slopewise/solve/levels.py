@@ -17,8 +17,9 @@ from scipy import sparse
 from slopewise.arrays import Array
 from slopewise.solve import tuning
 
-#: A solve ends when its residual is this share of its right side, or at rounding level.
-TOLERANCE = 1e-11
+#: A solve ends when its residual is this share of its right side, or at rounding level. The second
+#: is for a Newton step far from the optimum.
+TOLERANCE, ROUGH = 1e-11, 1e-4
 #: Levels are determined only up to shifts. This share of the diagonal makes the matrix one that can
 #: be factored, and conjugate gradients undo it.
 SHIFT = 1e-9
@@ -35,7 +36,10 @@ class LevelSystem:
     """`diagonals` has each column's own block, the largest first, and `tables[f, g]` that which
     crosses two. It may be singular, but right sides must lie in its range."""
 
-    def __init__(self, diagonals: Sequence[Array], tables: dict[tuple[int, int], Any]) -> None:
+    def __init__(
+        self, diagonals: Sequence[Array], tables: dict[tuple[int, int], Any], rough: bool = False
+    ) -> None:
+        self.tolerance = ROUGH if rough else TOLERANCE
         self.diagonal, self.size = np.concatenate(diagonals), len(diagonals[0])
         self.first, self.inverse = diagonals[0][:, None], _inverse(diagonals[0])
         rest = range(1, len(diagonals))
@@ -109,7 +113,7 @@ class LevelSystem:
     def _conjugate_gradients(self, residual: Array, noise: Any) -> Array:
         scale, residual = _inverse(self.diagonal[self.size :]) * (self.jacobi > 0), residual.copy()
         solution, direction, before = 0 * residual, 0 * residual, np.ones(residual.shape[1])
-        enough = np.maximum(TOLERANCE**2 * (scale * residual**2).sum(axis=0), np.square(noise))
+        enough = np.maximum(self.tolerance**2 * (scale * residual**2).sum(axis=0), np.square(noise))
         active = np.ones(len(enough), bool)
         for step in range(MAX_STEPS):
             active &= (scale * residual**2).sum(axis=0) > enough

@@ -153,15 +153,16 @@ def _is_eager(cost: float, problem: Problem, estimate: float) -> bool:
 
 
 def eliminating(
-    problem: Problem, theta: Array, damping: float, last: Schur | None, floor: Array | None = None
-) -> Schur:
+    problem: Problem, theta: Array, damping: float, last: Schur | None, floor: Array | None = None,
+    rough: bool = False,
+) -> Schur:  # fmt: skip
     """The first, of constant curvature, finds the independent columns and may serve as it is."""
     at_start = last is None and theta is problem.start and not problem.design.has_offset
     last = last or Schur.of_gram(problem)
     if problem.loss.quadratic or (at_start and not problem.loss.damped):
         return last
     curvature = damped_curvature(problem, theta, damping)
-    return Schur(problem, curvature, last.independent, floor)
+    return Schur(problem, curvature, last.independent, floor, rough=rough)
 
 
 def newton(
@@ -197,9 +198,9 @@ def newton(
         elif problem.design.eliminated:
             # Near the optimum, a Hessian serves two steps.
             stale = not stale and aim.goal**0.5 < before < tuning.REUSE_BELOW and not damping
-            hessian = last = (
-                last if stale and last else eliminating(problem, theta, damping, last, floor)
-            )
+            if not (stale and last):
+                last = eliminating(problem, theta, damping, last, floor, before > aim.goal**0.75)
+            hessian = last
         else:
             curvature = damped_curvature(problem, theta, damping)
             hessian = MatrixFree(problem, curvature, aim.goal * unit, floor)

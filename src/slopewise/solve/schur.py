@@ -40,15 +40,18 @@ class Independent(NamedTuple):
     #: The diagonal of S at constant curvature, and whether cancellation spoils S.
     diagonal: Array
     delicate: bool
+    #: Whether the levels leave so much of each column that S hardly suffers from a rough Γ.
+    ample: bool
 
 
 class Schur(Hessian):
     def __init__(
         self, problem: Problem, curvature: Curvature, independent: Independent | None = None,
-        floor: Array | None = None, summed: Any = None,
+        floor: Array | None = None, summed: Any = None, rough: bool = False,
     ) -> None:  # fmt: skip
         """Without `independent`, it finds that out. `floor` is as for `Cholesky`, and `summed`
-        is that of one with the same curvature, to spare the pass."""
+        is that of one with the same curvature, to spare the pass. A `rough` one is good for a step,
+        but not for errors."""
         from slopewise.solve.levels import LevelSystem
 
         super().__init__(problem, curvature)
@@ -72,7 +75,8 @@ class Schur(Hessian):
         self.faint = bool(saturated) or self.raised
         ends = np.cumsum([len(own) - 1 for own in sums])[:-1]
         inner = {pair: _without_code_zero(table) for pair, table in self.tables.items()}
-        self.system = LevelSystem(np.split(diagonal, ends), inner)
+        self.rough = rough and independent is not None and independent.ample
+        self.system = LevelSystem(np.split(diagonal, ends), inner, self.rough)
         self.gamma = self.system.solve(self.coupling, ROUNDING * np.sqrt(gram.diagonal()))
         # In this form, S is off only by the square of Γ's error.
         half = self.gamma.T @ (self.coupling - self.system.matvec(self.gamma) / 2)
@@ -138,7 +142,8 @@ class Schur(Hessian):
         free = self.matrix.diagonal() > np.maximum(ABSORBED * whole, rounding)
         free[0] &= design.intercept and not design.absorbed
         places, names = np.flatnonzero(free), self.others - 1
-        transform, weak, _ = whiten(self.matrix[np.ix_(places, places)], MAX_VIF)
+        transform, weak, max_vif = whiten(self.matrix[np.ix_(places, places)], MAX_VIF)
+        ample = bool((shares[places] > DELICATE * max_vif).all())
         redundant = {int(names[j]): [LEVELS] for j in np.flatnonzero(~free) if j}
         null_space = {int(names[j]): np.eye(len(free))[j] for j in np.flatnonzero(~free) if j}
         for j in weak:
@@ -153,7 +158,7 @@ class Schur(Hessian):
         kept = np.delete(places, weak)
         delicate = delicate and bool((shares[kept[kept > 0]] < DELICATE**2).any())
         return Independent(
-            kept, dict(sorted(redundant.items())), vectors, self.matrix.diagonal(), delicate
+            kept, dict(sorted(redundant.items())), vectors, self.matrix.diagonal(), delicate, ample
         )
 
     def matvec(self, direction: Array) -> Array:
@@ -186,7 +191,8 @@ class Schur(Hessian):
 
     def is_exact(self, problem: Problem, theta: Array) -> bool:
         here = problem.loss.quadratic or self.curvature.theta is theta
-        return here and self.problem is problem and not (self.raised or self.curvature.damping)
+        inexact = self.rough or self.raised or self.curvature.damping
+        return here and self.problem is problem and not inexact
 
     def rank(self, among: Sequence[int] | None = None) -> int:
         """Of the intercept and the levels of all eliminated columns, or of some."""
@@ -237,9 +243,17 @@ def _sums(
         raise NotFinite
     for (f, g), table in zip(pairs, crossed, strict=True):
         if isinstance(pieces := table, list):
-            weights, rows, columns = (np.concatenate(one) for one in zip(*pieces, strict=True))
-            pieces.clear()
-            table = sparse.coo_array((weights, (rows, columns)), (len(sums[f]), len(sums[g])))
+            table = _joined(pieces, (len(sums[f]), len(sums[g])))
         tables[f, g] = sparse.csr_array(table, dtype=float)
         tables[f, g].data *= scale
     return gram * scale, [own * scale for own in sums], tables, saturated
+
+
+def _joined(pieces: list[Any], shape: tuple[int, int]) -> Any:
+    """A table from the lists of `cross_table`, which are emptied as it goes, to save room."""
+    from scipy import sparse
+
+    fields = list(zip(*pieces, strict=True))
+    pieces.clear()
+    weights, rows, columns = (np.concatenate(fields.pop(0)) for _ in range(3))
+    return sparse.coo_array((weights, (rows, columns)), shape).tocsr()
