@@ -230,3 +230,12 @@ def test_many_targets_are_measured_together(searched, monkeypatch):
     least = np.linalg.lstsq(np.c_[X, np.ones(3000)], Y)[1].mean() / 3000
     assert model.optimum.kind == ("best found" if searched else "optimum")
     assert model.optimum.cost == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize(("lr", "cause"), [(1e-4, "noise"), (1e-7, "far too small")])
+def test_a_small_rate_on_many_rows_is_held_back_by_noise_and_not_by_its_size(lr, cause):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 8))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    model = sw.fit(X, y, solver=sw.Descent(lr=lr, epochs=4, batch_size=1))
+    assert cause in model.notes[0]

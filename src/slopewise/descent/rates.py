@@ -12,6 +12,12 @@ from slopewise.solve.problem import Problem
 
 POWER_STEPS = 30
 FAR_TOO_SMALL = 50
+#: An excess within this many times what the batches' noise explains is put down to that.
+NOISE_MARGIN = 3
+NOISY = (
+    "The cost has levelled off above the optimum: the step is too large for the noise of "
+    "row-by-row or small-batch updates. Use a smaller lr or a larger batch."
+)
 
 
 def curvature_bound(problem: Problem) -> float:
@@ -89,19 +95,21 @@ def explain(
 ) -> str:
     """Why a descent ended `excess` above the optimum."""
     design, noisy, raw = problem.design, bool(batch), settings.lr
+    late = costs[len(costs) // 2 :]
     if raw and settings.optimizer == "sgd" and design.gram_is_cheap and design.width <= 100:
+        if batch and (np.ptp(late) < excess if len(late) > 1 else 100 * excess < np.ptp(costs)):
+            # Noise holds the cost about lr·tr(H)·cost / (2·batch) above the optimum.
+            trace = problem.typical_curvature * np.trace(design.gram) / (1 - settings.momentum)
+            if excess < NOISE_MARGIN * raw * trace * costs[-1] / (2 * batch):
+                return NOISY
         safe = safe_rate(problem, batch, False, np.zeros(design.width), np.ones(design.width))
         if raw < (safe := safe * (1 - settings.momentum)) / FAR_TOO_SMALL:
             return f"lr {raw:g} is far too small: {safe:.2g} is still safe."
-    late = costs[len(costs) // 2 :]
     halves = np.array_split(late, 2)
     level = len(late) > 3 and halves[0].mean() - halves[1].mean() < 0.01 * excess
     bouncing = (np.diff(late) > 1e-12 * late[1:]).any()
     if level and noisy and raw and (bouncing or np.ptp(late) < 1e-4 * excess):
-        return (
-            "The cost has levelled off above the optimum: the step is too large for the noise of "
-            "row-by-row or small-batch updates. Use a smaller lr or a larger batch."
-        )
+        return NOISY
     if level and bouncing and raw:
         return "The step is too large to settle, so the cost bounces. Use a smaller lr."
     sizes = np.sqrt(design.moments[1])

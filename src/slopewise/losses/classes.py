@@ -22,7 +22,7 @@ class LogLoss(Loss):
         return np.array([np.log(len(shares)) if intercept is None else -shares @ np.log(shares)])
 
     def typical_curvature(self, targets: Targets, cost: Callable[[], float]) -> float:
-        return float(np.mean(targets.mean * (1 - targets.mean)))
+        return float(np.vdot(targets.mean, 1 - targets.mean)) / len(targets.mean)
 
     def log_likelihood(self, targets: Targets, cost: float, dispersion: float) -> float:
         return -cost
