@@ -61,6 +61,8 @@ def _entrants(contest, best):
     for name, ladder in contest.peers.items():
         for call in ladder:
             seconds, result = timed(call)
+            if seconds > 10 * fastest + 1:
+                break
             value = contest.objective(result) if contest.objective else 0.0
             if value <= best + CLOSE * abs(best):
                 for threads in (1, 2) if seconds < SLOW else (None,):
@@ -101,3 +103,10 @@ def run(contest, repeats=7):
     ours, theirs = in_turn(calls, repeats if peer.seconds < 3 else 3, contest.calls)
     extras = in_turn([(extra, None) for extra in contest.extras.values()], 3, contest.calls)
     return ours, peer.name, theirs, dict(zip(contest.extras, extras, strict=True))
+
+
+def beside(calls, peer, each):
+    """The times of the calls and last of the peer. A slow peer is not run again."""
+    if peer and peer.seconds < 1:
+        return in_turn([*calls, (peer.call, peer.threads)], 3, each)
+    return [*in_turn(calls, 1, each), peer.seconds if peer else float("nan")]

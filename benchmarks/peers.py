@@ -12,6 +12,7 @@ import numpy as np
 from harness import Timed
 from sklearn import linear_model
 from sklearn.preprocessing import StandardScaler
+from synthetic import POWERS
 
 TOLERANCES = (1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-8)
 #: For peers that have threads of their own.
@@ -99,11 +100,11 @@ def for_loss(loss, X, y):
         return logistic(X, y) | {"glum": glum(X, y, "binomial")}
     if loss == "softmax":
         return logistic(X, y, ["lbfgs", "newton-cholesky"][: 1 + (X.size < 1e6)])
-    if loss == "poisson":
-        make = partial(linear_model.PoissonRegressor, alpha=0, max_iter=10_000)
+    if loss in POWERS:
+        make = partial(linear_model.TweedieRegressor, power=POWERS[loss], alpha=0, max_iter=10_000)
         return {
             "scikit-learn scaler and lbfgs": ladder(make, X, y, scaled=True),
-            "glum": glum(X, y, "poisson"),
+            "glum": glum(X, y, loss),
         }
     if shutil.which("Rscript"):
         method = "pfn" if len(y) > 20_000 else "fn"
@@ -118,7 +119,9 @@ def in_r(frame, setup, call):
     names(data) <- readLines("names")
     suppressMessages({{ {setup} }})
     fit <- function() suppressMessages({call})
-    invisible(fit()); seconds <- system.time(model <- fit())[["elapsed"]]
+    invisible(fit()); first <- system.time(model <- fit())[["elapsed"]]
+    again <- floor(0.1 / (first + 0.001))
+    seconds <- if (again) system.time(for (i in 1:again) fit())[["elapsed"]] / again else first
     writeBin(c(seconds, unname(coef(model))), "result")
     """
     with tempfile.TemporaryDirectory() as folder:

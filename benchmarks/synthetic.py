@@ -2,6 +2,9 @@
 
 import numpy as np
 
+#: Of the losses with a log link: the power of the mean that the variance follows.
+POWERS = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
+
 
 def columns(rows, width, seed=0, xp=np, tails=None):
     """X, a function that draws true scores of a given spread for it, and a random generator.
@@ -37,6 +40,11 @@ def problem(loss, rows, width, seed=0, xp=np, classes=10, tails=None):
         return X, (signal(classes) - xp.log(-xp.log(draw.random((rows, classes))))).argmax(axis=1)
     if loss == "poisson":
         return X, draw.poisson(xp.exp(signal(strength=0.5))) * 1.0
+    if loss in POWERS:
+        mean = xp.exp(signal(strength=0.5))
+        return X, draw.gamma(
+            3 if loss == "gamma" else draw.poisson(mean**0.5), mean ** (POWERS[loss] - 1)
+        )
     noise = draw.standard_normal(rows) if loss == "squared" else draw.standard_t(2, rows)
     return X, signal() + noise
 
@@ -51,4 +59,8 @@ def cost(loss, X, y, coef, intercept, xp=np):
         return float((xp.logaddexp(0, scores) - y * scores).mean())
     if loss == "poisson":
         return float((xp.exp(scores) - y * scores + y * xp.log(xp.maximum(y, 1)) - y).mean())
+    if loss == "gamma":
+        return float((y * xp.exp(-scores) - 1 + scores - xp.log(y)).mean())
+    if loss == "tweedie":
+        return float((2 * (xp.exp(scores / 4) - y**0.5 * xp.exp(-scores / 4)) ** 2).mean())
     return float((xp.abs(scores - y) ** (2 if loss == "squared" else 1)).mean())

@@ -1,4 +1,5 @@
-"""Every loss and penalty, through every interface, on many shapes: `python benchmarks/wide.py`.
+"""Every loss, penalty and job, through every interface, on many shapes: `python
+benchmarks/wide.py`.
 
 Prints each cell as it is timed, and then the ten worst. The data has a seed of its own and
 heavy-tailed rows, which no headline benchmark has. Arguments narrow it down: `wide.py huber 100x2`.
@@ -9,10 +10,12 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
+import warnings
+from functools import cache, partial
 from pathlib import Path
 
 import harness
+import jobs
 import numpy as np
 import pandas as pd
 import peers
@@ -24,7 +27,7 @@ import slopewise as sw
 from slopewise.sklearn import Classifier, Regressor
 
 SHAPES = list(itertools.product([100, 10_000, 1_000_000], [2, 50, 1000]))
-LOSSES = ["squared", "absolute", "huber", "poisson", "logistic", "softmax"]
+LOSSES = ["squared", "absolute", "huber", "poisson", "gamma", "tweedie", "logistic", "softmax"]
 PENALTIES = {"none": None, "ridge": 0, "lasso": 1, "elastic-net": 0.5}
 #: With more cells than this, there is no room for frames and files beside a peer's own copies.
 MAX_COPIED = 1e8
@@ -69,10 +72,11 @@ def rivals(loss, l1_ratio, X, y):
             solver=solver,
             max_iter=5000,
         )
-    elif loss == "poisson" and not l1_ratio:
-        found["lbfgs"] = scaled(linear_model.PoissonRegressor, alpha=ALPHA, max_iter=5000)
+    elif loss in synthetic.POWERS and not l1_ratio:
+        make = partial(linear_model.TweedieRegressor, power=synthetic.POWERS[loss])
+        found["lbfgs"] = scaled(make, alpha=ALPHA, max_iter=5000)
     found = {f"scikit-learn scaler and {name}": ladder for name, ladder in found.items()}
-    if loss in ("logistic", "poisson"):
+    if loss in ("logistic", *synthetic.POWERS):
         family = "binomial" if loss == "logistic" else loss
         found["glum"] = peers.glum(
             X, y, family, alpha=ALPHA, l1_ratio=l1_ratio, scale_predictors=True
@@ -122,8 +126,9 @@ def whole_processes(loss, l1_ratio, X, y):
         return [harness.timed(partial(run, [sys.executable, *words]))[0] for words in commands]
 
 
-def cells(loss, l1_ratio, X, y):
+def cells(loss, l1_ratio, data):
     """For each interface: our time, the fastest peer, and its time."""
+    X, y = data()
     ways = interfaces(loss, l1_ratio, X, y)
 
     def ours():
@@ -136,10 +141,7 @@ def cells(loss, l1_ratio, X, y):
         harness.Contest(ours, rivals(loss, l1_ratio, X, y), judge, calls=each)
     )
     calls = [(call, None) for call, _ in ways.values()]
-    if peer and peer.seconds < 1:
-        *times, theirs = harness.in_turn([*calls, (peer.call, peer.threads)], 3, each)
-    else:
-        times, theirs = harness.in_turn(calls, 1, each), peer.seconds if peer else np.nan
+    *times, theirs = harness.beside(calls, peer, each)
     name = peer.name if peer else "no peer"
     for (way, (_, convert)), seconds in zip(ways.items(), times, strict=True):
         yield way, seconds, name, theirs + (harness.timed(convert, each)[0] if convert else 0)
@@ -152,24 +154,34 @@ def is_moot(loss, l1_ratio, rows, width):
     if rows * width > MAX_COPIED:  # each peer takes minutes
         return l1_ratio is not None or loss not in ("squared", "logistic")
     # Without a penalty, so few rows have no single optimum to compare.
-    return rows < 5 * width if l1_ratio is None else loss == "absolute" and l1_ratio > 0
+    if l1_ratio is None:
+        return rows < 5 * width
+    return loss in ("absolute", "huber")  # no peer has these with a penalty
+
+
+def labelled_cells():
+    """Each label, with the function that times its interfaces."""
+    for (rows, width), loss in itertools.product(SHAPES, LOSSES):
+        problem = partial(synthetic.problem, loss, rows, width, seed=77, classes=CLASSES, tails=5)
+        data = cache(problem)
+        for name, l1_ratio in PENALTIES.items():
+            if not is_moot(loss, l1_ratio, rows, width):
+                yield f"{loss} {name} {rows}x{width}", partial(cells, loss, l1_ratio, data)
+    for rows, (name, (_, losses)) in itertools.product(jobs.ROWS, jobs.JOBS.items()):
+        for loss in losses:
+            yield f"{loss} {name} {rows} rows", partial(jobs.cells, name, loss, rows)
 
 
 if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    warnings.simplefilter("ignore")
     results = []
-    for (rows, width), loss in itertools.product(SHAPES, LOSSES):
-        data = None
-        for name, l1_ratio in PENALTIES.items():
-            label = f"{loss} {name} {rows}x{width}"
-            if is_moot(loss, l1_ratio, rows, width) or not set(sys.argv[1:]) <= set(label.split()):
-                continue
-            data = data or synthetic.problem(loss, rows, width, seed=77, classes=CLASSES, tails=5)
-            for way, ours, peer, theirs in cells(loss, l1_ratio, *data):
-                line = f"{theirs / ours:6.2f}x  {label}, {way}: {ours * 1e3:.1f} ms; "
-                line += f"{peer} {theirs * 1e3:.1f} ms"
-                results += [(theirs / ours, line)] * bool(np.isfinite(theirs))
-                print(line, flush=True)
+    for label, timings in labelled_cells():
+        for way, ours, peer, theirs in timings() if set(sys.argv[1:]) <= set(label.split()) else ():
+            line = f"{theirs / ours:6.2f}x  {label}, {way}: {ours * 1e3:.1f} ms; "
+            line += f"{peer} {theirs * 1e3:.1f} ms"
+            results += [(theirs / ours, line)] * bool(np.isfinite(theirs))
+            print(line, flush=True)
     ratios = np.array([ratio for ratio, _ in results])
     print(f"\n{len(ratios)} cells have a peer, and it is faster in {(ratios < 1).sum()}.")
     print(f"The median is {np.median(ratios):.1f}x. The worst:")
