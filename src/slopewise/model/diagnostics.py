@@ -103,4 +103,4 @@ def diagnose(model: Record, data: Any, **beside: Any) -> pl.DataFrame:
     notes.emit(3)
     outputs = {"output": np.repeat(model.outputs, found.shape[2])} if len(found[0]) > 1 else {}
     figures = dict(zip(COLUMNS, found.reshape(len(COLUMNS), -1), strict=True))
-    return pl.DataFrame(outputs | figures).fill_nan(None)
+    return pl.DataFrame(outputs | figures, nan_to_null=True)

@@ -74,7 +74,7 @@ def frame(
     names = {"output": np.repeat(outputs, len(terms)).tolist()} if len(outputs) > 1 else {}
     names["term"] = list(terms) * len(outputs)
     columns = names | {name: values.ravel() for name, values in figures.items()}
-    return pl.DataFrame(columns, schema_overrides={"term": pl.String}).fill_nan(None)
+    return pl.DataFrame(columns, schema_overrides={"term": pl.String}, nan_to_null=True)
 
 
 def table(model: Record, exponentiate: bool, level: float) -> pl.DataFrame:

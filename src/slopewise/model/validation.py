@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
-from slopewise.data.matrix import Dense
 from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.data.split import Split
@@ -52,14 +51,11 @@ def out_of_fold(
         blocks = []
         for fold, encoding, parameters in validation.fits:
             own = _held(part, validation, scorer.encoding, fold)
-            block, shown = (
-                to_block(own, one, scorer.classes, scorer.loss, True)
-                .where(own.observations > 0)
-                .ready()
-                for one in (encoding, scorer.encoding if features else encoding)
-            )
-            scores = block.scores(encoding.widen(parameters))
-            shown = shown if features else shown.changed(Dense(scores[:0].T))
+            own = own.take(np.flatnonzero(to_host(own.observations)))
+            block = to_block(own, encoding, scorer.classes, scorer.loss, True).ready()
+            scores, shown = block.scores(encoding.widen(parameters)), block.without_features()
+            if features:
+                shown = to_block(own, scorer.encoding, scorer.classes, scorer.loss, True).ready()
             blocks.append(shown.changed(offset=scores - shown.matvec(theta)))
         return Block.stack(blocks)
 

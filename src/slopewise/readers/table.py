@@ -100,12 +100,14 @@ class Part:
         return Part(columns, int(kept.sum()), self.origin, np.asarray(self.lines)[kept])
 
     def take(self, rows: Array) -> Part:
+        near = self.near(rows)
+        columns = {n: take(c, near if on_gpu(c) else rows) for n, c in self.columns.items()}
         return Part(
-            {name: take(column, rows) for name, column in self.columns.items()}, len(rows),
+            columns, len(rows),
             self.origin, rows if self.lines is None else np.asarray(self.lines)[rows],
             self.matrix and self.matrix.take(rows),
-            None if self.weights is None else self.weights[rows],
-            row_columns={name: one[..., self.near(rows)] for name, one in self.row_columns.items()},
+            None if self.weights is None else self.weights[near],
+            row_columns={name: one[..., near] for name, one in self.row_columns.items()},
         )  # fmt: skip
 
     def near(self, array: Array) -> Array:

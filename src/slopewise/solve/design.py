@@ -76,7 +76,7 @@ class Design:
             rows, intercept, seed, classes, offset, width, precision, *_survey(rows, classes)
         )
 
-    @property
+    @cached_property
     def others(self) -> Array:
         """The parameters that are not eliminated."""
         spans = sorted(self.eliminated, key=lambda span: span.start)

@@ -31,9 +31,9 @@ SETTLED = 2e-3
 STALE = 0.3
 #: A strength stays within these multiples of that at which the penalty weighs as much as the rows.
 WEAKEST, STRONGEST = 1e-8, 1e6
-#: The update is raised to this power while it keeps its direction, and changes λ by at most so
-#: much.
-HASTE, MAX_CHANGE = 1.7, 30.0
+#: While the update keeps its direction, it is raised to a power that grows by this factor, up to a
+#: limit. It changes λ by at most so much.
+HASTE, MAX_HASTE, MAX_CHANGE = 1.7, 20.0, 30.0
 
 
 class Smoothed(NamedTuple):
@@ -239,7 +239,9 @@ def smooth(problem: Problem, effort: float = 1.0) -> Smoothed:
                 (freedoms[k] * dispersion + 1e-300) / (count * np.abs(sizes[k]) + 1e-300)
             )
             change = np.where(freedoms[k] > 1e-9, change, 0.0)
-            change, trends[k] = change * np.where(change * trends[k] > 0, HASTE, 1.0), change
+            # A trend has the sign of the last change, and the size of the power that it had.
+            power = np.where(change * trends[k] > 0, np.minimum(HASTE * abs(trends[k]), MAX_HASTE), 1)
+            change, trends[k] = change * power, np.sign(change) * power
             strengths[k] = strengths[k] * np.exp(
                 np.clip(change, -np.log(MAX_CHANGE), np.log(MAX_CHANGE))
             )

@@ -87,13 +87,14 @@ class GramFold:
 
     def _steps(self, alpha: float) -> Iterator[Step]:
         """On half the squared error, whose gap at a point needs only the gradient there."""
-        penalty, coef = self.penalty.over(self.ones, alpha), self.last
-        l1, ridge = penalty.l1, alpha * (1 - self.penalty.l1_ratio)
+        coef = self.last
         if self.spectrum:  # its steps have no parameters, which would cost more than all the rest
             gain, excess = self.spectrum.gain(alpha)
             gap = excess / max(self.null - gain, GAP_FLOOR * self.null, 1e-300)
             yield Step(self.ones[:0], self.null - gain, gap, gap)
             coef = self.spectrum.coef(alpha, slice(None))
+        penalty = self.penalty.over(self.ones, alpha)
+        l1, ridge = penalty.l1, alpha * (1 - self.penalty.l1_ratio)
         for again in range(3):
             if l1 is not None or again:
                 model = Formed(self.gram + ridge * np.diag(self.ones)) if ridge else self.model

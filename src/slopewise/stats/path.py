@@ -17,10 +17,14 @@ from slopewise.solve.problem import Problem
 from slopewise.solve.schur import Schur
 from slopewise.stats.folds import Folds, needs_no_passes
 
-#: Alphas per factor of ten: many where a step costs no pass over the data, few where it does.
-FINE, COARSE = 20, 6
-#: A ridge's fits change smoothly, so half as many do, with one more on either side of the best.
-SPARSE = COARSE // 2
+#: By (whether there is an L1 part, whether an alpha takes no pass over the data): the alphas per
+#: factor of ten, and how often that spacing is halved beside the best. A ridge changes smoothly.
+SPACING = {
+    (True, True): (20, 0),
+    (True, False): (6, 0),
+    (False, True): (6, 2),
+    (False, False): (3, 1),
+}
 #: The path ends when a factor of ten has not lowered the held-out cost by this share,
 WORTHWHILE = 1e-4
 #: unless an alpha this many factors of ten further down lowers it by that share.
@@ -59,7 +63,7 @@ def cross_validate(
             f"There are too few {split.by}s to cross-validate. Give alpha a value: "
             f"{option('Ridge', 0.1)}."
         )
-    steps = FINE if needs_no_passes(problems[0]) else COARSE if penalty.l1_ratio else SPARSE
+    steps, halvings = SPACING[bool(penalty.l1_ratio), needs_no_passes(problems[0])]
     top, awake = _range(problems, penalty)
     #: For each alpha: the mean held-out cost, and that of each fold.
     tried: dict[float, tuple[float, Array]] = {}
@@ -70,6 +74,9 @@ def cross_validate(
         tried[alpha] = costs @ weights / weights.sum(), costs
         means = [mean for mean, _ in tried.values()]
         return min(means[-steps:]) < (1 - WORTHWHILE) * min(means[:-steps], default=math.inf)
+
+    def lowest_cost() -> float:
+        return min(tried, key=lambda alpha: tried[alpha][0])
 
     def probe(alpha: float) -> float:
         """One fold's cost with hardly any penalty. Nearly dependent columns can hide all that they
@@ -91,14 +98,15 @@ def cross_validate(
             if alpha <= lowest or promised >= (1 - PROMISING) * reached:
                 break
         # Beyond its top, an L1 penalty has nothing more to remove.
-        if not penalty.l1_ratio and min(tried, key=lambda alpha: tried[alpha][0]) == top:
+        if not penalty.l1_ratio and lowest_cost() == top:
             for step in range(1, steps * MAX_DECADES):
                 if not falls(top * 10 ** (step / steps)) and step >= steps:
                     break
-        best = min(tried, key=lambda alpha: tried[alpha][0])
-        for alpha in best * 10 ** (np.array([1, -1]) / COARSE) if steps == SPARSE else ():
-            if min(tried) < alpha < max(tried):
-                falls(float(alpha))
+        for halved in range(1, halvings + 1):
+            best, factor = lowest_cost(), 10 ** (1 / steps / 2**halved)
+            for alpha in (best * factor, best / factor):
+                if min(tried) < alpha < max(tried):
+                    falls(alpha)
     except FitError:
         if not tried:
             raise

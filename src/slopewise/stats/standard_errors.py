@@ -242,11 +242,11 @@ def _note_withheld(
             f"The levels of {listing(many)} are so many that they get no errors of their own."
         )
     features = design.others - 1
-    aliased = np.setdiff1d(features[1:][null_space[:, 1:].any(axis=0)], list(result.redundant))
-    if not (len(aliased) or thin.any()):
+    aliased = [j for j in features[1:][null_space[:, 1:].any(axis=0)] if j not in result.redundant]
+    if not (aliased or thin.any()):
         return
     names = [*encoding.features, "(intercept)"]
-    if len(aliased):
+    if aliased:
         notes.append(
             f"No p-value for {listing(names[j] for j in aliased)}: the data cannot tell their "
             "effects from those of the redundant columns."
