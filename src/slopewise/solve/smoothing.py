@@ -240,7 +240,9 @@ def smooth(problem: Problem, effort: float = 1.0) -> Smoothed:
             )
             change = np.where(freedoms[k] > 1e-9, change, 0.0)
             # A trend has the sign of the last change, and the size of the power that it had.
-            power = np.where(change * trends[k] > 0, np.minimum(HASTE * abs(trends[k]), MAX_HASTE), 1)
+            power = np.where(
+                change * trends[k] > 0, np.minimum(HASTE * abs(trends[k]), MAX_HASTE), 1
+            )
             change, trends[k] = change * power, np.sign(change) * power
             strengths[k] = strengths[k] * np.exp(
                 np.clip(change, -np.log(MAX_CHANGE), np.log(MAX_CHANGE))

@@ -113,7 +113,10 @@ def best_pairs(
         products = (modes[a].values[:, None] * modes[b].values).reshape(-1, slope.shape[1])
         scale = SCALES[gains[:, a, b].argmax()] / information.mean()
         ridge = 1 / (scale * np.outer(modes[a].variances, modes[b].variances).ravel())
-        change = _validated_step(products, ridge, slope, curvature, folds, split)
+        try:
+            change = _validated_step(products, ridge, slope, curvature, folds, split)
+        except np.linalg.LinAlgError:  # a few wild rows have all the curvature
+            change = None
         open_[a, b], stale = False, change is not None
         if change is None:
             failures += 1
