@@ -27,6 +27,9 @@ TAME_VIF = 1e3
 #: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
 NOISE_STEPS = 50
 ROUNDS = 5
+#: A column with less than this share in a dependence is not its cause. Up to so many that are get
+#: dropped instead, each with a new start.
+MIN_SHARE, MAX_CULPRITS = 1e-6, 30
 PANEL = 64
 #: Up to the first size, one call beats panels. From the second, SciPy repays its import.
 SMALL, LAPACK_SIZE = 110, 250
@@ -189,8 +192,20 @@ class Basis:
     ) -> None:
         self.limit = limit
         self.design, self.curvature, self.penalty = design, curvature, penalty
-        width = design.width + 1
-        self.axes = Axes.plain(np.arange(not design.intercept, width), width)
+        columns, culprits = np.arange(not design.intercept, design.width + 1), dict[int, Array]()
+        self._settle(columns)
+        while len(culprits) < MAX_CULPRITS and (vector := self._hidden_dependence()) is not None:
+            shares = np.abs(vector) * self._rounding()
+            column = np.flatnonzero(shares > 0.1 * shares.max())[-1]
+            columns, culprits[column] = columns[columns != column], vector / vector[column]
+            self._settle(columns)
+        if culprits:
+            self._record(np.array(list(culprits)), np.array(list(culprits.values())))
+
+    def _settle(self, columns: Array) -> None:
+        """Take the columns in order, and drop each that the earlier ones explain."""
+        design, limit = self.design, self.limit
+        self.axes = Axes.plain(columns, design.width + 1)
         #: For each column stored as 0, the earlier columns that it repeats (−1 is the intercept).
         self.redundant: dict[int, list[int]] = {}
         #: For each of them, the change of the parameters that changes no score.
@@ -215,6 +230,22 @@ class Basis:
             self._drop(whitened.weak, self.axes.lift(whitened.transform[:, whitened.weak]).T)
         self.root = self.axes.lift(self.inner)
         self.max_vif = np.inf if len(self.axes.mixed) else whitened.max_vif
+
+    def _hidden_dependence(self) -> Array | None:
+        """Parameters whose scores are rounding, though no single column was found to be at fault.
+
+        Remainders of remainders can multiply up to that (Kahan, 1966). It shows as an axis that is
+        lost in its own rounding, or as a dropped column with hardly a share in its null vector.
+        """
+        if not len(self.axes.mixed):
+            return None
+        rounding = self._rounding()
+        for column, vector in zip(self.redundant, self.null_space, strict=True):
+            shares = np.abs(vector) * np.sqrt(self.design.gram.diagonal())
+            if 0 < shares[column + 1] < MIN_SHARE * shares.max():
+                return vector
+        lost = self.curvature * (rounding @ np.abs(self.root)) ** 2 >= 1
+        return self.root[:, lost.argmax()] if lost.any() else None
 
     def _penalised(self, gram: Array) -> Array:
         matrix = self.curvature * gram
@@ -260,7 +291,12 @@ class Basis:
             raise InputError(
                 "A column holds only numbers below 1e-140, too small to fit. Rescale it."
             )
-        columns = self.axes.columns[places]
+        self._record(self.axes.columns[places], recipes)
+        self.axes = self.axes.without(places)
+        self.matrix = np.delete(np.delete(self.matrix, places, axis=0), places, axis=1)
+
+    def _record(self, columns: Array, recipes: Array) -> None:
+        design = self.design
         shares = np.abs(recipes) * np.sqrt(design.gram.diagonal())
         noise = 1e3 * (np.abs(recipes) * self._rounding()).max(axis=1, keepdims=True)
         least = np.clip(
@@ -271,5 +307,3 @@ class Basis:
         shares[range(len(columns)), columns] = 0.0
         for column, repeats in zip(columns.tolist(), shares > least, strict=True):
             self.redundant[column - 1] = (np.flatnonzero(repeats) - 1).tolist()
-        self.axes = self.axes.without(places)
-        self.matrix = np.delete(np.delete(self.matrix, places, axis=0), places, axis=1)
