@@ -26,7 +26,9 @@ MAX_VIF = 1e8
 TAME_VIF = 1e3
 #: Text files round to 15 digits, so a remainder within this many rounding steps is nothing.
 NOISE_STEPS = 50
-ROUNDS = 5
+#: Each round's remainders may show further columns to be weak. One that still is after so many is
+#: taken for rounding.
+ROUNDS = 40
 #: A column with less than this share in a dependence is not its cause. Up to so many that are get
 #: dropped instead, each with a new start.
 MIN_SHARE, MAX_CULPRITS = 1e-6, 30
