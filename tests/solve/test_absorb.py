@@ -231,3 +231,18 @@ def test_p_values_in_a_short_panel(options):
 def test_what_cannot_absorb(options, message):
     with pytest.raises(sw.InputError, match=message):
         sw.fit(panel("nested")[0], absorb="f", **options)
+
+
+@pytest.mark.parametrize(
+    ("package", "name", "target", "group"),
+    [
+        ("stevedata", "DCE12", "revolutions", "riots"),
+        ("Stat2Data", "AlitoConfirmation", "Vote", "StateOpinion"),
+    ],
+)
+def test_complete_separation_beside_redundant_columns(package, name, target, group):
+    table = data(package, name).drop(columns="rownames")
+    model = sw.fit(table, target=target, absorb=group)
+    assert (model.status, bool(model.redundant)) == ("separated", True)
+    assert model.metrics["accuracy"] == 1
+    assert len(model.history) < 50

@@ -205,3 +205,10 @@ def test_a_ridge_path_is_finer_beside_its_best_alpha():
     steps, best = -6 * np.diff(np.log10(path.alphas)), path.cost.argmin()
     assert_allclose(steps[best - 1 : best + 1], 1)
     assert np.median(steps) == pytest.approx(2)
+
+
+def test_the_path_ends_soon_where_the_classes_separate():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    X[:, 0] += np.sign(X[:, 0])
+    path = sw.fit(X, X[:, 0] > 0, penalty=sw.Ridge("cv")).path
+    assert 1e-7 < path.cost.min() < 1e-3

@@ -61,6 +61,21 @@ class Curvature:
         return values * change if self.theta is None else self.loss.hessian_product(values, change)
 
 
+class Independent(NamedTuple):
+    """Beside eliminated levels: which of the other parameters are free, by their places among
+    those."""
+
+    kept: Array
+    #: As in `Basis`, with `null_space` over the other parameters.
+    redundant: dict[int, list[int]]
+    null_space: Array
+    #: The Schur complement S's diagonal at constant curvature, and whether cancellation spoils S.
+    diagonal: Array
+    delicate: bool
+    #: Whether the levels leave so much of each column that S hardly suffers from a rough Γ.
+    ample: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Minimise the weighted mean of the loss, plus the penalty."""
@@ -70,6 +85,8 @@ class Problem:
     penalty: Penalty = NO_PENALTY
     #: That of a like problem, to spare a pass or to keep its redundant columns out.
     given_basis: Basis | None = None
+    #: The same where levels are eliminated.
+    given_independent: Independent | None = None
     #: Whether its rows are a sample, and its fit only a start.
     sampled: bool = False
 

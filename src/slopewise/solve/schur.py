@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from slopewise.data.coded import cross_table, level_sums
 from slopewise.errors import NotFinite
 from slopewise.solve.basis import whiten
 from slopewise.solve.hessian import LOST_VIF, MIN_CURVATURE, SATURATED, Hessian
-from slopewise.solve.problem import Curvature, Problem
+from slopewise.solve.problem import Curvature, Independent, Problem
 
 #: Stands among the columns that a redundant one repeats for the eliminated levels.
 LEVELS = -2
@@ -28,20 +28,6 @@ LEVELS = -2
 DELICATE, ABSORBED, MAX_VIF = 1e-3, 1e-14, 1e11
 #: The rounding of a sum over the rows, relative to its terms.
 ROUNDING = 1e-14
-
-
-class Independent(NamedTuple):
-    """Which of the other parameters are free, by their places among those."""
-
-    kept: Array
-    #: As in `Basis`, with `null_space` over the other parameters.
-    redundant: dict[int, list[int]]
-    null_space: Array
-    #: The diagonal of S at constant curvature, and whether cancellation spoils S.
-    diagonal: Array
-    delicate: bool
-    #: Whether the levels leave so much of each column that S hardly suffers from a rough Γ.
-    ample: bool
 
 
 class Schur(Hessian):
@@ -98,7 +84,8 @@ class Schur(Hessian):
     @classmethod
     def of_gram(cls, problem: Problem) -> Schur:
         """With one curvature for all rows."""
-        return cls(problem, Curvature(problem.loss, None, constant=problem.typical_curvature))
+        curvature = Curvature(problem.loss, None, constant=problem.typical_curvature)
+        return cls(problem, curvature, problem.given_independent)
 
     @property
     def redundant(self) -> dict[int, list[int]]:

@@ -20,7 +20,7 @@ from slopewise.solve.basis import whiten
 from slopewise.solve.hessian import SATURATED, Hessian, MatrixFree, lift, row_matrix, without_shift
 from slopewise.solve.loop import Result, Separation, minimise
 from slopewise.solve.newton import Aim, newton
-from slopewise.solve.problem import Curvature, Problem
+from slopewise.solve.problem import Curvature, Independent, Problem
 from slopewise.solve.sampling import from_sample
 from slopewise.solve.schur import Schur
 
@@ -74,9 +74,16 @@ def solve_separable(
 def _with_hold(problem: Problem, columns: Array, hold: float) -> Problem:
     design = problem.design
     scale = np.append(0.0, columns * design.spread)
-    basis = None if problem.wide else problem.basis  # redundant columns stay out
     penalty = problem.penalty.with_ridge(scale**2, hold / design.observations)
-    return problem.changed(penalty=penalty, given_basis=basis)
+    # Redundant columns stay out, or they would run off in place of those that are held.
+    if design.eliminated:
+        independent = design.remembered(_independent, problem)
+        return problem.changed(penalty=penalty, given_independent=independent)
+    return problem.changed(penalty=penalty, given_basis=None if problem.wide else problem.basis)
+
+
+def _independent(_: object, problem: Problem) -> Independent:
+    return Schur.of_gram(problem).independent
 
 
 def _held(problem: Problem, aim: Aim, columns: Array, hold: float, *earlier: Result) -> Result:
@@ -155,14 +162,23 @@ def _recession(result: Result) -> Array:
         transform, weak, _ = whiten(matrix, 1e11)
         return lift(axes, transform[:, weak], problem.outputs).T.reshape(len(weak), *theta.shape)
     # Without a matrix there is one: the part of theta that the other scores do not need.
-    eliminated, direction = problem.design.eliminated, theta
-    hessian = Schur(problem, unspent) if eliminated else MatrixFree(problem, unspent, math.inf)
+    design, direction = problem.design, theta
+    hessian = (
+        Schur(problem, unspent) if design.eliminated else MatrixFree(problem, unspent, math.inf)
+    )
     for _ in range(2):
         direction = direction - hessian.solve(hessian.matvec(direction))
-    if eliminated:  # less the shifts among the levels, which move no score at all
-        direction = (whole := Schur.of_gram(problem)).solve(whole.matvec(direction))
-    moved = np.vdot(direction, Hessian(problem, problem.curvature(problem.start)).matvec(direction))
-    return direction[None][: int(moved * problem.design.count > problem.typical_curvature)]
+    found = [direction]
+    if isinstance(hessian, Schur):  # the columns beside the levels do have a matrix
+        null = hessian.independent.null_space
+        sizes = np.linalg.norm(null * np.append(1.0, design.spread)[hessian.others], axis=1)
+        mixture = np.random.default_rng(0).uniform(1, 2, len(null)) / (sizes + (sizes == 0)) @ null
+        found.append(hessian.lift(mixture[:, None]).T)
+        whole = Schur.of_gram(problem)  # less the shifts among the levels, which move no score
+        found = [whole.solve(whole.matvec(one)) for one in found]
+    even, least = Hessian(problem, problem.curvature(problem.start)), problem.typical_curvature
+    moving = [one for one in found if np.vdot(one, even.matvec(one)) * design.count > least]
+    return np.reshape(moving, (-1, *theta.shape))
 
 
 def _identified(problem: Problem, directions: Array) -> Array:

@@ -65,6 +65,8 @@ def cross_validate(
         )
     steps, halvings = SPACING[bool(penalty.l1_ratio), needs_no_passes(problems[0])]
     top, awake = _range(problems, penalty)
+    # Where classes separate, the cost falls toward 0 for ever, so gains count against a constant's.
+    floor = problems[0].null.item(0) if problems[0].loss.classifies else 0.0
     #: For each alpha: the mean held-out cost, and that of each fold.
     tried: dict[float, tuple[float, Array]] = {}
 
@@ -73,7 +75,8 @@ def cross_validate(
         costs = np.mean([own.costs(alpha) for own in folds], axis=0)
         tried[alpha] = costs @ weights / weights.sum(), costs
         means = [mean for mean, _ in tried.values()]
-        return min(means[-steps:]) < (1 - WORTHWHILE) * min(means[:-steps], default=math.inf)
+        lately, before = min(means[-steps:]), min(means[:-steps], default=math.inf)
+        return lately + WORTHWHILE * max(lately, floor) < before
 
     def lowest_cost() -> float:
         return min(tried, key=lambda alpha: tried[alpha][0])
@@ -95,7 +98,7 @@ def cross_validate(
                 lowest = alpha * 10.0**-PROBE_DECADES
                 promised = probe(lowest) if design.observations > 1.5 * design.width else math.inf
             reached = min(costs[0] for _, costs in tried.values())
-            if alpha <= lowest or promised >= (1 - PROMISING) * reached:
+            if alpha <= lowest or promised >= reached - PROMISING * max(reached, floor):
                 break
         # Beyond its top, an L1 penalty has nothing more to remove.
         if not penalty.l1_ratio and lowest_cost() == top:
