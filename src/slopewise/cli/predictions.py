@@ -14,7 +14,7 @@ import polars as pl
 
 from slopewise.cli.tables import defused
 from slopewise.data.parts import add
-from slopewise.encode.encoding import UnseenValues
+from slopewise.encode.features import UnseenValues
 from slopewise.encode.load import KEPT
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable

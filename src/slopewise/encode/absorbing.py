@@ -132,7 +132,6 @@ def _note(
         each = min(one.rows.sum() / np.count_nonzero(one.rows) for one in absorbed)
         notes.warn(
             f"With about {each:.0f} rows a level of {listing(few)}, a logistic fit's coefficients "
-            f"are "
-            f"biased away from zero, by roughly {1 / max(each - 1, 1):.0%}, and their p-values are "
-            f"too small."
+            f"are biased away from zero, by roughly {1 / max(each - 1, 1):.0%}, and their "
+            "p-values are too small."
         )

@@ -18,6 +18,7 @@ from slopewise.data.parts import Local, Parts
 from slopewise.data.rows import Rows
 from slopewise.data.spill import Spilled
 from slopewise.encode.encoding import Encoding
+from slopewise.encode.features import feature_matrix, row_columns
 from slopewise.encode.target import Label, target_values
 from slopewise.errors import InputError, NotFinite
 from slopewise.losses import Loss
@@ -29,12 +30,12 @@ SEARCHED_ROWS = 10_000
 def to_block(
     part: Part, encoding: Encoding, classes: list[Label] | None, loss: Loss, predicting: bool
 ) -> Block:
-    X: Any = encoding.matrix(part, predicting)[0]
+    X: Any = feature_matrix(encoding, part, predicting)[0]
     y = part.near(target_values(part, encoding.targets, classes, loss))
     weights = None if part.weights is None else part.near(part.weights)
     if encoding.absorbed and encoding.absorbed[0].effects is None:
         X = _with_levels(X, part.row_columns["levels"], encoding)
-    return Block(X, {"target": y, "weight": weights} | encoding.row_columns(part)[0], X.precision)
+    return Block(X, {"target": y, "weight": weights} | row_columns(encoding, part)[0], X.precision)
 
 
 def _with_levels(X: Any, codes: Array, encoding: Encoding) -> Coded:

@@ -5,23 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, compress, pairwise, product, zip_longest
-from typing import Any, Literal, TypeAlias
+from itertools import accumulate, pairwise, product, zip_longest
+from typing import Any, Literal
 
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.data.coded import Coded, Factor
-from slopewise.data.matrix import Stored
 from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.calendar import Calendar
 from slopewise.encode.formula import quoted
 from slopewise.encode.levels import Lookup
-from slopewise.encode.moments import Moments
 from slopewise.encode.splines import Expansion, Margin, coarse, curve_penalties, product_penalty
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
-from slopewise.errors import option
 from slopewise.penalties import Smooth
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.frames import matrix_names
@@ -29,13 +25,8 @@ from slopewise.readers.table import Format, Kind, Part, Text
 
 MISSING_LEVEL = "(missing)"
 
-#: A number is far outside training if it lies this many of the column's ranges beyond it.
-FAR = 2
 #: Past this many features, terms of so many levels are eliminated, and get no errors of their own.
 MAX_UNELIMINATED, MANY_LEVELS = 1000, 200
-
-#: For each column and each kind of surprise, the number of cells and the first few of them.
-UnseenValues: TypeAlias = dict[tuple[str, str], tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -73,17 +64,6 @@ class Input:
             )
         part.require_finite(self.column)
         return np.where(column != column, self.mean, column)
-
-    def surprises(self, part: Part, values: Array, marked: bool) -> dict[str, Array]:
-        """Which rows are unlike training's. `marked`: it too had missing numbers."""
-        column, missing = part.columns[self.column], part.incomplete([self.column])
-        if isinstance(column, Text):
-            lost = "None" in self.levels and "None" not in column.labels  # as pandas reads it
-            return {"unseen": values < 0} | ({"none": missing & (values >= 0)} if lost else {})
-        low, high = self.range or (0, 0)
-        far = np.abs(values - (low + high) / 2) > (FAR + 0.5) * (high - low)
-        shrunk = low > 0 and (missing | (values < low / 2)).all()  # as in another unit
-        return {"unseen": missing & (not marked), "far": (far | shrunk) & ~missing & (high > low)}
 
 
 @dataclass(frozen=True)
@@ -137,23 +117,6 @@ class Encoding:
     absorbed: tuple[Absorbed, ...] = ()
     #: Whether `reference` chose the class that the others of softmax are compared with.
     baseline: bool = False
-
-    def row_columns(self, part: Part) -> tuple[dict[str, Array], UnseenValues]:
-        """The part's own, with any fitted absorbed effects in the offset; and their new levels."""
-        columns, unseen = {n: one for n, one in part.row_columns.items() if n != "levels"}, {}
-        for one in (one for one in self.absorbed if one.effects is not None):
-            codes, name = one.grouping.codes(part), one.grouping.name
-            columns["offset"] = columns.get("offset", 0.0) + one.scores(codes)
-            if (new := (codes < 0) & (part.observations > 0)).any():
-                if self.strict:
-                    part.refuse(
-                        new,
-                        f'"{name}" has a level that training never saw.',
-                        one.grouping.columns[0],
-                    )
-                rows = np.flatnonzero(new)
-                unseen[name, "unseen"] = len(rows), [one.cell(part, row) for row in rows[:20]]
-        return columns, unseen
 
     @property
     def split_by(self) -> str:
@@ -232,7 +195,7 @@ class Encoding:
         return found
 
     @cached_property
-    def _marked(self) -> set[str]:
+    def marked(self) -> set[str]:
         """The columns whose missing values have a feature."""
         return {term.atoms[0].column for term in self.terms if term.coding == "gap"}
 
@@ -241,9 +204,8 @@ class Encoding:
         return any(term.curved and term.coding != "gap" for term in self.terms)
 
     @cached_property
-    def _expansion(self) -> tuple[Expansion, Array] | None:
-        """Where there are curves, of all terms but the `groups`; with the places of their
-        features."""
+    def expansion(self) -> tuple[Expansion, Array] | None:
+        """If there are curves: that of all terms but the `groups`, and its features' places."""
         if not self._has_curves:
             return None
         pairs = [
@@ -366,107 +328,10 @@ class Encoding:
         return {level for one in self.inputs for level in one.levels}
 
     @cached_property
-    def _number_ranges(self) -> tuple[list[str], Array]:
+    def number_ranges(self) -> tuple[list[str], Array]:
         numbers = [one for one in self.inputs if not one.levels]
         ranges = [one.range or (-1e300, 1e300) for one in numbers]
         return [one.column for one in numbers], np.reshape(ranges, (-1, 2)).T
-
-    def matrix(self, part: Part, predicting: bool = False) -> tuple[Stored, UnseenValues]:
-        """The part's rows of X, and when `predicting` the cells that are unlike training's.
-
-        Each term with levels then has one more feature, for the levels that are new; see `widen`.
-        """
-        if part.matrix is not None:
-            return part.matrix, {}
-        marked = self._marked
-        odd = [*marked, *(one.column for one in self.inputs if one.levels)]
-        if predicting:  # all number columns are looked at together, and only the odd ones apart
-            names, (low, high) = self._number_ranges
-            found = Moments.of(part, names)
-            odd += compress(names, (found.low < low) | (found.high > high) | (found.missing > 0))
-        values: dict[str, Any] = dict(part.columns)
-        unseen: UnseenValues = {}
-        for name in dict.fromkeys(odd):
-            values[name] = self.by_name[name].values(part)
-            kinds = predicting and self.by_name[name].surprises(part, values[name], name in marked)
-            for kind, rows in (kinds or {}).items():
-                if self.strict and kind != "far":
-                    fact = f'column "{name}" is "{{}}", which training never saw. Correct it: the'
-                    part.refuse(rows, f"{fact} model has {option('missing', 'error')}.", name)
-                rows = np.flatnonzero(rows if part.weights is None else rows & (part.weights > 0))
-                unseen[name, kind] = len(rows), [part.cell(name, row) for row in rows[:20]]
-
-        if self._expansion:
-            return self._expanded(*self._expansion, values, part, predicting), unseen
-        plain, positions, factors, start = [], [], [], 0
-        for term in self.terms:
-            numbers, size = self._numbers(term, values, part), 1
-            if texts := self.groups and self.texts(term):
-                size = self.size(term) + predicting
-                codes = self._codes(term, texts, values, predicting)
-                factors.append(Factor(codes, numbers, start, size))
-            else:
-                plain.append(numbers)
-                positions.append(start)
-            start += size
-        columns = part.stacked(plain)
-        return Coded(columns, np.array(positions, int), factors) if factors else columns, unseen
-
-    def _expanded(
-        self, expansion: Expansion, positions: Array, values: dict[str, Any], part: Part,
-        predicting: bool,
-    ) -> Stored:  # fmt: skip
-        def column(key: Any) -> Array:
-            return self._numbers(key, values, part) if isinstance(key, Term) else values[key]
-
-        matrix, factors = expansion.matrix(column, part.length), []
-        for added, (term, span) in enumerate(self.groups.items()):
-            start, size = span.start + added * predicting, span.stop - span.start + predicting
-            codes = self._codes(term, self.texts(term), values, predicting)
-            factors.append(Factor(codes, self._numbers(term, values, part), start, size))
-            positions = positions + predicting * (positions >= start + size - 1)
-        return Coded(matrix, positions, factors) if factors else matrix
-
-    def unknown_rows(self, part: Part) -> Array:
-        """Marks the rows with a new level, or a missing value where training had none."""
-        unknown = np.zeros(part.length, bool)
-        for name, one in self.by_name.items():
-            if one.levels or name not in self._marked:
-                unknown |= one.values(part) < 0 if one.levels else part.incomplete([name])
-        return unknown
-
-    def _numbers(self, term: Term, values: dict[str, Array], part: Part) -> Any:
-        if term.coding == "gap":
-            return part.incomplete([term.atoms[0].column])
-        result = None
-        for atom in term.atoms:
-            if self.by_name[atom.column].levels:
-                continue
-            column = values[atom.column]
-            if atom.log:
-                fact = f'column "{atom.column}" is {{}}, which has no logarithm.'
-                advice = "Remove the row or the term" + ", or use log1p" * (not atom.plus_one)
-                part.refuse(atom.undefined(column), f"{fact} {advice}.", atom.column)
-            column = atom.apply(column)
-            result = column if result is None else np.multiply(result, column, dtype=float)
-        return result
-
-    def _codes(
-        self, term: Term, texts: list[Input], values: dict[str, Array], predicting: bool
-    ) -> Array:
-        skipped = int(term.coding != "full")
-        if len(texts) == 1:  # a table look-up, whose last item serves the code −1
-            table = np.arange(1 - skipped, len(texts[0].levels) + 2 - skipped)
-            table[-1] *= predicting
-            return table.take(values[texts[0].column])
-        combined, absent, unknown = np.zeros(3, int)
-        for one in texts:
-            codes = values[one.column]
-            combined = combined * (len(one.levels) - skipped) + codes - skipped
-            absent, unknown = absent | (codes == skipped - 1) & (codes >= 0), unknown | (codes < 0)
-        return np.where(
-            absent, 0, np.where(unknown, predicting * (self.size(term) + 1), combined + 1)
-        )
 
     def widen(self, theta: Array) -> Array:
         """Parameters for `matrix(predicting=True)`: an unseen level gets the training average, or

@@ -148,8 +148,7 @@ def select(table: Table, request: Request) -> tuple[Roles, Selection]:
     if both := taken & {*crossed, *roles.aside}:
         raise InputError(
             f"The target {listing(both)} cannot also be an input, weight, cluster or absorbed. "
-            f"Take it out "
-            "of those, or name another target."
+            "Take it out of those, or name another target."
         )
     categorical = {*columns(request.categorical), *formula.categorical}
     pooled = {atom.column for term in formula.terms for atom in term if atom.smooth == "pool"}
@@ -204,8 +203,7 @@ def _check_sparse(table: Table, request: Request) -> None:
         if any(map(_listed, given)):
             raise InputError(
                 "Sparse data is fitted as it is: formula, features, drop, terms, reference and "
-                "absorb do "
-                "not apply."
+                "absorb do not apply."
             )
         if not table.names and request.y is None:
             raise InputError("The data has no columns to take a target from. Pass its values in y.")

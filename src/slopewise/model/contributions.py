@@ -12,7 +12,8 @@ from slopewise.data.block import Block
 from slopewise.data.parts import add
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells
-from slopewise.encode.encoding import Encoding, UnseenValues
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.features import UnseenValues, feature_matrix, row_columns
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.record import Record, SmoothTerm
@@ -91,8 +92,8 @@ class Explainer:
     def runs(self, part: Part, unseen: list[UnseenValues]) -> Iterator[tuple[Array, Block]]:
         """(names, outputs, rows) for each run of the part's rows. Adds to `unseen`."""
         encoding, outputs = self.encoding, len(self.base)
-        X, strange = encoding.matrix(part, predicting=True)
-        unseen.append(strange | encoding.row_columns(part)[1])
+        X, strange = feature_matrix(encoding, part, predicting=True)
+        unseen.append(strange | row_columns(encoding, part)[1])
         beside = [one.scores(one.grouping.codes(part)) for one in encoding.absorbed]
         beside += (
             [np.tile(to_host(part.row_columns["offset"]), (outputs, 1))] if encoding.offset else []

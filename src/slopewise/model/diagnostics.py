@@ -10,6 +10,7 @@ from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells, to_block
+from slopewise.encode.features import unknown_rows
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.estimates import covariance_root
@@ -47,8 +48,7 @@ class Diagnoser:
         self.projections = [Projection(curvature, self.theta, one, 1.0) for one in directions]
 
     def on_block(self, block: Block) -> Array:
-        """(`COLUMNS` and the standardised deviance residual, outputs, rows), on the scale that was
-        fitted."""
+        """(`COLUMNS` and the standardised deviance residual, outputs, rows), as fitted."""
         loss, scores = self.loss, block.scores(self.theta)
         if not np.isfinite(scores).all():
             raise NotFinite
@@ -91,7 +91,7 @@ def diagnose(model: Record, data: Any, **beside: Any) -> pl.DataFrame:
             share = counts[None, :, 1] / used
             whole = whole.changed(target=share, weight=weights.sum(axis=1), count=None)
         found = np.full((len(COLUMNS), len(model.parameters), len(whole)), np.nan)
-        known = ~encoding.unknown_rows(part)[:: part.length // max(len(whole), 1) or 1]
+        known = ~unknown_rows(encoding, part)[:: part.length // max(len(whole), 1) or 1]
         if len(rows := np.flatnonzero(known & to_host(used > 0))):
             each = [diagnoser.on_block(block.ready()) for block in whole.take(rows).split()]
             found[..., rows] = np.concatenate(each, axis=2)[: len(COLUMNS)]

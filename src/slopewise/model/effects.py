@@ -16,6 +16,7 @@ from slopewise.data.matrix import Dense
 from slopewise.data.parts import Parts, add
 from slopewise.data.threads import serial_blas
 from slopewise.encode.encoding import Encoding, Input
+from slopewise.encode.features import feature_matrix, known_rows, row_columns
 from slopewise.encode.matching import matched
 from slopewise.encode.weights import observations
 from slopewise.errors import InputError, Notes, NotFinite, counted, suggestion
@@ -115,9 +116,8 @@ class Averager:
 
         def features(part: Part, values: Column) -> Any:
             filled = {one.column: one.values(part) for one in own.inputs if not one.levels}
-            return own.matrix(part.changed(columns=part.columns | filled | {name: values}))[
-                0
-            ].ready()
+            changed = part.changed(columns=part.columns | filled | {name: values})
+            return feature_matrix(own, changed)[0].ready()
 
         return features
 
@@ -130,10 +130,10 @@ class Averager:
         own = {name: (self.places(name), self._features(name)) for name in dict(changes)}
 
         def on_run(part: Part) -> tuple[Array, Array, float]:
-            X: Any = encoding.matrix(part)[0].ready()
+            X: Any = feature_matrix(encoding, part)[0].ready()
             block = (
                 Block.unlabelled(X)
-                .changed(weight=part.weights, **encoding.row_columns(part)[0])
+                .changed(weight=part.weights, **row_columns(encoding, part)[0])
                 .moved()
             )
             base, means = block.scores(theta), np.zeros((len(changes), len(theta)))
@@ -197,11 +197,8 @@ def weighed_rows(model: Record, data: Any, notes: Notes, **beside: Any) -> Parts
     """The rows that are of a kind that training had."""
     encoding = model.encoding
 
-    def known(part: Part) -> Part:
-        return part.keeping(part.near(~encoding.unknown_rows(part)))
-
     given = matched(data, encoding, notes, weighed=True, with_counts=True, **beside)
-    parts = given.map(known)
+    parts = known_rows(encoding, given)
     rows, kept = observations(given), observations(parts)
     if not kept:
         raise InputError("The data has no complete row whose levels the model knows.")

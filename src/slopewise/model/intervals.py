@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.arrays import Array, to_device_of, to_host
 from slopewise.data.block import Block
-from slopewise.encode.encoding import UnseenValues
+from slopewise.encode.features import UnseenValues, unknown_rows
 from slopewise.errors import InputError, option, require_choice, require_number
 from slopewise.model.estimates import covariance_root
 from slopewise.model.record import Record
@@ -33,7 +33,7 @@ class IntervalScorer(Scorer):
         if self.predicts and not (inference and self.loss.quadratic):
             raise InputError(
                 "Prediction intervals need an exact, unpenalised least squares fit with standard "
-                f"errors. Fit two quantiles, or ask for the band of the mean: "
+                "errors. Fit two quantiles, or ask for the band of the mean: "
                 f"{option('kind', 'mean')}."
             )
         if model.encoding.absorbed:
@@ -61,7 +61,7 @@ class IntervalScorer(Scorer):
                 f"their column, or pass {option('weights', 'COLUMN')}."
             )
         ends, unseen = super().on_part(part, finish)
-        ends[part.near(self.encoding.unknown_rows(part))] = np.nan
+        ends[part.near(unknown_rows(self.encoding, part))] = np.nan
         unknown = int(np.isnan(ends.reshape(len(ends), -1)).any(axis=1).sum()) if len(ends) else 0
         return ends, unseen | {("", "withheld"): (unknown, [])}
 

@@ -45,10 +45,7 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
 def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes) -> None:
     names = [*encoding.features, "the levels", "intercept"]
     if absorbed := [names[column] for column, repeats in redundant.items() if repeats == [LEVELS]]:
-        notes.warn(
-            f"Absorbed, and stored as 0: {listing(absorbed)}. The levels' effects explain all of "
-            f"it."
-        )
+        notes.warn(f"Absorbed, and stored as 0: {listing(absorbed)}. The levels explain all of it.")
     redundant = {column: repeats for column, repeats in redundant.items() if repeats != [LEVELS]}
     for column, repeats in list(redundant.items())[:MAX_LISTED]:
         why = f"it is a combination of {listing(names[j] for j in repeats)}"

@@ -148,8 +148,7 @@ class Record:
 
     @property
     def p_values(self) -> Array | None:
-        """Two-sided, in the shape of `coef`. NaN where the data cannot give one; a note says
-        why."""
+        """Two-sided, in the shape of `coef`. Where one is NaN, a note says why."""
         if self.inference is None:
             return None
         return _slopes(np.where(self.penalised, np.nan, self.inference.p_values(self.parameters)))

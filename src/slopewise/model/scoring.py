@@ -16,7 +16,8 @@ from slopewise.data.parts import Local, Parts, add
 from slopewise.data.rows import Rows
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells, to_rows
-from slopewise.encode.encoding import Encoding, UnseenValues
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.features import UnseenValues, feature_matrix, row_columns
 from slopewise.encode.matching import matched
 from slopewise.encode.target import Label, in_own_units
 from slopewise.errors import InputError, Notes, NotFinite, counted, listing, require_number
@@ -76,8 +77,8 @@ class Scorer:
             return finish(self.finished(block, scores))
 
         with serial_blas, np.errstate(all="ignore"), naming_bad_cells(Local([part])):
-            X, unseen = self.encoding.matrix(part, predicting=True)
-            columns, new = self.encoding.row_columns(part)
+            X, unseen = feature_matrix(self.encoding, part, predicting=True)
+            columns, new = row_columns(self.encoding, part)
             whole, unseen = (
                 Block.unlabelled(X).changed(weight=part.weights, **columns),
                 unseen | new,
@@ -143,7 +144,8 @@ class Scorer:
     ) -> Metrics:
         def unmatched(part: Part) -> UnseenValues:
             return (
-                self.encoding.matrix(part, predicting=True)[1] | self.encoding.row_columns(part)[1]
+                feature_matrix(self.encoding, part, predicting=True)[1]
+                | row_columns(self.encoding, part)[1]
             )
 
         with naming_bad_cells(parts):
@@ -164,6 +166,7 @@ class Scorer:
 _SURPRISES = {
     "unseen": "a missing value or a level that training never saw in {}, which got the training "
     "average: {}.",
+    "missing": "a missing value in {}, and had none in training. The training average stands in.",
     "far": "a number far outside the range of training in {}: {}. Check its unit.",
     "none": 'a missing value in {}, and never the level "None" that training had. If pandas read '
     "the file, it made that level missing: pass the file itself, or keep_default_na=False.",

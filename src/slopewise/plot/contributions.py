@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from slopewise.arrays import Array
 from slopewise.encode.encoding import Input
+from slopewise.encode.features import feature_matrix
 from slopewise.errors import InputError
 from slopewise.model.contributions import Explainer, importances
 from slopewise.model.effects import Averager
@@ -69,7 +70,7 @@ def pair(
         for one, cells in zip(inputs, np.meshgrid(*grids), strict=True)
     }
     own = replace(encoding, terms=list(spans), inputs=inputs)
-    X = own.matrix(Part(columns, len(grids[0]) * len(grids[1])))[0].ready()
+    X = feature_matrix(own, Part(columns, len(grids[0]) * len(grids[1])))[0].ready()
     places = np.r_[tuple(spans.values())]
     coef = model.parameters[output, places + 1]
     effect = X.matvec(coef[None]).reshape(len(grids[1]), -1) - (

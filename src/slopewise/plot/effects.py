@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from slopewise.arrays import Array
 from slopewise.encode.encoding import Input
+from slopewise.encode.features import known_rows
 from slopewise.encode.target import in_own_units
 from slopewise.encode.weights import observations, thinned
 from slopewise.model.effects import Averager, setting
@@ -32,7 +33,7 @@ def effect(model: Model, data: Any, column: str, *, y: Any = None, ax: Axes | No
     """
     averager, points = Averager(model), Points.of(model, data, y)
     one, encoding = averager.require(column), model.encoding
-    known = points.parts.map(lambda part: part.keeping(part.near(~encoding.unknown_rows(part))))
+    known = known_rows(encoding, points.parts)
 
     known = known if observations(known) else points.parts
 

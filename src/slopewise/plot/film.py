@@ -57,8 +57,7 @@ def animate(
     model: Model, data: Any, y: Any = None, path: PathLike | None = "descent.gif", *,
     frames: int = 50,
 ) -> Animation:  # fmt: skip
-    """For a model of one number column, or of classes by two. With `path=None` no file is
-    written."""
+    """For a model of one number column, or of classes by two. `path=None` writes no file."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
     from PIL import Image

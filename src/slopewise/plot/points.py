@@ -15,6 +15,7 @@ from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.class_weights import weigh_classes
+from slopewise.encode.features import feature_matrix, known_rows
 from slopewise.encode.matching import matched
 from slopewise.encode.target import in_own_units
 from slopewise.encode.weights import among, observations, thinned
@@ -68,7 +69,7 @@ class Points:
             parts = split_again(data, y, validation, model.scorer, model.test_metrics)
             parts = parts and parts.map(among(validation.split.trained(0)))
         parts = parts or matched(data, encoding, Notes(), labelled=True, y=y)
-        known = parts.map(lambda part: part.keeping(part.near(~encoding.unknown_rows(part))))
+        known = known_rows(encoding, parts)
         points = cls.sampled(model, known if observations(known) else parts, model.scorer.rows)
         if encoding.class_weights:
             points.block = weigh_classes(encoding.class_weights, points.block)
@@ -125,7 +126,7 @@ def scores_at(model: Model, columns: list[Array], theta: Array | None = None) ->
     """The scores on a grid, given as one array for each of the model's `axes`."""
     matrix = None if model.encoding.width is None else Dense(np.column_stack(columns))
     part = Part(dict(zip(axes(model), columns, strict=True)), len(columns[0]), matrix=matrix)
-    block = Block.unlabelled(model.encoding.matrix(part)[0].ready())
+    block = Block.unlabelled(feature_matrix(model.encoding, part)[0].ready())
     return to_host(block.scores(model.parameters if theta is None else theta))
 
 

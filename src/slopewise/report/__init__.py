@@ -12,8 +12,7 @@ def report(model: Model, data: Any, path: PathLike = "report.html", *, y: Any = 
     """Write what was modelled, its notes, coefficients and metrics, and pictures on `data`.
 
     `data` and `y` are as for `Model.evaluate`. Of the table that `test` split, only the held-out
-    rows are pictured. With None, the page has only the pictures that
-    need no rows.
+    rows are pictured. With None, the page has only the pictures that need no rows.
     """
     from slopewise.report.page import write  # Matplotlib takes half a second to import
 

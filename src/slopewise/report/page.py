@@ -16,6 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from slopewise import plot
+from slopewise.encode.features import known_rows
 from slopewise.encode.matching import matched
 from slopewise.encode.weights import observations
 from slopewise.errors import Notes, counted, printable
@@ -79,7 +80,7 @@ def _points(model: Model, data: Any, y: Any) -> tuple[Points | None, str]:
     encoding, scorer = model.encoding, model.scorer
     parts = matched(data, encoding, Notes(), labelled=True, y=y)
     # Training may have left out the rows with a missing value.
-    known = parts.map(lambda part: part.keeping(part.near(~encoding.unknown_rows(part))))
+    known = known_rows(encoding, parts)
     with np.errstate(all="ignore"):
         if observations(known) == model.rows and same_scores(
             scorer.measure_parts(known, Notes()), model.metrics
