@@ -1,5 +1,4 @@
-"""Curves and pools, against mgcv's `bam` (`r-mgcv` on conda-forge), and one row against
-LightGBM."""
+"""Curves and pools, against R's mgcv; and predicting one row, against LightGBM."""
 
 from functools import partial
 

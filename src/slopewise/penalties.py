@@ -21,8 +21,7 @@ class Quadratic(NamedTuple):
 
 
 class Smooth(NamedTuple):
-    """The parameters of a curve or a pool, with the S of each strength that the data will
-    choose."""
+    """The parameters of a curve or a pool, with the S of each of its strengths."""
 
     parameters: slice
     matrices: list[Array]

@@ -246,3 +246,11 @@ def test_complete_separation_beside_redundant_columns(package, name, target, gro
     assert (model.status, bool(model.redundant)) == ("separated", True)
     assert model.metrics["accuracy"] == 1
     assert len(model.history) < 50
+
+
+@pytest.mark.parametrize("options", [{"cluster": "g"}, {"se": "HC3"}, {"loss": "poisson"}])
+def test_the_levels_may_explain_every_feature(options):
+    g = np.arange(60) % 6
+    model = sw.fit({"x": g * g, "g": g, "y": np.arange(60) % 7}, absorb="g", **options)
+    assert model.coef == [0]
+    assert "leave no coefficient" in model.notes[-1]

@@ -81,8 +81,7 @@ class Rows:
         self._sampled: Rows | None = None
         self.local = isinstance(self.parts, Local)
         self.small = self.local and self.stored * self.storage.row_bytes <= SMALL_BYTES
-        #: Whether blocks are prepared only once. Choosing among a sparse matrix's is too slow to
-        #: redo.
+        #: Whether blocks are prepared only once, as sparse ones must be: that is slow.
         self.kept = self.small or (self.local and self.storage.sparse)
 
     @classmethod

@@ -83,8 +83,7 @@ class Outcome:
 
 def centred(theta: Array, problem: Problem, separation: Separation | None = None) -> Array:
     """A copy of (..., outputs, parameters). For softmax it sums to zero over the classes, where no
-    penalty objects; and where some classes run off, over the others. With a baseline, that is
-    zero."""
+    penalty objects; and where some classes run off, over the others. A baseline class is zero."""
     theta = theta + 0.0  # no negative zeros
     if problem.design.classes:
         free = slice(None) if problem.penalty.l1 is None else slice(1)

@@ -62,8 +62,7 @@ class Curvature:
 
 
 class Independent(NamedTuple):
-    """Beside eliminated levels: which of the other parameters are free, by their places among
-    those."""
+    """Which parameters beside the eliminated levels are free, by their places among those."""
 
     kept: Array
     #: As in `Basis`, with `null_space` over the other parameters.

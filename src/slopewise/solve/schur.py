@@ -92,8 +92,7 @@ class Schur(Hessian):
         return self.independent.redundant
 
     def lift(self, vectors: Array) -> Array:
-        """Changes of the other parameters, as columns, with those of the levels that offset
-        them."""
+        """Columns of changes of the other parameters, with the levels' that offset them."""
         lifted = np.empty((self.problem.design.width + 1, vectors.shape[1]))
         lifted[self.others], lifted[self.levels] = vectors, -(self.gamma @ vectors)
         return lifted

@@ -46,9 +46,9 @@ MIN_BAND = 1500
 #: taking a sample first up to about this many cells.
 SIMPLEX_PARAMETERS = 12
 SIMPLEX_CELLS = 100_000
-#: The levels' system is factored at once if that takes under this many operations for each entry of
-#: its tables, of which any system is allowed so many; and after so many steps, if under
-#: DEAR_FACTOR.
+#: The levels' system is factored at once if that takes under CHEAP_FACTOR operations for each
+#: entry of its tables (counted as FACTOR_ALLOWANCE more). After LEVEL_STEPS steps, the limit
+#: is DEAR_FACTOR.
 CHEAP_FACTOR, FACTOR_ALLOWANCE = 40, 100_000
 LEVEL_STEPS, DEAR_FACTOR = 80, 50_000
 

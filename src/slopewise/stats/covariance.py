@@ -41,8 +41,7 @@ class Information(Curvature):
 
 
 class Covariance(NamedTuple):
-    #: C, as (outputs, parameters not eliminated, rank) in the data's own units, with CC' the
-    #: covariance.
+    #: C of the covariance CC', as (outputs, parameters not eliminated, rank) in the data's units.
     root: Array
     #: Degrees of freedom, or None for the normal distribution.
     dof: float | None

@@ -38,8 +38,7 @@ def held_out_costs(found: Smoothed, split: Split) -> Iterator[float]:
 
 
 def validated(found: Smoothed, split: Split) -> Smoothed:
-    """With the curves' penalties raised by the factor that does best on whole clusters or later
-    times."""
+    """With the curves' penalties raised as far as helps on whole clusters or later times."""
     costs: list[float] = []
     if not found.problem.penalty.coupling:
         return found

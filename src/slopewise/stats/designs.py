@@ -30,8 +30,7 @@ def design_of(prepared: Prepared, seed: int, lasso: bool) -> Design:
     if absorbed:
         raise InputError(
             f"Beside {absorbed:,} absorbed levels, {others - 1:,} features are too many. Absorb "
-            f"the "
-            "text columns among them too."
+            "the text columns among them too."
         )
     if smooths:
         raise InputError(

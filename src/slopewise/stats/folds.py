@@ -15,7 +15,7 @@ from slopewise.data.block import Block
 from slopewise.data.parts import Local
 from slopewise.data.rows import Rows
 from slopewise.data.split import Keys, Split
-from slopewise.penalties import ElasticNet
+from slopewise.penalties import ElasticNet, Ridge
 from slopewise.solve import row_space, tuning
 from slopewise.solve.exact import solve
 from slopewise.solve.problem import Problem
@@ -74,8 +74,11 @@ class Folds:
         return Local(self.each, self.threaded).gather(lambda fold: fold.fit(alpha * self.factor))
 
     def probe(self, alpha: float) -> float:
-        """The first of `costs`, from a fit that no other will start from."""
-        return copy(self.each[0]).fit(alpha * self.factor)
+        """The first of `costs` at a tiny alpha, from a fit that no other will start from."""
+        fold = copy(self.each[0])
+        if isinstance(fold, _RowFold) and fold.train.loss.smooth:  # signs would be slow to settle
+            fold.penalty = Ridge(alpha, standardize=fold.penalty.standardize)
+        return fold.fit(alpha * self.factor)
 
     def coef(self, alphas: Sequence[float], features: Any) -> Array:
         """The mean of the folds' own."""

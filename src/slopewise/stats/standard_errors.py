@@ -62,6 +62,9 @@ def infer(
     if dof <= 0 or not freedom.rank:
         notes.append("No standard errors: the fit has as many coefficients as rows, or none.")
         return None
+    if kind != CLASSICAL and isinstance(last := results[0].hessian, Schur) and not last.inner.size:
+        notes.append("No standard errors: the absorbed levels leave no coefficient to test.")
+        return None
     pairs = zip_longest(results, smoothed)
     each = [one for pair in pairs for one in _estimates(*pair, prepared, kind, freedom, dof, notes)]
     if len(each) < len(prepared.encoding.targets):
@@ -221,8 +224,7 @@ def _not_by_coding(result: Result, encoding: Encoding, null_space: Array) -> Arr
 
 
 def _identified(design: Design, null_space: Array) -> Array:
-    """A constant column is taken for the intercept, but others leave all that they repeat
-    unknown."""
+    """A redundant column leaves all that it repeats unknown, unless it is a constant."""
     identified: Any = ~null_space.any(axis=0)
     mixed = np.count_nonzero(null_space[:, 1:], axis=1) > 1
     identified[0] = design.intercept and not (design.eliminated or null_space[mixed, 0].any())
