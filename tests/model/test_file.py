@@ -36,9 +36,9 @@ def test_version_1_files_open_whole(path, tmp_path):
 
 
 def holds(new, old):
-    """Whether all of the old record is in the new one, and what is added to it is null."""
+    """Whether all of the old record is in the new one, and what is added to it is empty."""
     if isinstance(old, dict):
-        return all(holds(new[key], old.get(key)) for key in old | new)
+        return all(holds(new[k], old[k]) if k in old else not new[k] for k in old | new)
     return (
         all(map(holds, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
     )

@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise, product, zip_longest
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct
 
 from slopewise.arrays import Array
 from slopewise.encode.absorbed import Absorbed
@@ -29,8 +30,7 @@ MISSING_LEVEL = "(missing)"
 MAX_UNELIMINATED, MANY_LEVELS = 1000, 200
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True, dict=True):
     """A column as training saw it: a number's mean and range, or each level's share of the rows."""
 
     column: str
@@ -66,19 +66,18 @@ class Input:
         return np.where(column != column, self.mean, column)
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Struct, frozen=True):
     """The product of its atoms, with a feature for each combination of their levels."""
 
     atoms: tuple[Atom, ...]
     #: "contrast" leaves out the reference levels; "gap" marks the rows that lack the one atom.
     coding: Literal["contrast", "full", "gap"] = "contrast"
 
-    @cached_property
+    @property
     def curved(self) -> bool:
         return any(atom.smooth == "curve" for atom in self.atoms)
 
-    @cached_property
+    @property
     def smooth(self) -> bool:
         """Whether it has a penalty of its own."""
         return any(atom.smooth for atom in self.atoms)
@@ -160,7 +159,7 @@ class Encoding:
         return [one for atom in term.atoms if (one := self.by_name[atom.column]).levels]
 
     def size(self, term: Term) -> int:
-        if term.smooth:
+        if self._smoothers and term.smooth:
             return math.prod(margin.size for margin in self.margins(term))
         return math.prod(len(one.levels) - (term.coding != "full") for one in self.texts(term))
 
@@ -180,6 +179,8 @@ class Encoding:
 
     @cached_property
     def smooths(self) -> dict[Term, Smooth]:
+        if not self._smoothers:
+            return {}
         present, found = {frozenset(term.atoms) for term in self.terms}, {}
         for term, span in zip(self.terms, self.spans, strict=True):
             if not term.smooth or span.start == span.stop:
@@ -199,14 +200,15 @@ class Encoding:
         """The columns whose missing values have a feature."""
         return {term.atoms[0].column for term in self.terms if term.coding == "gap"}
 
-    @property
-    def _has_curves(self) -> bool:
-        return any(term.curved and term.coding != "gap" for term in self.terms)
+    @cached_property
+    def _smoothers(self) -> set[str]:
+        """Which of "curve" and "pool" the model has."""
+        return {atom.smooth for term in self.terms for atom in term.atoms if atom.smooth}
 
     @cached_property
     def expansion(self) -> tuple[Expansion, Array] | None:
         """If there are curves: that of all terms but the `groups`, and its features' places."""
-        if not self._has_curves:
+        if "curve" not in self._smoothers:
             return None
         pairs = [
             pair for pair in zip(self.terms, self.spans, strict=True) if pair[0] not in self.groups
@@ -250,7 +252,7 @@ class Encoding:
         if not any(one.levels for one in self.inputs):
             return {}
         pairs = list(zip(self.terms, self.spans, strict=True))
-        curves = self._has_curves
+        curves = "curve" in self._smoothers
         many = MANY_LEVELS if self.spans and self.spans[-1].stop > MAX_UNELIMINATED else math.inf
         expanded = {
             t for t, s in pairs if t.curved or (curves and t.smooth and s.stop - s.start < many)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.data.block import Block
 from slopewise.data.coded import Coded, Factor
-from slopewise.data.matrix import Stored
-from slopewise.data.parts import Parts
+from slopewise.data.matrix import Dense, Stored
+from slopewise.data.parts import Local, Parts
 from slopewise.encode.encoding import Encoding, Input, Term
-from slopewise.encode.moments import Moments
 from slopewise.encode.splines import Expansion
 from slopewise.errors import option
 from slopewise.readers.table import Part, Text
@@ -37,9 +38,7 @@ def feature_matrix(
     marked = encoding.marked
     odd = [*marked, *(one.column for one in encoding.inputs if one.levels)]
     if predicting:  # all number columns are looked at together, and only the odd ones apart
-        names, (low, high) = encoding.number_ranges
-        found = Moments.of(part, names)
-        odd += compress(names, (found.low < low) | (found.high > high) | (found.missing > 0))
+        odd += _beyond_training(part, *encoding.number_ranges)
     values: dict[str, Any] = dict(part.columns)
     unseen: UnseenValues = {}
     for name in dict.fromkeys(odd):
@@ -68,6 +67,17 @@ def feature_matrix(
         start += size
     columns = part.stacked(plain)
     return Coded(columns, np.array(positions, int), factors) if factors else columns, unseen
+
+
+def _beyond_training(part: Part, names: list[str], ranges: Array) -> Iterator[str]:
+    """The number columns that have a missing value, or one outside their range in training."""
+
+    def beyond(block: Block) -> Array:
+        X = (block if isinstance(block.X, Dense) else block.ready()).X.dense()
+        return ~((X.min(axis=0) >= ranges[0]) & (X.max(axis=0) <= ranges[1]))
+
+    whole = Block.unlabelled(part.stacked([part.columns[name] for name in names]))
+    return compress(names, Local(whole.split()).reduce(beyond) if part.length else ())
 
 
 def _expanded(

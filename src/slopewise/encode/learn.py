@@ -9,6 +9,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
@@ -247,9 +248,11 @@ def _with_knots(
         if one.column not in curved or one.range is None:
             return one
         if one.range[0] == one.range[1]:
-            return replace(one, knots=(one.mean, one.mean + max(abs(one.mean), 1.0)))
+            return structs.replace(one, knots=(one.mean, one.mean + max(abs(one.mean), 1.0)))
         values = np.concatenate([part.array(one.column) for part in sample]).astype(float)
-        return replace(one, knots=tuple(knots_of(values, weights, one.range, count).tolist()))
+        return structs.replace(
+            one, knots=tuple(knots_of(values, weights, one.range, count).tolist())
+        )
 
     return list(map(with_knots, inputs))
 

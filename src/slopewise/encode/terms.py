@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from slopewise.arrays import Array
 from slopewise.encode.calendar import PARTS
@@ -20,8 +21,9 @@ _CALL = re.compile(rf"\s*({'|'.join(FUNCTIONS)})\((.+)\)\s*")
 _EXAMPLES = 'Terms look like "a:b", "a^2", "log(a)", "curve(a)" and "month(date)".'
 
 
-@dataclass(frozen=True, order=True)
-class Atom:
+# A wide table has one for each column, and a struct is made and hashed ten times as fast as a
+# frozen dataclass.
+class Atom(Struct, frozen=True, order=True):
     """A column, or its logarithm, to a whole power."""
 
     column: str

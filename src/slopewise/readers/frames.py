@@ -61,7 +61,8 @@ class Frame(NamedTuple):
 
     @property
     def names(self) -> list[Any]:
-        return list(self.data if isinstance(self.data, Mapping) else self.data.columns)
+        names = self.data if isinstance(self.data, Mapping) else self.data.columns
+        return names.tolist() if hasattr(names, "tolist") else list(names)
 
     def declared(self, stored: dict[str, Any]) -> dict[str, Any]:
         """The fields of a `Table`, given the name under which each of its columns is stored."""
@@ -102,7 +103,9 @@ class Frame(NamedTuple):
         kinds, small = set(list(data.dtypes)[span]), len(data) * len(places) <= MAX_COPIED_CELLS
         kind = kinds.pop() if len(kinds) == 1 else None
         if source == "polars":
-            return data[:, span].to_numpy() if small and str(kind) == "Float64" else None
+            if not (small and str(kind) == "Float64"):
+                return None
+            return (data[:, span] if len(places) < data.shape[1] else data).to_numpy()
         if not (isinstance(kind, np.dtype) and kind.kind in "iuf"):
             return None
         if not small:
