@@ -24,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder
 import slopewise as sw
 from slopewise.sklearn import Classifier, Regressor
 
-ROWS = [200, 10_000, 500_000]
+ROWS = [200, 10_000, 200_000]
 NUMBERS = [f"x{j}" for j in range(8)]
 PLAIN = " + ".join(NUMBERS)
 KINDS = {"squared": "OLS", "logistic": "Logit", "poisson": "Poisson"}

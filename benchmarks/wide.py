@@ -2,7 +2,7 @@
 benchmarks/wide.py`.
 
 Prints each cell as it is timed, and then the ten worst. The data has a seed of its own and
-heavy-tailed rows, which no headline benchmark has. Arguments narrow it down: `wide.py huber 100x2`.
+heavy-tailed rows, which no headline benchmark has. Arguments narrow it down: `wide.py huber 150x3`.
 """
 
 import itertools
@@ -26,11 +26,9 @@ from sklearn import linear_model
 import slopewise as sw
 from slopewise.sklearn import Classifier, Regressor
 
-SHAPES = list(itertools.product([100, 10_000, 1_000_000], [2, 50, 1000]))
+SHAPES = [(150, 3), (150, 800), (20_000, 30), (4000, 400), (400_000, 20)]
 LOSSES = ["squared", "absolute", "huber", "poisson", "gamma", "tweedie", "logistic", "softmax"]
 PENALTIES = {"none": None, "ridge": 0, "lasso": 1, "elastic-net": 0.5}
-#: With more cells than this, there is no room for frames and files beside a peer's own copies.
-MAX_COPIED = 1e8
 ALPHA, DELTA, CLASSES = 0.01, 1.5, 3
 
 
@@ -47,8 +45,6 @@ def rivals(loss, l1_ratio, X, y):
             return theta[1:], theta[0]
 
         return {"statsmodels RLM": [partial(robust, tol) for tol in peers.TOLERANCES]}
-    if loss == "logistic" and X.size > MAX_COPIED:  # the others need more than one copy of X
-        return peers.logistic(X, y, ["lbfgs"])
     if l1_ratio is None:
         return peers.for_loss(loss, X, y)
     scaled = partial(peers.ladder, X=X, y=y, scaled=True)
@@ -106,10 +102,8 @@ def interfaces(loss, l1_ratio, X, y):
     settings |= {"delta": DELTA} if loss == "huber" else {}
     estimator = (Classifier if loss in ("logistic", "softmax") else Regressor)(loss, **settings)
     ways = {"arrays": (partial(fit, X, y), None), "estimator": (partial(estimator.fit, X, y), None)}
-    if X.size <= MAX_COPIED:
-        frames = {"pandas": pd.DataFrame(X), "polars": pl.DataFrame(X, orient="row")}
-        for name, frame in frames.items():
-            ways[name] = partial(fit, frame, y), frame.to_numpy
+    for name, frame in {"pandas": pd.DataFrame(X), "polars": pl.DataFrame(X, orient="row")}.items():
+        ways[name] = partial(fit, frame, y), frame.to_numpy
     return ways
 
 
@@ -145,14 +139,12 @@ def cells(loss, l1_ratio, data):
     name = peer.name if peer else "no peer"
     for (way, (_, convert)), seconds in zip(ways.items(), times, strict=True):
         yield way, seconds, name, theirs + (harness.timed(convert, each)[0] if convert else 0)
-    if X.size <= MAX_COPIED:
+    if peer:
         seconds, before = whole_processes(loss, l1_ratio, X, y)
         yield "command line", seconds, f"a script with {name}", before + theirs
 
 
 def is_moot(loss, l1_ratio, rows, width):
-    if rows * width > MAX_COPIED:  # each peer takes minutes
-        return l1_ratio is not None or loss not in ("squared", "logistic")
     # Without a penalty, so few rows have no single optimum to compare.
     if l1_ratio is None:
         return rows < 5 * width
@@ -162,7 +154,7 @@ def is_moot(loss, l1_ratio, rows, width):
 def labelled_cells():
     """Each label, with the function that times its interfaces."""
     for (rows, width), loss in itertools.product(SHAPES, LOSSES):
-        problem = partial(synthetic.problem, loss, rows, width, seed=77, classes=CLASSES, tails=5)
+        problem = partial(synthetic.problem, loss, rows, width, seed=79, classes=CLASSES, tails=5)
         data = cache(problem)
         for name, l1_ratio in PENALTIES.items():
             if not is_moot(loss, l1_ratio, rows, width):
