@@ -1,11 +1,14 @@
 """Runs the `python` and `sh` blocks of each page in order, and follows its links."""
 
+import inspect
 import re
 import shlex
 
 import pytest
 from matplotlib import pyplot
 from problems import ROOT
+
+import slopewise as sw
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -34,3 +37,10 @@ def test_the_readme_shows_real_output(run, monkeypatch):
         printed = run(*shlex.split(command)[1:]).out
         for piece in shown.split("...\n"):
             assert piece.strip() in printed
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    names = [f"sw.{name}" for name in sw.__all__] + [f"`{name}(" for name in sw.plot.__all__]
+    names += [f"`{name}`" for name in inspect.signature(sw.fit).parameters if name != "data"]
+    assert [name for name in names if name not in text] == []
