@@ -211,6 +211,16 @@ class Columns(Stored):
         return Dense(values)
 
 
+def _view(form: str, shape: tuple[int, int], data: Array, indices: Array, starts: Array) -> Any:
+    """A sparse array on these very arrays. SciPy's constructor would copy a part of a larger
+    one."""
+    from scipy import sparse
+
+    matrix = getattr(sparse, f"{form}_array")(shape)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, starts
+    return matrix
+
+
 class Sparse(Matrix):
     """A SciPy CSR array."""
 
@@ -233,13 +243,12 @@ class Sparse(Matrix):
         values = self.values
         if not isinstance(rows, slice) or rows.step:
             return Sparse(values[rows])
-        # A run of rows as a view. SciPy would copy it, even in the constructor.
         start, stop, _ = rows.indices(values.shape[0])
-        starts, run = values.indptr[start : stop + 1], type(values)((stop - start, self.shape[1]))
-        cells = slice(starts[0], starts[-1])
-        run.data, run.indices = values.data[cells], values.indices[cells]
-        run.indptr = starts - starts[0]
-        return Sparse(run)
+        starts = values.indptr[start : stop + 1]
+        cells, shape = slice(starts[0], starts[-1]), (stop - start, self.shape[1])
+        return Sparse(
+            _view("csr", shape, values.data[cells], values.indices[cells], starts - starts[0])
+        )
 
     def ready(self, shift: Array | None = None) -> Sparse:
         return self if self.values.dtype == float else Sparse(self.values.astype(float))
@@ -248,7 +257,8 @@ class Sparse(Matrix):
         return np.ascontiguousarray((self.values @ coef.T).T)
 
     def rmatvec(self, values: Array) -> Array:
-        return (self.values.T @ values.T).T
+        own = self.values
+        return (_view("csc", self.shape[::-1], own.data, own.indices, own.indptr) @ values.T).T
 
     def gram(self, weights: Array | None) -> Array:
         values, (rows, width) = self.values, self.shape
@@ -262,7 +272,7 @@ class Sparse(Matrix):
 
     def squared(self) -> Sparse:
         values = self.values
-        return Sparse(type(values)((values.data**2, values.indices, values.indptr), values.shape))
+        return Sparse(_view("csr", self.shape, values.data**2, values.indices, values.indptr))
 
     def dense(self) -> Array:
         return self.values.toarray()

@@ -36,6 +36,8 @@ GRAM_FOLD_COLUMNS = 1500
 
 #: From this many columns on, and up to so many rows, folds are fitted side by side.
 THREADED_FOLD_COLUMNS, THREADED_FOLD_ROWS = 200, 5000
+#: A lasso's step on a Gram matrix is mostly Python's time, which threads cannot share, below this.
+THREADED_STEP_COLUMNS = 600
 #: Rows are factored for their span while that is cheaper than conjugate gradients.
 ROW_SPACE_ROWS = 1500
 ROW_SPACE_CELLS = 40_000_000

@@ -61,7 +61,7 @@ class Folds:
             self.each = (
                 Local(sums, wide).map(lambda s: GramFold(s[0], s[1], problem, penalty)).items
             )
-            self.threaded = wide and bool(penalty.l1_ratio)
+            self.threaded = bool(penalty.l1_ratio) and design.width >= tuning.THREADED_STEP_COLUMNS
             return
         kind = _DualFold if self.space and problem.loss.quadratic else _RowFold
         few = wide and design.count <= tuning.THREADED_FOLD_ROWS
