@@ -154,7 +154,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.terms, self.categorical, self.missing = terms, categorical, missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        require_choice("loss", self.loss, ["auto", "logistic", "softmax"])
+        of_classes = [name for name, kind in NAMED.items() if kind.classifies]
+        require_choice("loss", self.loss, ["auto", *of_classes])
         X, y = self._training(X, y)
         labels = np.unique(y)
         if type_of_target(labels[:20]) not in ("binary", "multiclass") or len(labels) > 20:
