@@ -110,13 +110,9 @@ class Rows:
         return replace(self, shift=shift)
 
     def columns(self, chosen: Array) -> Rows:
-        rows, storage = (
-            self.then(lambda block: block.changed(block.X.columns(chosen))),
-            self.storage,
-        )
-        return replace(
-            rows, storage=storage._replace(row_bytes=min(storage.row_bytes, 8 * len(chosen)))
-        )
+        storage = self.storage._replace(row_bytes=min(self.storage.row_bytes, 8 * len(chosen)))
+        narrower = replace(self, storage=storage)
+        return narrower.then(lambda block: block.changed(block.X.columns(chosen)))
 
     def then(self, stage: Stage) -> Rows:
         """The rows as changed by a function that does look at X."""

@@ -48,13 +48,8 @@ def pose(
     """The unpenalised problems that make up a fit: one, or one per target."""
     loss.check(design)
     design = design.centred(targets=loss.shift_invariant)
-    together = loss.quadratic and len(design.mean) > 1 and not apart
-    if together and penalty:
-        spanned = row_space.suits(design) and design.spread.any()
-        together = not penalty.l1_ratio and bool(design.gram_is_cheap or spanned)
-    together = together and not (design.eliminated or design.smooths)
-    together = together and (design.width < MAX_FACTORED or penalty is not None)
-    if design.classes or len(design.mean) == 1 or together:
+    single = design.classes or len(design.mean) == 1
+    if single or (not apart and _share_a_factor(design, loss, penalty)):
         designs = [design]
     else:
         designs = [design.target(which) for which in range(len(design.mean))]
@@ -62,6 +57,17 @@ def pose(
         Problem(one, loss.scaled(robust_scale(one, loss)) if loss.needs_scale else loss)
         for one in designs
     ]
+
+
+def _share_a_factor(design: Design, loss: Loss, penalty: ElasticNet | None) -> bool:
+    """Whether one factorisation, of the Gram matrix or of the rows' span, serves every target."""
+    if not loss.quadratic or design.eliminated or design.smooths:
+        return False
+    if penalty is None:
+        return design.width < MAX_FACTORED
+    if penalty.l1_ratio:
+        return False
+    return design.gram_is_cheap or (row_space.suits(design) and bool(design.spread.any()))
 
 
 def joint_loss(problems: list[Problem]) -> Loss:

@@ -99,18 +99,11 @@ def _model_minimum(
     part = Problem(columns, problem.loss, problem.penalty.restricted(used))
     theta, target = point.theta[:, used], np.zeros_like(point.theta)
     model = _model(part, replace(hessian.curvature, theta=theta), enough)
-    inner, whole = (
-        point._replace(theta=theta, gradient=point.gradient[:, used]),
-        len(wanted) <= room,
-    )
+    inner = point._replace(theta=theta, gradient=point.gradient[:, used])
     target[:, used], gain = minimum(model, theta, inner.gradient, l1[used], free[used])
-    cheap = (
-        whole
-        and hessian.problem is problem
-        and columns.rows.small
-        and not design.rows.storage.sparse
-    )
-    if cheap and gain > enough and not (problem.loss.quadratic or problem.loss.damped):
+    whole, loss = len(wanted) <= room, problem.loss
+    cheap = hessian.problem is problem and columns.rows.small and not design.rows.storage.sparse
+    if whole and cheap and gain > enough and not (loss.quadratic or loss.damped):
         inner = _continued(part, inner, target[:, used], gain, enough / 100)
         target[:, used], gain = inner.theta, point.objective - inner.objective
     return target, gain, whole
