@@ -112,3 +112,34 @@ def test_incomplete_rows_are_not_scored_when_they_are_dropped():
     model = sw.fit(table, missing="drop", test=0.25)
     assert model.rows + model.test_metrics["rows"] == 40
     assert model.test_metrics["mse"] < 1e-20
+
+
+@pytest.fixture
+def two_columns():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.uniform(1, 2, 200), "b": rng.uniform(5, 9, 200)})
+    return frame, frame.a**2 - frame.b + rng.normal(size=200)
+
+
+@pytest.mark.parametrize(
+    "options", [{"terms": "curve(a)"}, {"terms": "log(a)", "drop": "a"}, {"terms": "auto"}]
+)
+def test_an_array_is_taken_in_the_order_of_the_training_table(two_columns, options):
+    frame, y = two_columns
+    model = sw.fit(frame, y, **options)
+    np.testing.assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
+
+
+def test_an_array_is_refused_where_two_orders_could_be_meant(two_columns):
+    frame, y = two_columns
+    model = sw.fit(frame, y, features=["b", "a"])
+    with pytest.raises(sw.InputError, match="the order is in doubt"):
+        model.predict(frame.to_numpy())
+
+
+def test_an_array_may_hold_the_unused_columns_too(two_columns):
+    frame, y = two_columns
+    frame = frame.assign(unused=1.0, y=y)
+    model = sw.fit(frame, formula="y ~ b + a")
+    np.testing.assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
+    assert "unused" not in model.encoding.order

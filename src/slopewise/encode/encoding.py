@@ -96,7 +96,7 @@ class Encoding:
     inputs: list[Input]
     terms: list[Term]
     format: Format
-    #: All the columns of a table that does not name them, in order.
+    #: The columns of the training table in order, with "" for those that were not read.
     order: tuple[str, ...]
     weights: str | None
     #: A matrix is used as it is: `width` columns, in a LIBSVM file from index `first`.
@@ -116,6 +116,8 @@ class Encoding:
     absorbed: tuple[Absorbed, ...] = ()
     #: Whether `reference` chose the class that the others of softmax are compared with.
     baseline: bool = False
+    #: The inputs in the order of `features` or the formula, if either was given.
+    listed: tuple[str, ...] = ()
 
     @property
     def split_by(self) -> str:

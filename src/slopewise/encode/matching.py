@@ -149,19 +149,53 @@ def _locate(
                 else ""
             )
         )
-    goals = [target.column for target in encoding.targets]
-    order = list(encoding.order) or inputs + goals
-    for names in (order, [name for name in order if name not in goals], inputs):
-        if len(names) == len(table.names) and set(wanted) <= set(names):
-            return {name: table.names[names.index(name)] for name in wanted}
-    if wanted != inputs and len(table.names) in (0, len(inputs)):
+    return _by_position(table, encoding, inputs, wanted)
+
+
+def _by_position(
+    table: Table, encoding: Encoding, inputs: list[str], wanted: list[str]
+) -> dict[str, str]:
+    """Columns without names stand as in the training table: all of them, or only those in use."""
+    given = [name for name in table.names if name not in table.index]
+    targets = [target.column for target in encoding.targets]
+    order = list(encoding.order) or inputs + targets
+    needed = set(inputs)
+    inputs_in_order = [name for name in order if name in needed]
+    layouts = [
+        order,
+        [name for name in order if name not in targets],
+        inputs_in_order + targets,
+        inputs_in_order,
+    ]
+    for layout in layouts:
+        if len(layout) != len(given) or not set(wanted) <= set(layout):
+            continue
+        if encoding.kind == "named" and set(layout) <= {*inputs, *targets}:
+            _require_one_order(table, inputs_in_order, encoding.listed)
+        columns = dict(zip(layout, given, strict=True))
+        return {name: columns[name] for name in wanted}
+    if wanted != inputs and len(given) in (0, len(inputs)):
         raise InputError(
             f"{table.title} has no column for the target. Add it, or pass its values in y."
         )
     raise InputError(
-        f"{table.title} has {counted(len(table.names), 'column')}, but the model takes "
-        f"{len(inputs)}: {listing(inputs)}. Give them in that order, or name them in a header."
+        f"{table.title} has {counted(len(given), 'column')}, but the model takes "
+        f"{len(inputs)}: {listing(inputs_in_order or inputs)}. Give them in that order, or name "
+        "them in a header."
     )
+
+
+def _require_one_order(table: Table, in_table: list[str], listed: Sequence[str]) -> None:
+    """Positions are ambiguous if the model was asked for its inputs in another order."""
+    shared = set(in_table) & set(listed)
+    in_table = [name for name in in_table if name in shared]
+    in_call = [name for name in listed if name in shared]
+    if in_table != in_call:
+        raise InputError(
+            f"{table.title} has no column names, and the order is in doubt: the training table "
+            f"had {listing(in_table)}, but the model was asked for {listing(in_call)}. Name the "
+            "columns, with a frame, a dict or a header."
+        )
 
 
 def _ungarbled(part: Part, encoding: Encoding, read_as: str) -> Part:

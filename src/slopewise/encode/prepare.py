@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from slopewise.losses import Logistic, Loss
 from slopewise.readers.attach import require_aligned
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.source import open_table
-from slopewise.readers.table import Format, Part
+from slopewise.readers.table import Format, Part, Table
 
 
 class Prepared(NamedTuple):
@@ -110,10 +111,24 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
         parts, first, width = aligned(parts)
     encoding = Encoding(
         targets, table.kind, [], [], Format(encoding=table.format.encoding, na=table.format.na),
-        order=tuple(table.names) if table.kind in ("headerless", "matrix") else (),
+        order=_column_order(table, roles.where), listed=_listed_order(request, selection),
         weights=roles.weights, width=width, first=first, offset=roles.offset,
         strict=request.missing == "error", counts=roles.counts, time=roles.time,
         clusters=tuple(map(tuple, roles.clusters)), calendar=tuple(roles.calendar),
         baseline=baseline and loss.coupled,
     )  # fmt: skip
     return Dataset(parts, types, encoding, loss, classes, selection, request)
+
+
+def _column_order(table: Table, used: Collection[str]) -> tuple[str, ...]:
+    """The table's columns, for new data that has no names. Unused ones keep only their place."""
+    if table.kind == "libsvm":
+        return ()
+    return tuple(name if name in used else "" for name in table.names if name not in table.index)
+
+
+def _listed_order(request: Request, selection: Selection) -> tuple[str, ...]:
+    """The inputs in the order in which `features` or the formula lists them, if either does."""
+    if request.features is None and request.formula is None:
+        return ()
+    return tuple(dict.fromkeys(selection.main + selection.crossed))
