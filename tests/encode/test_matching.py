@@ -3,6 +3,7 @@
 import re
 import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -127,7 +128,7 @@ def two_columns():
 def test_an_array_is_taken_in_the_order_of_the_training_table(two_columns, options):
     frame, y = two_columns
     model = sw.fit(frame, y, **options)
-    np.testing.assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
+    assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
 
 
 def test_an_array_is_refused_where_two_orders_could_be_meant(two_columns):
@@ -141,5 +142,5 @@ def test_an_array_may_hold_the_unused_columns_too(two_columns):
     frame, y = two_columns
     frame = frame.assign(unused=1.0, y=y)
     model = sw.fit(frame, formula="y ~ b + a")
-    np.testing.assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
+    assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
     assert "unused" not in model.encoding.order
