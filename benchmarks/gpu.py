@@ -94,7 +94,7 @@ def compare(loss, rows, width):
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
     status = pytest.main(
-        ["-q", "--tb=short", str(Path(__file__).parents[1] / "tests/rows/test_gpu.py")]
+        ["-q", "--tb=short", str(Path(__file__).parents[1] / "tests/data/test_gpu.py")]
     )
     rows = int(sys.argv[1]) if sys.argv[1:] else 10_000_000
     for loss, width in (("squared", 100), ("logistic", 100), ("softmax", 50)):

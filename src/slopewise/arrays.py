@@ -25,6 +25,14 @@ def on_gpu(array: object) -> bool:
     return "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray)
 
 
+def array_module(array: object) -> Any:
+    """NumPy or CuPy, whichever makes new arrays on the device that holds `array`.
+
+    NumPy's `like=` would do the same, but it passes on keywords that CuPy does not take.
+    """
+    return sys.modules["cupy"] if on_gpu(array) else np
+
+
 def to_device_of(array: Array, other: Array) -> Array:
     """`array`, on the device that holds `other`."""
     return array if type(other) is np.ndarray else sys.modules["cupy"].asarray(array)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import EPSILON, Array, on_gpu, row_sums, to_device_of, to_host
+from slopewise.arrays import EPSILON, Array, array_module, on_gpu, row_sums, to_device_of, to_host
 from slopewise.data.matrix import Dense, Matrix, Sparse
 from slopewise.losses import Loss
 
@@ -56,8 +56,8 @@ class Block:
 
     @classmethod
     def unlabelled(cls, X: Any) -> Block:
-        like = X.values if isinstance(X, Dense) else np.empty(0)
-        return cls(X, {"target": np.empty((0, X.shape[0]), like=like)})
+        module = array_module(X.values) if isinstance(X, Dense) else np
+        return cls(X, {"target": module.empty((0, X.shape[0]))})
 
     def __len__(self) -> int:
         return self.y.shape[1]
@@ -216,11 +216,11 @@ class Block:
     def gram(self, factors: Array | None = None) -> Array:
         """The Gram matrix of [1, X], with each row's weight times its factor."""
         width = self.X.shape[1] + 1
-        gram = np.empty((width, width), like=self.y)
+        gram = array_module(self.y).empty((width, width))
         weights = self.weights if factors is None else self.weigh(factors)
         gram[1:, 1:] = self.X.gram(weights)
         if weights is None:
-            weights = np.ones(len(self), like=self.y)
+            weights = array_module(self.y).ones(len(self))
         gram[0, 0] = row_sums(weights)
         gram[0, 1:] = gram[1:, 0] = self.X.rmatvec(weights[None])[0]
         return gram

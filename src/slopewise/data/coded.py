@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of, to_host
+from slopewise.arrays import EPSILON, Array, array_module, on_gpu, to_device_of, to_host
 from slopewise.data.matrix import Dense, Matrix, Sparse
 
 #: Two columns are crossed in a dense table up to this many cells.
@@ -169,7 +169,7 @@ class Coded(Matrix):
         return scores
 
     def rmatvec(self, values: Array) -> Array:
-        sums = np.empty((len(values), self.width), like=values)
+        sums = array_module(values).empty((len(values), self.width))
         sums[:, self.positions] = self.plain.rmatvec(values)
         for bundle in self.bundles:
             cells = np.stack([bundle.sums(row) for row in values])
@@ -184,7 +184,7 @@ class Coded(Matrix):
         numbers = self.plain.values
         if weights is None:
             weights = np.ones_like(self.factors[0].codes, float)
-        gram = np.zeros((self.width, self.width), like=numbers)
+        gram = array_module(numbers).zeros((self.width, self.width))
         if len(self.positions):
             crossed = self.rmatvec(numbers.T * weights)
             gram[self.positions], gram[:, self.positions] = crossed, crossed.T

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import EPSILON, LOG_2, Array
+from slopewise.arrays import EPSILON, LOG_2, Array, array_module
 from slopewise.losses.base import Loss, Targets
 
 
@@ -118,4 +118,4 @@ class Softmax(LogLoss):
 def _own_class(y: Array) -> Array:
     """Where each row's own class lies in a flattened (classes, rows) array."""
     rows = y.shape[1]
-    return y[0].astype(np.intp) * rows + np.arange(rows, like=y)
+    return y[0].astype(np.intp) * rows + array_module(y).arange(rows)

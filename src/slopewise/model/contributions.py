@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.arrays import Array, to_host
+from slopewise.arrays import Array, array_module, to_host
 from slopewise.data.block import Block
 from slopewise.data.parts import add
 from slopewise.data.threads import serial_blas
@@ -139,7 +139,7 @@ def importances(explainer: Explainer, parts: Any) -> dict[str, float]:
     def sums(part: Part) -> Any:
         found = None
         for values, block in explainer.runs(part, []):
-            weights = to_host(block.weigh(np.ones(len(block), like=block.y)))
+            weights = to_host(block.weigh(array_module(block.y).ones(len(block))))
             found = add(found, (values @ weights, values**2 @ weights, weights.sum()))
         return found
 

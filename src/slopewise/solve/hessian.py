@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, array_module
 from slopewise.data.block import Block
 from slopewise.solve import tuning
 from slopewise.solve.basis import TAME_VIF, Axes, Basis, whiten
@@ -261,14 +261,14 @@ def row_matrix(
     def jointly(block: Block) -> Array:
         """All pairs in one product, which is twice the work but a single call."""
         columns = block.matvec(axes.lift(np.eye(len(axes.columns))).T)
-        columns *= np.sqrt(block.weigh(np.ones(len(block), like=block.y)))
+        columns *= np.sqrt(block.weigh(array_module(block.y).ones(len(block))))
         shares = factors(block)
         if float32:  # without numbers so small that they are slow
             columns, shares = (
                 columns.astype(np.float32),
                 (shares * (shares > 1e-15)).astype(np.float32),
             )
-        total = np.zeros((classes * len(columns),) * 2, like=block.y)
+        total = array_module(block.y).zeros((classes * len(columns),) * 2)
         for rows in (slice(start, start + 2000) for start in range(0, len(block), 2000)):
             joint = (shares[:, None, rows] * columns[:, rows]).reshape(len(total), -1)
             total += np.dot(joint, joint.T)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import Array, to_device_of
+from slopewise.arrays import Array, array_module, to_device_of
 from slopewise.data.block import Block
 from slopewise.data.group_sums import GroupSums
 from slopewise.data.parts import total
@@ -111,7 +111,7 @@ def independent(rows: Rows, projection: Projection, target: int, root: Array | N
     loss: Any = projection.curvature.loss
 
     def sums(block: Block, projections: Array) -> tuple[Any, ...]:
-        unit = block.weigh(np.ones(len(block), like=block.y)) * block.unit  # count × weight²
+        unit = block.weigh(array_module(block.y).ones(len(block))) * block.unit  # count × weight²
         if loss.smooth:
             moves = projection.moves(block, projections, target)
         else:  # the slope's variance is known, and rows on the plane have none to measure
@@ -129,7 +129,7 @@ def independent(rows: Rows, projection: Projection, target: int, root: Array | N
             room = np.maximum(1 - leverage / np.maximum(left, EXACT), EXACT)
             unit = unit * (left > EXACT) / np.maximum(left, EXACT)
         moves *= np.sqrt(unit) * (room > EXACT) / room
-        more = squares = np.zeros(len(root), like=moves)
+        more = squares = array_module(moves).zeros(len(root))
         if len(high := np.flatnonzero(leverage > MIN_LEVERAGE)):
             own, room = block.take(high), room[high]
             shares = projection.shares(own, projections[..., high], root) / room
@@ -150,7 +150,7 @@ def _by_group(
     as Carter, Schnepel and Steigerwald (2017) count clusters."""
 
     def sums(block: Block, projections: Array) -> tuple[Any, ...]:
-        shares = np.ones((1, len(block)), like=block.y)
+        shares = array_module(block.y).ones((1, len(block)))
         if len(root):
             shares = np.vstack([shares, projection.shares(block, projections, root)])
         return by_way(block, projection.moves(block, projections, target), block.weights, shares)

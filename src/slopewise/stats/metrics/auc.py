@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import Array, to_device_of
+from slopewise.arrays import Array, array_module, to_device_of
 from slopewise.data.rows import Rows
 from slopewise.losses import Loss
 
@@ -43,7 +43,7 @@ class Binned(NamedTuple):
         place = (odds - to_device_of(self.centre, odds)) / to_device_of(self.width, odds)
         place /= 1 + np.abs(place)  # every finite score falls in (−1, 1)
         cells = ((place + 1) * (BINS / 2 - 0.01)).astype(np.intp)
-        cells += (2 * np.arange(outputs, like=odds)[:, None] + own) * BINS
+        cells += (2 * array_module(odds).arange(outputs)[:, None] + own) * BINS
         weights = None if weights is None else np.tile(weights, outputs)
         return np.bincount(cells.ravel(), weights, 2 * outputs * BINS).reshape(outputs, 2, BINS)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, array_module
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import NotFinite
@@ -38,7 +38,9 @@ def classification(
         scores, cost, _ = block.evaluate(loss, theta)
         label = block.y[0].astype(np.intp)
         confusion = np.bincount(label * count + decide(scores, threshold), block.weights, count**2)
-        own = label[None] if len(scores) == 1 else label == np.arange(count, like=label)[:, None]
+        own = (
+            label[None] if len(scores) == 1 else label == array_module(label).arange(count)[:, None]
+        )
         return (
             block.observations,
             cost,
