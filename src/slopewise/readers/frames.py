@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -145,9 +146,10 @@ def as_matrix(data: Any) -> Stored | Array:
     array = as_array(data, "X")
     if array.ndim == 0 and array.dtype == object:
         raise InputError(f"Cannot fit a {type(data).__name__}. Pass a path, a frame or an array.")
-    if array.ndim > 2:
-        raise InputError(f"X must have rows and columns, but has shape {array.shape}.")
-    array = array.reshape(-1, 1) if array.ndim < 2 else array
+    if array.ndim < 2:
+        array = array.reshape(-1, 1)
+    if array.ndim > 2:  # each row is an image, whose pixels are its columns
+        array = array.reshape(len(array), math.prod(array.shape[1:]))
     return Dense(array) if array.dtype.kind in "biuf" else array
 
 
