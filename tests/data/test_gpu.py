@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import strict_cupy
+from fixtures import make_cupy
 from numpy.testing import assert_allclose
 from problems import COMBINATIONS, draw, objective
 
 import slopewise as sw
+from slopewise.arrays import on_gpu
 from slopewise.data import block
 from slopewise.data.device import cupy as load_cupy
 
@@ -118,3 +120,64 @@ def test_a_bad_cell_on_the_card_is_named(cupy):
     X[7, 2] = np.nan
     with pytest.raises(sw.InputError, match="row 7, column 2"):
         sw.fit(cupy.asarray(X), cupy.asarray(y))
+
+
+@pytest.fixture
+def devices(monkeypatch):
+    """Whether each Gram matrix so far was formed on the card."""
+    seen, gram = set(), block.Block.gram
+
+    def spy(self, *arguments):
+        seen.add(on_gpu(self.y))
+        return gram(self, *arguments)
+
+    monkeypatch.setattr(block.Block, "gram", spy)
+    return seen
+
+
+@pytest.mark.parametrize("options", [{"terms": "x1:x2"}, {"drop": "x2"}, {"missing": "drop"}])
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_columns_on_the_card_are_fitted_on_the_card(options, as_dict, cupy, devices):
+    X, y = draw("squared")
+    here = sw.fit(X, y, **options)
+    data = cupy.asarray(X)
+    if as_dict:
+        data = {f"x{j + 1}": data[:, j] for j in range(X.shape[1])}
+    devices.clear()
+    there = sw.fit(data, cupy.asarray(y), **options)
+    assert devices == {True}
+    assert_allclose(there.coef, here.coef)
+    assert_allclose(there.predict(data).get(), here.predict(X))
+
+
+def test_a_curve_of_data_on_the_card_is_refused_by_name(cupy):
+    X, y = draw("squared")
+    with pytest.raises(sw.InputError, match="A GPU cannot take curves"):
+        sw.fit(cupy.asarray(X), y, terms="curve(x1)")
+    moved = sw.fit(cupy.asarray(X), y, terms="curve(x1)", device="cpu")
+    assert_allclose(moved.coef, sw.fit(X, y, terms="curve(x1)").coef)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda array: np.ones(3, like=array),
+        lambda array: array.take([0], mode="clip"),
+        lambda array: np.minimum.reduce(array),
+        lambda array: np.add(array, 1, where=True),
+        lambda array: array + np.ones(3),
+        lambda array: array.setflags(write=False),
+    ],
+)
+def test_the_stand_in_refuses_what_the_card_does(call, cupy):
+    with pytest.raises((TypeError, AttributeError, NotImplementedError)):
+        call(cupy.asarray(np.ones(3)))
+
+
+def test_the_stand_in_offers_nothing_that_the_installed_cupy_lacks():
+    real = make_cupy.describe(pytest.importorskip("cupy"))
+    if real["version"] != strict_cupy.REAL["version"]:
+        pytest.skip("the fixture records another version of CuPy")
+    for part in ("functions", "members"):
+        for name in real[part].keys() & strict_cupy.REAL[part].keys():
+            assert real[part][name] == strict_cupy.REAL[part][name], name

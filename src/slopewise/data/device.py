@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, on_gpu
 from slopewise.errors import InputError, import_extra
 
 
@@ -16,6 +17,13 @@ def cupy() -> Any:
     if not module.is_available():
         raise InputError('No CUDA GPU was found. Use device="cpu".')
     return module
+
+
+def is_on_card(data: Any) -> bool:
+    """Whether it is a CuPy array or a CUDA tensor, or a dict of columns that holds one."""
+    if isinstance(data, Mapping):
+        return any(map(is_on_card, data.values()))
+    return on_gpu(data) or (getattr(type(data), "is_cuda", False) and data.is_cuda)
 
 
 def from_tensor(tensor: Any) -> Array:

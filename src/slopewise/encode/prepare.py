@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from slopewise.data.device import is_on_card
 from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.encode.absorbing import Pure, absorb, check_loss
@@ -84,6 +85,8 @@ class Dataset(NamedTuple):
 
 def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
     require_aligned(data, request.y, *request.beside)
+    if request.device is None and is_on_card(data):
+        request = replace(request, device="cuda")
     table = open_table(data, request.by_columns)
     roles, selection = select(table, request)
     parts, types, targets, roles = loaded = load(table, roles, request.missing, notes)

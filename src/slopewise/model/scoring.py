@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.arrays import Array, on_gpu, to_device_of, to_host
 from slopewise.data.block import Block
 from slopewise.data.cluster import Cluster
+from slopewise.data.device import cupy, is_on_card
 from slopewise.data.matrix import Dense
 from slopewise.data.parts import Local, Parts, add
 from slopewise.data.rows import Rows
@@ -112,7 +113,9 @@ class Scorer:
             unseen = add(unseen, more)
         note_unseen(unseen, notes)
         notes.emit(3)
-        return results[0] if len(results) == 1 else np.concatenate(results)
+        joined = results[0] if len(results) == 1 else np.concatenate(results)
+        # A table's columns are encoded on the host, wherever they came from.
+        return cupy().asarray(joined) if is_on_card(data) and joined.dtype.kind != "U" else joined
 
     def _lazily(self, parts: Cluster[Part], data: Any, finish: Callable[[Array], Array]) -> Any:
         import dask.array

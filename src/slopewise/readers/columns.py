@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, on_gpu
+from slopewise.arrays import Array, on_gpu, to_host
 from slopewise.data.device import from_tensor
 from slopewise.errors import InputError
 from slopewise.readers.table import Column, Text
@@ -151,7 +151,7 @@ def as_column(values: Any, what: str, order: list[Any] | None = None) -> Column:
         return _categories(values.codes, values.categories.tolist())
     if source == "polars":
         return from_polars(values, order)
-    array = np.atleast_1d(as_array(values, what))
+    array = np.atleast_1d(to_host(as_array(values, what)))
     if array.ndim != 1:
         raise InputError(f"{what} must be one column, but has shape {array.shape}.")
     return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
