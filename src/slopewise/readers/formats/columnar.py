@@ -14,6 +14,7 @@ import polars as pl
 
 from slopewise.errors import InputError, import_extra
 from slopewise.readers.formats.base import Reader
+from slopewise.readers.formats.json_rows import JsonRows
 from slopewise.readers.frames import Frame, arrow_frame
 from slopewise.readers.table import Format, Table, Wanted, unique_names
 
@@ -40,8 +41,15 @@ def arrow(opener: str, source: Any) -> Frame:
     return arrow_frame(getattr(pyarrow.ipc, opener)(source).read_all())
 
 
-def json_rows(reader: str, source: Any) -> Frame:
-    return Frame(getattr(pl, reader)(source, infer_schema_length=None), {}, {})
+def json_rows(source: Any) -> Frame:
+    rows = JsonRows(source.read().decode())
+    columns = []
+    for key in rows.places:
+        try:
+            columns.append(rows.column(key))
+        except InputError:  # it is nested, and is refused only if it is used
+            columns.append(pl.Series(key, [[]] * rows.length))
+    return Frame(pl.DataFrame(columns), {}, {})
 
 
 def arff(source: Any) -> Frame:

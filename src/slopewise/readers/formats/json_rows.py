@@ -1,0 +1,117 @@
+"""JSON lines, and JSON lists of rows.
+
+Python's own parser is used, because it keeps the order of the keys and every digit of an integer,
+accepts the `NaN` that Python programs write, and builds no schema for nested fields.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from slopewise.errors import InputError, option
+
+#: Up to this size, a float holds every whole number.
+MAX_EXACT_FLOAT = 2**53
+
+_SPACE = re.compile(r"\s*")
+_AFTER_ITEM = re.compile(r"\s*([,\]])\s*")
+_DECODER = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
+
+
+def _lines(text: str, position: int) -> Iterator[Any]:
+    while position < len(text):
+        value, position = _DECODER.raw_decode(text, position)
+        yield value
+        position = _after_space(text, position)
+
+
+def _list_items(text: str, position: int) -> Iterator[Any]:
+    """One at a time, since a dictionary for every row would take several times the file's size."""
+    position = _after_space(text, position + 1)
+    while True:
+        value, position = _DECODER.raw_decode(text, position)
+        yield value
+        mark = _AFTER_ITEM.match(text, position)
+        if mark is None:
+            raise json.JSONDecodeError("Expecting ',' or ']'", text, position)
+        position = mark.end()
+        if mark[1] == "]":
+            break
+    if position < len(text):
+        raise json.JSONDecodeError("Extra data", text, position)
+
+
+def _after_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
+
+
+class JsonRows:
+    """The rows, grouped by their keys, so that a key which a row lacks takes no memory."""
+
+    def __init__(self, text: str) -> None:
+        start = _after_space(text, 0)
+        rows = _list_items(text, start) if text.startswith("[", start) else _lines(text, start)
+        groups: dict[tuple[str, ...], tuple[array[int], list[tuple[Any, ...]]]] = {}
+        self.length = 0
+        for row in rows:
+            if not isinstance(row, dict):
+                raise ValueError(f"row {self.length + 1} is not an object")
+            keys = tuple(row)
+            if keys not in groups:
+                groups[keys] = array("q"), []
+            numbers, values = groups[keys]
+            numbers.append(self.length)
+            values.append(tuple(row.values()))
+            self.length += 1
+        #: For each key, in the order of the file: the groups that have it, and its place in each.
+        self.places: dict[str, list[tuple[array[int], list[tuple[Any, ...]], int]]] = {}
+        for keys, (numbers, values) in groups.items():
+            for place, key in enumerate(keys):
+                self.places.setdefault(key, []).append((numbers, values, place))
+
+    def column(self, key: str) -> pl.Series:
+        groups = self.places[key]
+        values = list(chain.from_iterable(map(itemgetter(j), rows) for _, rows, j in groups))
+        series = _series(key, values)
+        if len(groups) == 1 and len(series) == self.length:
+            return series
+        # A row without the key takes the missing value that is put at the end.
+        sources = np.full(self.length, len(series))
+        sources[np.concatenate([numbers for numbers, _, _ in groups])] = np.arange(len(series))
+        return series.extend_constant(None, 1).gather(sources)
+
+
+def _series(key: str, values: list[Any]) -> pl.Series:
+    """In the one type that holds every value exactly, which may be text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds & {dict, list}:
+        raise InputError(
+            f'Column "{key}" holds nested JSON, which cannot be fitted. Leave it out with '
+            f"{option('drop', key)}, or save one flat object for each row."
+        )
+    if kinds == {bool}:
+        return pl.Series(key, values, pl.Boolean)
+    if kinds == {str}:
+        return pl.Series(key, values, pl.String)
+    largest = 0
+    if int in kinds:
+        largest = max(abs(value) for value in values if type(value) is int)
+    if kinds == {int} and largest < 2**63:
+        return pl.Series(key, values, pl.Int64)
+    if kinds <= {int, float} and largest <= MAX_EXACT_FLOAT:
+        return pl.Series(key, values, pl.Float64)
+    return pl.Series(key, map(_as_text, values), pl.String)
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
