@@ -121,3 +121,27 @@ def test_errors_that_were_raw(tmp_path):
     path.write_text(path.read_text().replace('"encoding":null', '"encoding":"none such"'))
     with pytest.raises(sw.InputError, match="unknown encoding"):
         sw.load(path)
+
+
+CURVE = """
+import sys
+import numpy as np
+from threadpoolctl import threadpool_info
+import slopewise as sw
+from slopewise.solve import smoothing
+
+def threads():
+    return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+x = np.random.default_rng(0).normal(size=(5000, 8))
+sw.fit(x, x[:, 0] ** 2, se=None)
+assert "scipy.linalg" not in sys.modules
+before, during, parts = threads(), set(), smoothing._parts
+smoothing._parts = lambda *given: during.update(threads()) or parts(*given)
+sw.fit(x, x[:, 0] ** 2 + x[:, 1] ** 3, terms="curve(x1)")
+print(during, threads() == before)
+"""
+
+
+def test_scipys_blas_is_held_though_it_loads_during_the_fit():
+    assert python(CURVE).strip() == "{1} True"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -104,18 +106,18 @@ def fold(function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], 
 
 
 @cache
-def _blas() -> list[Any]:
+def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
+    """NumPy and SciPy each bring a BLAS, so the search is made again once SciPy's is there."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _set_threads(counts: list[int]) -> None:
-    for library, threads in zip(_blas(), counts, strict=True):
-        library.set_num_threads(threads)
-        # From version 3.8, threadpoolctl ignores every other thread until this one lets go.
-        if hasattr(library, "clear_controlling_thread"):
-            library.clear_controlling_thread()
+def _set_threads(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    # From version 3.8, threadpoolctl ignores every other thread until this one lets go.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
 
 
 class _SerialBlas(ContextDecorator):
@@ -124,20 +126,38 @@ class _SerialBlas(ContextDecorator):
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.before: list[int] = []
+        #: By its file: each library that is held, with the number of threads that it had.
+        self.held: dict[str, tuple[Any, int]] = {}
 
     def __enter__(self) -> None:
         with self.lock:
-            if not self.users:
-                self.before = [library.get_num_threads() for library in _blas()]
-                _set_threads([1] * len(self.before))
             self.users += 1
+        self.hold_loaded_libraries()
+
+    def hold_loaded_libraries(self) -> None:
+        with self.lock:
+            if not self.users:
+                return
+            for library in _blas_libraries("scipy.linalg.lapack" in sys.modules):
+                if library.filepath not in self.held:
+                    self.held[library.filepath] = library, library.get_num_threads()
+                    _set_threads(library, 1)
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                _set_threads(self.before)
+                for library, threads in self.held.values():
+                    _set_threads(library, threads)
+                self.held.clear()
 
 
 serial_blas = _SerialBlas()
+
+
+def import_linear_algebra(name: str) -> Any:
+    """A module of SciPy that calls BLAS. Its library may first load in the middle of a fit, and
+    must then be held at one thread too."""
+    module = importlib.import_module(name)
+    serial_blas.hold_loaded_libraries()
+    return module

@@ -16,6 +16,7 @@ import numpy as np
 
 from slopewise.arrays import EPSILON, Array
 from slopewise.data.block import Block
+from slopewise.data.threads import import_linear_algebra
 from slopewise.errors import InputError
 from slopewise.penalties import Penalty
 from slopewise.solve.design import Design
@@ -94,8 +95,7 @@ def _inverse_factor(matrix: Array) -> Array | None:
 
 
 def _by_lapack(matrix: Array) -> Array | None:
-    from scipy.linalg import lapack
-
+    lapack = import_linear_algebra("scipy.linalg.lapack")
     factor, failed = lapack.dpotrf(matrix.T, clean=True)
     return None if failed else lapack.dtrtri(factor, overwrite_c=True)[0]
 

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.arrays import Array
+from slopewise.data.threads import import_linear_algebra
 from slopewise.solve import tuning
 
 #: A solve ends when its residual is this share of its right side, or at rounding level. The second
@@ -86,8 +87,8 @@ class LevelSystem:
         """If it takes under `budget` operations for each entry of the tables, as the envelope of
         the matrix tells (George and Liu, 1981)."""
         from scipy.sparse.csgraph import reverse_cuthill_mckee
-        from scipy.sparse.linalg import splu
 
+        splu = import_linear_algebra("scipy.sparse.linalg").splu
         budget = budget * (self.cross.nnz + tuning.FACTOR_ALLOWANCE)
         if 10 * float(np.square(np.diff(self.cross.indptr), dtype=float).sum()) > budget:
             return None

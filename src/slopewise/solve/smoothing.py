@@ -18,6 +18,7 @@ import numpy as np
 from slopewise import progress
 from slopewise.arrays import Array
 from slopewise.data.block import Block
+from slopewise.data.threads import import_linear_algebra
 from slopewise.penalties import Penalty, Quadratic, Smooth
 from slopewise.solve import line_search
 from slopewise.solve.problem import Curvature, Point, Problem
@@ -118,8 +119,7 @@ class QuadraticModel:
 
 
 def _of_matrix(matrix: Array, intercept: bool) -> _Inverse:
-    from scipy.linalg import lapack
-
+    lapack = import_linear_algebra("scipy.linalg.lapack")
     # A little on the diagonal lets redundant columns through, and a lot holds the intercept at 0.
     diagonal = matrix.diagonal() * (1 + 1e-11) + (matrix.diagonal() == 0)
     diagonal[0] *= 1.0 if intercept else 1e30
