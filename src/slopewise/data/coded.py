@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array, array_module, on_gpu, to_device_of, to_host
+from slopewise.data.indices import csr_array, indicator_matrix
 from slopewise.data.matrix import Dense, Matrix, Sparse
 
 #: Two columns are crossed in a dense table up to this many cells.
@@ -21,7 +22,8 @@ MAX_CROSSED = 40
 class Factor(NamedTuple):
     """Indicator columns `start` to `start + size`, held as one code per row.
 
-    Code 0 sets none of them. `values` replaces the 1, for a level crossed with a number.
+    Code 0 sets none of them. `values` replaces the 1, for a level crossed with a number. It is
+    of floats, whose products cannot overflow, and `size` is at least 1.
     """
 
     codes: Array
@@ -72,8 +74,6 @@ class Bundle:
 
 def level_sums(factor: Factor, X: Matrix, weights: Array | None) -> Array:
     """The weighted sums of [1, X] in the rows of each code."""
-    from scipy import sparse
-
     codes, size = factor.codes, factor.size + 1
     sums = np.empty((size, X.shape[1] + 1))
     sums[:, 0] = np.bincount(codes, weights, size)
@@ -81,9 +81,8 @@ def level_sums(factor: Factor, X: Matrix, weights: Array | None) -> Array:
         for j, column in enumerate(X.values.T, 1):
             sums[:, j] = np.bincount(codes, column if weights is None else column * weights, size)
         return sums
-    layout = np.ones(len(codes)) if weights is None else weights, codes, np.arange(len(codes) + 1)
     values: Any = X.sparse() if isinstance(X, Coded) else X
-    product = sparse.csc_array(layout, (size, len(codes))) @ values.values
+    product = indicator_matrix(codes, weights, size) @ values.values
     sums[:, 1:] = product if isinstance(X, Dense) else product.toarray()
     return sums
 
@@ -219,8 +218,6 @@ class Coded(Matrix):
         return Dense(to_device_of(picked.dense(), values)) if on_gpu(values) else picked
 
     def sparse(self) -> Sparse:
-        from scipy import sparse
-
         host = self.moved(to_host)
         rows = self.shape[0]
         dense = isinstance(host.plain, Dense)
@@ -231,12 +228,10 @@ class Coded(Matrix):
             places.append(factor.start + np.maximum(factor.codes - 1, 0))
         data, indices = np.column_stack(values), np.column_stack(places)
         starts = np.arange(rows + 1) * data.shape[1]
-        matrix = sparse.csr_array((data.ravel(), indices.ravel(), starts), self.shape)
+        matrix = csr_array(data.ravel(), indices.ravel(), starts, self.shape)
         if not dense:
-            own = host.plain.values
-            matrix += sparse.csr_array(
-                (own.data, self.positions[own.indices], own.indptr), self.shape
-            )
+            plain = host.plain.values
+            matrix += csr_array(plain.data, self.positions[plain.indices], plain.indptr, self.shape)
         return Sparse(matrix)
 
     def numbers(self) -> tuple[Array, Array]:

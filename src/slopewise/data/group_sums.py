@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.arrays import Array, to_host
+from slopewise.data.indices import indicator_matrix
 
 
 @dataclass
@@ -19,14 +20,10 @@ class GroupSums:
     @classmethod
     def of(cls, codes: Array, values: Array, weights: Array | None) -> GroupSums:
         """`values` are (count, rows)."""
-        from scipy import sparse
-
         (codes, values, weights), groups = to_host((codes, values, weights)), None
         if codes.max() >= len(codes):
             groups, codes = np.unique(codes, return_inverse=True)
-        weights = np.ones(len(codes)) if weights is None else weights
-        layout = weights, codes, np.arange(len(codes) + 1)
-        return cls(sparse.csc_array(layout, (codes.max() + 1, len(codes))) @ values.T, groups)
+        return cls(indicator_matrix(codes, weights, codes.max() + 1) @ values.T, groups)
 
     @property
     def size(self) -> int:

@@ -54,15 +54,15 @@ def feature_matrix(
 
     if encoding.expansion:
         return _expanded(encoding, *encoding.expansion, values, part, predicting), unseen
-    plain, positions, factors, start = [], [], [], 0
+    plain, positions, start = [], [], 0
+    factors: list[Factor] = []
     for term in encoding.terms:
-        numbers, size = _numbers(encoding, term, values, part), 1
-        if texts := encoding.groups and encoding.texts(term):
+        if encoding.groups and term in encoding.groups:
             size = encoding.size(term) + predicting
-            codes = _codes(encoding, term, texts, values, predicting)
-            factors.append(Factor(codes, numbers, start, size))
+            factors += _factor(encoding, term, values, part, start, predicting)
         else:
-            plain.append(numbers)
+            size = 1
+            plain.append(_numbers(encoding, term, values, part))
             positions.append(start)
         start += size
     columns = part.stacked(plain)
@@ -87,13 +87,27 @@ def _expanded(
     def column(key: Any) -> Array:
         return _numbers(encoding, key, values, part) if isinstance(key, Term) else values[key]
 
-    matrix, factors = expansion.matrix(column, part.length), []
+    matrix = expansion.matrix(column, part.length)
+    factors: list[Factor] = []
     for added, (term, span) in enumerate(encoding.groups.items()):
         start, size = span.start + added * predicting, span.stop - span.start + predicting
-        codes = _codes(encoding, term, encoding.texts(term), values, predicting)
-        factors.append(Factor(codes, _numbers(encoding, term, values, part), start, size))
+        factors += _factor(encoding, term, values, part, start, predicting)
         positions = positions + predicting * (positions >= start + size - 1)
     return Coded(matrix, positions, factors) if factors else matrix
+
+
+def _factor(
+    encoding: Encoding, term: Term, values: dict[str, Any], part: Part, start: int, predicting: bool
+) -> list[Factor]:
+    """The indicators of a term with levels. It has none if its column has only the baseline."""
+    size = encoding.size(term) + predicting
+    if not size:
+        return []
+    codes = _codes(encoding, term, encoding.texts(term), values, predicting)
+    numbers = _numbers(encoding, term, values, part)
+    if numbers is not None:
+        numbers = numbers.astype(float, copy=False)
+    return [Factor(codes, numbers, start, size)]
 
 
 def unknown_rows(encoding: Encoding, part: Part) -> Array:

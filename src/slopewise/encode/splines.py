@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.data.indices import csr_array
 from slopewise.data.matrix import Sparse
 from slopewise.data.parts import Local
 
@@ -126,8 +127,6 @@ class Expansion:
 
     def matrix(self, column: Callable[[Any], Array], length: int) -> Sparse:
         """`column` gives a margin's values by its key."""
-        from scipy import sparse
-
         count, keys = self.starts.shape[1], [key for key, *_ in self.curves]
         columns = {
             key: column(key) for key in [*keys, *(one.key for one in self.levels + self.numbers)]
@@ -144,8 +143,8 @@ class Expansion:
 
         step = max(CELLS // (count or 1), 1000)
         Local([slice(start, start + step) for start in range(0, length, step)]).map(fill)
-        layout = data.ravel(), indices.ravel(), np.arange(length + 1, dtype=index) * count
-        return Sparse(sparse.csr_array(layout, (length, self.width)))
+        row_starts = np.arange(length + 1, dtype=index) * count
+        return Sparse(csr_array(data.ravel(), indices.ravel(), row_starts, (length, self.width)))
 
     def _corners(self, columns: dict[Any, Array]) -> tuple[Array, Array]:
         along = np.array([np.interp(columns[key], knots, at) for key, knots, at in self.curves])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.arrays import Array, on_gpu, to_host
+from slopewise.data.indices import users_matrix
 from slopewise.data.matrix import Dense, Sparse, Stored
 from slopewise.data.parts import Local, Parts
 from slopewise.errors import InputError, Notes
@@ -135,13 +136,8 @@ def arrow_frame(data: Any) -> Frame:
 def as_matrix(data: Any) -> Stored | Array:
     """`data` as rows of X, or as a plain array if it holds more than numbers."""
     if hasattr(data, "tocsr"):
-        from scipy import sparse
-
-        matrix = sparse.csr_array(data if data.ndim == 2 else data.reshape(-1, 1))
+        matrix = users_matrix(data)
         as_array(matrix.data, "X")
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
         return Sparse(matrix)
     array = as_array(data, "X")
     if array.ndim == 0 and array.dtype == object:
@@ -190,7 +186,7 @@ def side_columns(values: Any, stem: str) -> dict[str, Column]:
         return part.columns
     if library(values) == "pandas":
         return {stem: as_column(values, stem)}
-    array = as_array(values.toarray() if hasattr(values, "tocsr") else values, stem)
+    array = as_array(users_matrix(values).toarray() if hasattr(values, "tocsr") else values, stem)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         what = stem.strip("()")
         raise InputError(f"{what} must have a value for each row, but has shape {array.shape}.")
