@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
-from slopewise.encode.levels import Lookup
+from slopewise.encode.levels import Levels
 from slopewise.encode.target import Label
 from slopewise.errors import InputError, option, suggestion
 
@@ -45,7 +45,7 @@ def _class_weights(given: Any, classes: list[Label] | None, totals: Array) -> Ar
             f'class_weight cannot be {given!r}. Pass "balanced", or a weight for each class.'
         )
     names, weights = [str(label) for label in classes], np.ones(len(classes))
-    find = Lookup(names)
+    find = Levels(labels=names).find
     for label, weight in given.items():
         place = classes.index(label) if label in classes else find(str(label))
         if place < 0:

@@ -15,7 +15,7 @@ from slopewise.arrays import Array
 from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.calendar import Calendar
 from slopewise.encode.formula import quoted
-from slopewise.encode.levels import Lookup
+from slopewise.encode.levels import UNKNOWN, Levels
 from slopewise.encode.splines import Expansion, Margin, coarse, curve_penalties, product_penalty
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
@@ -52,16 +52,18 @@ class Input(Struct, frozen=True, dict=True):
         )
 
     @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(list(self.levels))
+    def _coder(self) -> Levels:
+        return Levels(labels=list(self.levels))
+
+    @cached_property
+    def _missing_code(self) -> int:
+        return self.levels.index(MISSING_LEVEL) if MISSING_LEVEL in self.levels else UNKNOWN
 
     def values(self, part: Part) -> Array:
         """The numbers with missing ones filled, or the levels, with −1 for a new one."""
-        column, find = part.columns[self.column], self._lookup
+        column = part.columns[self.column]
         if isinstance(column, Text):
-            return column.spread(
-                np.array([*map(find, column.labels)], np.intp), find(MISSING_LEVEL)
-            )
+            return self._coder.codes(column, missing=self._missing_code)
         part.require_finite(self.column)
         return np.where(column != column, self.mean, column)
 

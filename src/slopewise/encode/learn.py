@@ -14,14 +14,16 @@ from msgspec import structs
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import MISSING_LEVEL, Encoding, Input, Term
-from slopewise.encode.levels import FIRST_LEVELS, MAX_LEVELS, Lookup, Tally
+from slopewise.encode.levels import MAX_LEVELS, Levels
 from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
 from slopewise.encode.splines import knot_count, knots_of
+from slopewise.encode.tally import FIRST_LEVELS, Tally
 from slopewise.encode.terms import Atom
 from slopewise.encode.weights import thinned
 from slopewise.errors import InputError, Notes, counted, listing, option, suggestion
 from slopewise.readers.cells import TEXT, ColumnType
+from slopewise.readers.columns import MAX_EXACT_INTEGER
 from slopewise.readers.table import Part
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
@@ -173,6 +175,8 @@ def _identifies(parts: Parts[Part], name: str, called_id: bool) -> bool:
         return values[(values % every == 0) | (values % 1 > 0)][:1_000_000]
 
     values = np.concatenate(parts.gather(some))
+    if called_id and (np.abs(values) >= MAX_EXACT_INTEGER).any():
+        return True  # as floats they cannot even be told apart
     distinct, count = len(np.unique(values)), len(values)
     if not count or (values % 1).any():
         return False
@@ -223,7 +227,7 @@ def _input(
         weights[MISSING_LEVEL] = weights.get(MISSING_LEVEL, 0) + found.missing
     levels, whole = list(weights), sum(weights.values())
     if (reference := selection.reference.get(name)) is not None:
-        place = Lookup(levels)(str(reference))
+        place = Levels(labels=levels).find(str(reference))
         if place < 0:
             raise InputError(
                 f'Column "{name}" has no level "{reference}". {suggestion(reference, levels)}'

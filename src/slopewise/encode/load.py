@@ -12,7 +12,7 @@ from slopewise.data.matrix import Columns
 from slopewise.data.parts import Parts
 from slopewise.encode.calendar import Calendar
 from slopewise.encode.encoding import Encoding
-from slopewise.encode.groups import complete, numbered
+from slopewise.encode.groups import as_labels, complete, labels_of, numbered
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
 from slopewise.encode.weights import labelled, weighed
@@ -54,9 +54,14 @@ class Roles(NamedTuple):
         return [name for name in names if isinstance(name, str)]
 
     @property
+    def labels(self) -> list[str]:
+        """The columns of clusters and fixed effects, whose cells are labels even if numbers."""
+        return list(dict.fromkeys(name for group in self._groups for name in group))
+
+    @property
     def grouped(self) -> list[str]:
-        names = [name for group in self._groups for name in group]
-        return list(dict.fromkeys(names + [self.time] * isinstance(self.time, str)))
+        times = [self.time] if isinstance(self.time, str) else []
+        return list(dict.fromkeys(self.labels + times))
 
 
 class Targets(NamedTuple):
@@ -81,11 +86,17 @@ def load(
     table: Table, roles: Roles, missing: str, notes: Notes, model: Encoding | None = None
 ) -> Loaded:
     where, inputs, verbatim, given = roles.where, roles.inputs, roles.verbatim, roles.y
+    label_columns = _label_columns(roles, model)
+    beside = given, roles.weights, roles.counts, roles.offset, roles.time, *roles.clusters
     wanted = Wanted(
-        list(dict.fromkeys(where.values())), {where[name] for name in verbatim if name in where},
-        len(inputs), isinstance(given, Targets), model.levels if model else (),
-        any(one is not None and library(one) == "dask" for one in (*roles[4:9], *roles.clusters)),
-    )  # fmt: skip
+        list(dict.fromkeys(where.values())),
+        verbatim={where[name] for name in (*verbatim, *label_columns) if name in where},
+        inputs=len(inputs),
+        labelled=isinstance(given, Targets),
+        levels=model.levels if model else (),
+        paired=any(values is not None and library(values) == "dask" for values in beside),
+        labels={where[name] for name in label_columns if name in where},
+    )
     parts = table.read(wanted, notes)
     if list(where) != wanted.names:
         parts = _renamed(parts, where)
@@ -103,8 +114,16 @@ def load(
     bare, options = table.kind == "matrix" and missing == "auto", table.format
     as_matrix = model is not None and model.is_matrix and bool(inputs)
 
+    numbered_labels = [n for n in label_columns if n in types and types[n].kind == "number"]
+    only_labels = set(numbered_labels) - _quantities(roles, model)
+    parsed = {name: kind for name, kind in types.items() if name not in only_labels}
+
     def convert(raw: Part) -> Part:
-        part = cells.typed(raw, types, options, fitting=model is None)
+        part = cells.typed(raw, parsed, options, fitting=model is None)
+        for name in numbered_labels:
+            key = name if name in only_labels else labels_of(name)
+            labels = as_labels(raw.columns[name], types[name], options)
+            part = part.changed(columns=part.columns | {key: labels})
         for name in inputs if bare or as_matrix else ():
             part.require_finite(name, missing_too=types[name] != cells.TEXT)
         if as_matrix:
@@ -113,7 +132,7 @@ def load(
         return part.changed(columns=part.columns | dated) if dated else part
 
     parts = parts.map(convert)
-    if model is None and set(types.values()) != {cells.NUMBER}:  # parse each cell once
+    if model is None and set(parsed.values()) != {cells.NUMBER}:  # parse each cell once
         parts = parts.keep()
     atoms = () if model else roles.y.atoms
     targets = model.targets if model else [Target.of(atom, types[atom.column]) for atom in atoms]
@@ -131,6 +150,18 @@ def load(
     return Loaded(
         parts, types | derived, targets, roles._replace(calendar=calendar) if calendar else roles
     )
+
+
+def _label_columns(roles: Roles, model: Encoding | None) -> list[str]:
+    absorbed = [name for one in model.absorbed for name in one.grouping.columns] if model else []
+    return list(dict.fromkeys(roles.labels + absorbed))
+
+
+def _quantities(roles: Roles, model: Encoding | None) -> set[Any]:
+    """The columns whose values are used, whether or not they also label groups."""
+    offset = roles.offset.column if roles.offset else None
+    inputs = model.by_name if model else roles.inputs
+    return {*inputs, roles.weights, roles.counts, roles.time, offset}
 
 
 def _attached(

@@ -9,7 +9,8 @@ import numpy as np
 
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.parts import Parts, total
-from slopewise.encode.levels import Lookup, Tally
+from slopewise.encode.levels import Levels
+from slopewise.encode.tally import Tally
 from slopewise.encode.terms import Atom
 from slopewise.errors import InputError, Notes, listing, option, suggestion
 from slopewise.losses import Logistic, Loss, Softmax, Squared
@@ -144,7 +145,11 @@ def with_baseline(classes: list[Label] | None, name: str, baseline: Any) -> list
     if not classes:
         raise InputError(f'reference names the target "{name}", which has no classes.')
     labels = [str(label) for label in classes]
-    place = classes.index(baseline) if baseline in classes else Lookup(labels)(str(baseline))
+    place = (
+        classes.index(baseline)
+        if baseline in classes
+        else Levels(labels=labels).find(str(baseline))
+    )
     if place < 0:
         raise InputError(f'"{name}" has no class "{baseline}". {suggestion(baseline, labels)}')
     return [classes[place], *classes[:place], *classes[place + 1 :]]
@@ -183,8 +188,7 @@ def class_numbers(part: Part, target: Target, classes: list[Label]) -> Array:
     """Each row's class, or −1 where it has none of them."""
     column = part.columns[target.column]
     if isinstance(column, Text):
-        find = Lookup([str(label) for label in classes])
-        return column.spread(np.array([find(label) for label in column.labels], int), -1)
+        return Levels(labels=[str(label) for label in classes]).codes(column)
     if len(classes) == 2:
         return (column == classes[1]) * np.int8(2) + (column == classes[0]) - np.int8(1)
     known, order = (to_device_of(f(classes), column) for f in (np.array, np.argsort))

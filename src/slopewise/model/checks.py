@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from slopewise.arrays import Array
@@ -10,6 +12,7 @@ from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.calendar import PARTS
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
+from slopewise.encode.levels import Levels
 from slopewise.errors import InputError
 from slopewise.losses import NAMED
 from slopewise.model.record import History, Record, Validation
@@ -129,20 +132,22 @@ def _check_absorbed(absorbed: Absorbed, outputs: int) -> None:
         "absorbed", 0 < len(grouping.columns) == len(grouping.values) == len(absorbed.readings)
     )
     _require("absorbed", (grouping.cells is None) == (len(grouping.columns) == 1))
-    kinds = [reading == TEXT for reading in absorbed.readings]
-    for values, text in zip([*grouping.values, grouping.cells], [*kinds, False], strict=True):
-        if values is not None:
-            _require("absorbed", (values.numbers is None) == text, len(values))
-            _require(
-                "absorbed",
-                text
-                or (
-                    np.asarray(values.numbers).ndim == 1
-                    and (np.diff(np.asarray(values.numbers)) > 0).all()
-                ),
-            )
+    for levels in [*grouping.values, grouping.cells]:
+        if levels is not None:
+            _check_levels(levels)
+    if grouping.cells is not None:
+        cells, possible = grouping.cells.numbers, math.prod(map(len, grouping.values))
+        _require("absorbed", cells is not None and cells[0] >= 0 and cells[-1] < possible)
     _require("absorbed", effects is not None and _shaped(effects, outputs, len(grouping)))
     _require("absorbed", _shaped(absorbed.rows, len(grouping)))
+
+
+def _check_levels(levels: Levels) -> None:
+    numbers = levels.numbers
+    _require("absorbed", (numbers is None) != (levels.labels is None))
+    if numbers is not None:
+        _require("absorbed", numbers.ndim == 1 and (numbers[1:] > numbers[:-1]).all())
+    _require("absorbed", len(levels))
 
 
 def _check_validation(validation: Validation, outputs: int) -> None:

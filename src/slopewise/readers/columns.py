@@ -15,6 +15,10 @@ from slopewise.data.device import from_tensor
 from slopewise.errors import InputError
 from slopewise.readers.table import Column, Text
 
+#: A float holds every integer up to this size. Larger ones may be identifiers, so they stay
+#: integers, or text where one is missing, until it is known whether they are quantities.
+MAX_EXACT_INTEGER = 2**53
+
 _POLARS_USERS: dict[str, int] = {}
 
 
@@ -39,7 +43,11 @@ def as_array(values: Any, what: str) -> Array:
         try:
             array = np.asarray(values)
             # NumPy would spell the numbers of a mixed list as text.
-            values = np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+            # It would also round integers that are too long for int64, or stand beside a NaN.
+            rounded = array.dtype.kind == "f" and isinstance(values, list | tuple)
+            rounded = rounded and array.ndim == 1 and (np.abs(array) >= MAX_EXACT_INTEGER).any()
+            as_given = rounded or array.dtype.kind in "US"
+            values = np.asarray(values, dtype=object) if as_given else array
         except ValueError:
             raise InputError(f"The rows of {what} are not all of one length.") from None
     if values.dtype.kind == "c":
@@ -56,19 +64,25 @@ def _from_objects(values: Iterable[Any]) -> Column:
     """A column from Python values of any mix of types."""
     values = [None if _is_missing(value) else value for value in values]
     kinds = {type(value) for value in values} - {type(None)}
+    integers = all(issubclass(kind, int | np.integer | np.bool) for kind in kinds)
     if (
         kinds
+        and integers
         and None not in values
-        and all(issubclass(k, int | np.integer | np.bool) for k in kinds)
+        and (whole := np.array(values)).dtype.kind in "biu"
     ):
-        whole = np.array(values)
-        return whole if whole.dtype != object else whole.astype(float)
-    if all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds):
+        return whole
+    numeric = all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds)
+    if numeric and not any(map(_is_long_integer, values)):
         return np.array(values, dtype=float)
     numbers: dict[str, int] = {}
     spelt = (v.isoformat() if isinstance(v, datetime.date | datetime.time) else v for v in values)
     codes = [-1 if v is None else numbers.setdefault(str(v), len(numbers)) for v in spelt]
     return Text(np.array(codes, dtype=np.intp), list(numbers))
+
+
+def _is_long_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and abs(int(value)) > MAX_EXACT_INTEGER
 
 
 def _is_missing(value: Any) -> bool:
@@ -106,7 +120,12 @@ def from_polars(series: Any, order: list[Any] | None = None) -> Column:
         return _categories(codes.to_numpy(), order)
     if kind.is_numeric() or kind == pl.Null:
         native = kind.base_type().__name__ not in ("Int128", "UInt128", "Decimal", "Null")
-        return (series if native else series.cast(float)).to_numpy()
+        if native and not (kind.is_integer() and series.has_nulls()):
+            return series.to_numpy()
+        floats = series.cast(float)
+        if (floats.abs() >= MAX_EXACT_INTEGER).any():
+            return from_polars(series.cast(str))
+        return floats.to_numpy()
     if kind == pl.Time:
         return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
     if kind.is_temporal() or (kind == pl.Boolean and not series.has_nulls()):
@@ -128,7 +147,9 @@ def _from_pandas(series: Any) -> Column:
     if kind.name == "category":
         return _categories(np.asarray(series.array.codes), kind.categories.tolist())
     if kind.kind in "iuf":
-        return series.to_numpy(float, na_value=np.nan)
+        floats = series.to_numpy(float, na_value=np.nan)
+        if kind.kind == "f" or not (np.abs(floats) >= MAX_EXACT_INTEGER).any():
+            return floats
     if kind.kind == "M":
         return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
     try:
@@ -138,6 +159,10 @@ def _from_pandas(series: Any) -> Column:
     column = _from_objects(distinct.tolist())
     if isinstance(column, Text):
         return Text(np.append(column.codes, -1)[codes], column.labels)
+    if not len(codes) or codes.min() >= 0:
+        return column[codes]
+    if any(map(_is_long_integer, column.tolist())):
+        return Text(codes, [str(number) for number in column.tolist()])
     return np.append(column, np.nan)[codes]
 
 

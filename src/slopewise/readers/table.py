@@ -197,6 +197,8 @@ class Wanted(NamedTuple):
     levels: Collection[str] = ()
     #: Whether values from another Dask collection will be set beside them.
     paired: bool = False
+    #: Those of `verbatim` that label groups, and may come as integers where that loses nothing.
+    labels: Collection[str] = ()
 
 
 @dataclass

@@ -38,7 +38,19 @@ class Reader:
             if wanted.labelled and self.figures is not None:
                 totals.see(frame, lines, self.figures)
             series = dict(zip(frame.columns, frame, strict=True))
+            for name in wanted.labels:
+                if name in self.table.untyped:
+                    series[name] = _as_integers_if_exact(series[name])
             columns = {
                 n: from_polars(series[n], self.table.categories.get(n)) for n in wanted.names
             }
             yield Part(columns, len(lines), self.origin, lines)
+
+
+def _as_integers_if_exact(labels: pl.Series) -> pl.Series:
+    """Integers are far quicker to code than text. They serve if each prints as it was written."""
+    if labels.dtype != pl.String:
+        return labels
+    integers = labels.cast(pl.Int64, strict=False)
+    exact = not integers.has_nulls() and integers.cast(pl.String).equals(labels)
+    return integers if exact else labels
