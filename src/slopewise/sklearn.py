@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,13 +10,17 @@ from slopewise.arrays import Array
 from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
 from slopewise.losses import NAMED, Loss, as_loss
+from slopewise.model.column_importance import importance_by_column
 from slopewise.penalties import ElasticNet
+from slopewise.readers.attach import OFFSET
 from slopewise.readers.columns import library
+from slopewise.readers.frames import matrix_names
 from slopewise.solve.exact import Exact
 
 import_extra("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.metrics import accuracy_score, r2_score  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets, type_of_target  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
@@ -33,8 +37,30 @@ def _are_whole(weights: Any) -> bool:
     return values.dtype.kind in "iuf" and bool(((values % 1 == 0) & (abs(values) < 1e9)).all())
 
 
+def _has_nan(X: Any) -> bool:
+    return type(X) is np.ndarray and X.dtype.kind == "f" and bool(np.isnan(X).any())
+
+
+def _as_table(X: Array) -> dict[str, Array]:
+    """In a table NaN is a missing value, and in a bare array an error."""
+    return dict(zip(matrix_names(X.shape[1]), X.T, strict=True))
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
+    # With metadata routing, an offset goes wherever its rows go. No score is right without it.
+    __metadata_request__fit: ClassVar = {"offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+
     def _fit(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
+        try:
+            return self._fit_model(X, y, loss, weights, **more)
+        except InputError:
+            if self.missing != "auto" or not _has_nan(X):  # a search first would cost a pass
+                raise
+        return self._fit_model(_as_table(X), y, loss, weights, **more)
+
+    def _fit_model(self, X: Any, y: Array, loss: str | Loss, weights: Any, **more: Any) -> Self:
         penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         more |= {"folds": self.folds} if self.alpha == "cv" else {}
         # scikit-learn promises that whole weights are repeats. Errors must not assume so.
@@ -56,15 +82,42 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         y = validate_data(self, y=y, **of_y)
         return validate_data(self, X, skip_check_array=True), y
 
-    def _checked(self, X: Any) -> Any:
+    def _checked(self, X: Any, offset: Any) -> Any:
         check_is_fitted(self)
-        by_columns = _is_frame(X) and not self.model_.encoding.is_matrix
-        return validate_data(self, X, reset=False, skip_check_array=by_columns, **_ACCEPTED)
+        encoding = self.model_.encoding
+        if offset is None and encoding.offset and encoding.offset.column == OFFSET:
+            raise InputError(
+                "The model was fitted with offset values, so it needs those of the new rows too. "
+                "In a search or cross-validation, first call "
+                "sklearn.set_config(enable_metadata_routing=True), or keep the offset in X and "
+                'pass its name, as in offset="log(exposure)".'
+            )
+        by_columns = _is_frame(X) and not encoding.is_matrix
+        X = validate_data(self, X, reset=False, skip_check_array=by_columns, **_ACCEPTED)
+        fitted_on_array = not hasattr(self, "feature_names_in_")
+        return _as_table(X) if fitted_on_array and not encoding.is_matrix and _has_nan(X) else X
+
+    @property
+    def coef_(self) -> Array:
+        """A coefficient for each column of X. It is absent unless each column is one feature, as
+        scikit-learn's selectors would otherwise pair coefficients with the wrong columns."""
+        encoding = self.model_.encoding
+        if not (encoding.is_matrix or self.model_.features == list(encoding.order)):
+            raise AttributeError(
+                "The features are not the columns of X one for one, so there is no coef_. Use "
+                "model_.coef with model_.features, or feature_importances_."
+            )
+        return self._coefficients
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column of X, the standard deviation of what it adds to the score."""
+        return importance_by_column(self.model_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing in ("drop", "fill")
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
 
@@ -107,14 +160,17 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         X, y = self._training(X, y, multi_output=True, y_numeric=True)
         self._fit(X, y, loss, sample_weight, offset=offset)
         table: Any = self.model_.parameters.copy()
-        self.coef_, self.intercept_ = (
+        self._coefficients, self.intercept_ = (
             (table[:, 1:], table[:, 0]) if y.ndim == 2 else (table[0, 1:], table[0, 0])
         )
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        X = self._checked(X)
-        return self.model_.predict(X, offset=offset).reshape(-1, *self.coef_.shape[:-1])
+        X = self._checked(X, offset)
+        return self.model_.predict(X, offset=offset).reshape(-1, *self._coefficients.shape[:-1])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -175,7 +231,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self._fit(X, numbers, loss, sample_weight, class_weight=weights, offset=offset)
         self.classes_ = labels[np.array(self.model_.classes)]
         table = self.model_.parameters.copy()
-        self.coef_, self.intercept_ = table[:, 1:], table[:, 0]
+        self._coefficients, self.intercept_ = table[:, 1:], table[:, 0]
         return self
 
     def _loss(self, numbers: Array, weights: Any) -> str:
@@ -187,7 +243,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return "softmax" if numbers.max() > 1 else "logistic"
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        X = self._checked(X)
+        X = self._checked(X, offset)
         scores = self.model_.scorer.apply(X, np.transpose, offset)
         if len(self.classes_) > 2:
             return scores
@@ -199,8 +255,11 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
         ]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
+
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        X = self._checked(X)
+        X = self._checked(X, offset)
         return self.model_.predict_proba(X, offset=offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
