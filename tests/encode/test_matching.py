@@ -144,3 +144,15 @@ def test_an_array_may_hold_the_unused_columns_too(two_columns):
     model = sw.fit(frame, formula="y ~ b + a")
     assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
     assert "unused" not in model.encoding.order
+
+
+def test_a_panel_may_keep_its_unit_and_year_in_the_index(two_columns):
+    frame, y = two_columns
+    flat = frame.assign(y=y, unit=np.arange(200) // 10, year=2000 + np.arange(200) % 10)
+    panel = flat.set_index(["unit", "year"])
+    options = {"formula": "y ~ . + year | unit", "cluster": "unit"}
+    model, expected = sw.fit(panel, **options), sw.fit(flat, **options)
+    assert_allclose(model.std_err, expected.std_err)
+    assert_allclose(model.predict(panel), expected.predict(flat))
+    assert sw.fit(panel).features == ["a", "b"]
+    assert_allclose(sw.fit(panel).predict(frame.to_numpy()), sw.fit(panel).predict(frame))

@@ -59,12 +59,16 @@ class Frame(NamedTuple):
             data = {name: data[name] for name in data.dtype.names}
         elif not isinstance(data, Mapping):
             return None
-        return None if data is None else cls(data, {}, {})
+        if data is None:
+            return None
+        levels = _named_index_levels(data) if source == "pandas" else []
+        return cls(data, {"index_columns": levels} if levels else {}, {})
 
     @property
     def names(self) -> list[Any]:
         names = self.data if isinstance(self.data, Mapping) else self.data.columns
-        return names.tolist() if hasattr(names, "tolist") else list(names)
+        names = names.tolist() if hasattr(names, "tolist") else list(names)
+        return names + _named_index_levels(self.data) if library(self.data) == "pandas" else names
 
     def declared(self, stored: dict[str, Any]) -> dict[str, Any]:
         """The fields of a `Table`, given the name under which each of its columns is stored."""
@@ -82,12 +86,14 @@ class Frame(NamedTuple):
         columns: dict[str, Column] = {} if run is None else dict(zip(places, run.T, strict=False))
         views, rest = list(columns.values()), list(places.items())[len(columns) :]
         if library(data) == "pandas" and 2 * len(rest) < data.shape[1]:
-            series = {place: data.iloc[:, place] for _, place in rest}
+            series = {place: data.iloc[:, place] for _, place in rest if place < data.shape[1]}
         else:  # which costs pandas half as much for each column
             series = dict(
                 enumerate(data if library(data) == "polars" else (c for _, c in data.items()))
             )
         for name, place in rest:
+            if place not in series:  # a level of pandas' index
+                series[place] = data.index.get_level_values(self.names[place]).to_series()
             columns[name] = as_column(series[place], f'Column "{name}"', categories.get(name))
         if not isinstance(data, Mapping):
             return Part(columns, len(data), run=None if run is None else (views, run))
@@ -117,6 +123,12 @@ class Frame(NamedTuple):
             ):
                 return None
         return (data.iloc[:, span] if len(places) < data.shape[1] else data).to_numpy()
+
+
+def _named_index_levels(frame: Any) -> list[str]:
+    """Those of a pandas frame, such as a panel's unit and year, which stand after its columns."""
+    named = [name for name in frame.index.names if isinstance(name, str)]
+    return [name for name in named if name not in frame.columns and named.count(name) == 1]
 
 
 def arrow_frame(data: Any) -> Frame:
