@@ -15,6 +15,7 @@ from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import MISSING_LEVEL, Encoding, Input, Term
 from slopewise.encode.levels import MAX_LEVELS, Levels
+from slopewise.encode.missing_codes import warn_of_missing_codes
 from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
 from slopewise.encode.splines import knot_count, knots_of
@@ -81,6 +82,7 @@ def learn(
         name for name in selection.main if _is_usable(parts, name, survey[name], selection, notes)
     ]
     names = list(dict.fromkeys(main + crossed))
+    warn_of_missing_codes(parts, _quantity_ranges(parts, base, names, types, survey), notes)
     holed = [name for name in names if survey[name].missing]
     smooth = any(atom.smooth for atoms in selection.terms for atom in atoms)
     missing = (
@@ -139,6 +141,26 @@ def learn(
             "Drop a column or a term."
         )
     return encoding, parts
+
+
+def _quantity_ranges(
+    parts: Parts[Part],
+    base: Encoding,
+    names: list[str],
+    types: dict[str, ColumnType],
+    survey: dict[str, Any],
+) -> dict[str, tuple[float, float]]:
+    """The least and greatest value of each input and target that holds plain numbers."""
+    ranges = {name: survey[name].range for name in names if types[name].kind == "number"}
+    for name in (target.column for target in base.targets if target.reading.kind == "number"):
+        ends = parts.gather(partial(_ends, name))
+        ranges[name] = min(low for low, _ in ends), max(high for _, high in ends)
+    return ranges
+
+
+def _ends(name: str, part: Part) -> tuple[float, float]:
+    values = part.array(name) if part.weights is None else part.array(name)[part.weights > 0]
+    return (float(values.min()), float(values.max())) if len(values) else (np.inf, -np.inf)
 
 
 def _is_usable(
