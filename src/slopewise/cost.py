@@ -11,7 +11,7 @@ from slopewise.descent.settings import parameters
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import open_dataset
 from slopewise.encode.request import Request
-from slopewise.errors import Notes, require_number
+from slopewise.errors import InputError, Notes, require_number
 from slopewise.losses import Loss, as_loss
 from slopewise.model.facts import figure
 from slopewise.model.sections import Section, Summary
@@ -38,14 +38,19 @@ class Cost:
     """The mean loss on `X` and `y`, as PyTorch computes it and as `Descent` steps along it.
 
     Coefficients and intercepts have the shapes that a `Model` gives them; a number stands for all.
+    With `intercept=False` the model has none, so its gradient is 0 and `step` leaves it at 0.
     """
 
-    def __init__(self, X: Any, y: Any, loss: str | Loss = "auto") -> None:
+    def __init__(
+        self, X: Any, y: Any, loss: str | Loss = "auto", *, intercept: bool = True
+    ) -> None:
         notes = Notes()
         with np.errstate(all="ignore"):
-            dataset = open_dataset(X, Request(y, loss=as_loss(loss)), notes)
+            dataset = open_dataset(X, Request(y, loss=as_loss(loss), intercept=intercept), notes)
             prepared = dataset.prepare(dataset.parts, notes)
-            design = Design.of(prepared.rows, prepared.loss, True, 0, prepared.coupled)
+            design = Design.of(
+                prepared.rows, prepared.loss, prepared.intercept, 0, prepared.coupled
+            )
             with naming_bad_cells(prepared.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)
             used = prepared.loss
@@ -72,8 +77,10 @@ class Cost:
         costs, gradient = self._problem.sums(self._theta(coef, intercept))
         return _split(gradient / len(costs), coef)
 
-    def step(self, coef: Any, intercept: Any, lr: float) -> Update:
+    def step(self, coef: Any, intercept: Any = 0.0, lr: float | None = None) -> Update:
         """One update by hand: each row's prediction, error and gradient, then the new weights."""
+        if lr is None:
+            raise InputError("A step needs a learning rate. Pass one, as in lr=0.01.")
         require_number("lr", lr, 0)
         problem, theta = self._problem, self._theta(coef, intercept)
         costs, gradient = problem.sums(theta)
@@ -83,13 +90,16 @@ class Cost:
         slopes, means = loss.value_and_gradient(scores, shown.y)[1] / len(costs), loss.mean(scores)
         actual = 1.0 * (np.arange(len(theta))[:, None] == shown.y) if loss.coupled else shown.y
         names, sections = self._features[:MAX_COLUMNS], []
+        updated = [(j, f"w({name})") for j, name in enumerate(names, 1)]
+        if design.intercept:
+            updated.append((0, "b"))
         for k, output in enumerate(self._outputs):
             rows = [*zip(names, X.T, strict=False), ("target", actual[k]), ("prediction", means[k])]
             rows.append(("error", means[k] - actual[k]))
             table = [("row", [*map(str, range(1, len(X) + 1)), "mean"])]
             table += [(name, [*_figures(values), ""]) for name, values in rows]
             lines = [f"The first {len(X)} of {design.count:,} rows."] * (len(X) < design.count)
-            for j, name in [*enumerate((f"w({name})" for name in names), 1), (0, "b")]:
+            for j, name in updated:
                 each = slopes[k] * (X[:, j - 1] if j else 1.0)
                 table.append((f"d/d{name}", _figures([*each, gradient[k, j]])))
                 old, slope, new = _figures(
@@ -115,8 +125,10 @@ class Cost:
         theta = self._theta(coef, intercept)
         sizes = np.append(1.0, np.sqrt(self._problem.design.moments[1]))
         reach = np.maximum(np.abs(theta) @ sizes, 1.0)  # each step moves the scores by a like share
-        gradient = np.empty_like(theta)
+        gradient = np.zeros_like(theta)
         for output, column in np.ndindex(theta.shape):
+            if column == 0 and not self._problem.design.intercept:
+                continue
             step = np.zeros_like(theta)
             step[output, column] = size = np.cbrt(EPSILON) * reach[output] / (sizes[column] or 1.0)
             gradient[output, column] = (self._at(theta + step) - self._at(theta - step)) / (

@@ -65,5 +65,5 @@ def parameters(init: Any, design: Design) -> Array:
             f"{theta[:, 1:].shape} and {theta[:, 0].shape}."
         )
     if theta[:, 0].any() and not design.intercept:
-        raise InputError("init gives an intercept, but the model has none. Pass 0 for it.")
+        raise InputError("An intercept is given, but the model has none. Pass 0 for it.")
     return theta
