@@ -71,7 +71,11 @@ def test_the_start_the_end_and_the_optimum_lie_on_their_true_contours(data, opti
     truth = [model.history.cost[0], model.cost, model.optimum.cost][: 2 + len(star)]
     assert len(star) == (data is not SEPARABLE)
     assert_allclose([cost_at(one[0]) for one in (start, end, *star)], truth, 5e-3)
-    assert_allclose([cost_at(one) for one in path[:3]], model.history.cost[:3], 2e-2)
+    # A projection is an affine map of the weights.
+    weights = model.history.parameters.reshape(len(model.history.steps), -1)[:300]
+    affine = np.column_stack([weights, np.ones(len(weights))])
+    fitted = affine @ np.linalg.lstsq(affine, path[:300])[0]
+    assert_allclose(fitted, path[:300], atol=1e-7 * np.abs(path).max())
     (contours,) = (one for one in ax.collections if isinstance(one, ContourSet) and not one.filled)
     for point, cost in zip((start, end), truth, strict=False):
         near = min(contours.get_paths(), key=lambda one: abs(cost_at(one.vertices[0]) - cost))
@@ -90,10 +94,25 @@ def test_runs_share_a_map_and_each_has_a_colour(cost_at):
             text.get_text().startswith(label)
             for text, label in zip(legend.texts, runs, strict=False)
         )
-    for k, model in enumerate(list(runs.values())[:2]):
-        assert cost_at(ax.lines[3 * k + 2].get_xydata()[0]) == pytest.approx(model.cost, rel=5e-3)
+    assert cost_at(ax.lines[2].get_xydata()[0]) == pytest.approx(runs["lr 1e-06"].cost, rel=5e-3)
     with pytest.raises(sw.InputError, match="same columns"):
         sw.plot.cost({"a": run(LINE), "b": run(SCORES)}, *LINE)
+
+
+def test_a_standardised_bowl_is_drawn_round():
+    X, y = draw("squared", 50, 1)
+    x = (X - X.mean()) / X.std()
+    ax = sw.plot.cost(run((x, 40 + y), 0.1), x, 40 + y)
+    ax.figure.canvas.draw()
+    (contours,) = (one for one in ax.collections if isinstance(one, ContourSet) and not one.filled)
+    width, height = np.ptp(ax.transData.transform(contours.get_paths()[3].vertices), axis=0)
+    assert width == pytest.approx(height, rel=0.01)
+
+
+def test_regions_say_when_there_is_no_boundary():
+    xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert sw.plot.regions(sw.fit(*xor), *xor).texts[0].get_visible()
+    assert not sw.plot.regions(sw.fit(*xor, terms="x1:x2"), *xor).texts[0].get_visible()
 
 
 def test_a_curve_and_a_surface_show_true_costs_too():

@@ -112,13 +112,13 @@ class Landscape:
         )
         return np.tensordot(self.block.weigh(self.changes), curved, ([1, 2], [1, 2]))
 
-    def hessian(self) -> Array:
-        """At the centre, of a smooth loss."""
-        scores, _, slope = self.block.evaluate(self.loss, self.centre)
-        return self._gram(self.loss.curvature(scores, self.block.y, slope)) / self.block.weight
-
     def projected(self, thetas: Array) -> Array:
         return (thetas - self.centre).reshape(len(thetas), -1) @ self.axes.T + self.origin
+
+    @cached_property
+    def reach(self) -> Array:
+        """The root mean square change of the scores for a unit of each coordinate."""
+        return np.sqrt(np.diag(self._gram(1.0)) / self.block.weight)
 
     @cached_property
     def _whitening(self) -> Array:
@@ -172,36 +172,6 @@ class Mesh:
             usual[-1] / usual[-2]
         )
         return np.unique([*usual[apart], *wanted])
-
-    def placed(self, thetas: Array, costs: Array) -> Array:
-        """Coordinates for parameters. Those that lie off the plane are projected onto it, and then
-        moved along their ray to the nearest point that has their true cost."""
-        land = self.landscape
-        points = land.projected(thetas)
-        if land.centre.size <= 2:
-            return points
-        off = np.abs(land.thetas(points) - thetas).max(axis=(1, 2))
-        off = np.flatnonzero(off > 1e-9 * np.abs(thetas - land.centre).max(axis=(1, 2)))
-        moves = points[off] - land.origin
-        whitened = moves @ self.inverse.T
-        radius = np.linalg.norm(whitened, axis=1) + 1e-300
-        turn = np.arctan2(whitened[:, 1], whitened[:, 0]) % (2 * np.pi) * (RAYS / (2 * np.pi))
-        ray = np.minimum(turn.astype(int), RAYS - 1)
-        share = (turn - ray)[:, None]
-        excess = (1 - share) * self.heights[ray] + share * self.heights[ray + 1]
-        excess -= self.height(costs[off])[:, None]
-        with np.errstate(all="ignore"):
-            between = excess[:, :-1] / (excess[:, :-1] - excess[:, 1:])
-        between[:, -1] = np.where(excess[:, -1] < 0, np.abs(between[:, -1]), between[:, -1])
-        crossing = (between >= 0) & ((between <= 1) | (np.arange(RINGS) == RINGS - 1))
-        roots = np.where(crossing, self.rings[:-1] + between * np.diff(self.rings), np.inf)
-        nearest = np.take_along_axis(
-            roots, np.abs(roots - radius[:, None]).argmin(axis=1)[:, None], 1
-        )
-        points[off] = land.origin + moves * np.where(
-            np.isfinite(nearest), nearest / radius[:, None], 1
-        )
-        return points
 
 
 def grid_over(window: Array, size: int) -> Array:

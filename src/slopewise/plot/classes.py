@@ -21,6 +21,8 @@ from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend, plain
 
 GRID = 160
 MAX_LABELLED = 30
+#: Scores that differ by less than this give the same probabilities, but for rounding.
+TIED = 1e-9
 
 
 def regions(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -50,9 +52,23 @@ def draw_regions(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array],
     for artist in (areas, borders):
         ax.add_collection(artist)
 
+    tie = ax.text(
+        0.5,
+        0.5,
+        "No boundary: everywhere, the model\nfinds the classes equally likely.",
+        transform=ax.transAxes,
+        ha="center",
+        va="center",
+        color=INK,
+    )
+
     def move(theta: Array) -> None:
         scores = scores_at(model, [x.ravel(), z.ravel()], theta)
         scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
+        tied = bool(np.ptp(scores, axis=0).max() < TIED)
+        tie.set_visible(tied)
+        areas.set_visible(not tied)
+        borders.set_visible(not tied)
         paths, edges = [], []
         for k in range(len(classes)):
             lead = (scores[k] - np.delete(scores, k, axis=0).max(axis=0)).reshape(x.shape)
@@ -70,7 +86,7 @@ def draw_regions(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array],
     clouds = [dots(ax, across[own], up[own], colour(k), alpha=0.85) for k, own in enumerate(owns)]
     ax.set(xlim=(x.min(), x.max()), ylim=(z.min(), z.max()))
     legend(ax, list(zip(clouds, classes, strict=True)))
-    return [areas, borders, *clouds], move
+    return [areas, borders, *clouds, tie], move
 
 
 def confusion(

@@ -22,6 +22,8 @@ from slopewise.plot.style import ACCENT, FAINT, INK, SIZE, canvas, colour, legen
 MAX_PATH, MAX_UPDATES = 1500, 50_000
 #: A run that diverges is followed until its cost is this many times that at the start.
 RUNAWAY = 30
+#: Weights whose effects on the scores are within this factor of each other get equal axes.
+LIKE_UNITS = 3
 
 
 def cost(
@@ -30,10 +32,10 @@ def cost(
 ) -> Axes:  # fmt: skip
     """The cost over one weight as a curve, or over two as contours, with the path and the optimum.
 
-    With more weights it is over the plane through the start, the end and the optimum, and the rest
-    of the path is drawn on the contours of its true costs. `over` names one or two features, or
-    "intercept", as the axes. `span` is (low, high), or a pair of those. `output` picks a target,
-    or the class that `over` is of. `surface`, or 3-D axes, draw the bowl.
+    With more weights it is over the plane through the start, the end and the optimum. The rest of
+    the path is projected onto that plane, so the contours need not give its costs. `over` names one
+    or two features, or "intercept", as the axes. `span` is (low, high), or a pair of those.
+    `output` picks a target, or the class that `over` is of. `surface`, or 3-D axes, draw the bowl.
     """
     runs = by_label(model)
     view = CostView(runs, Points.trained(next(iter(runs.values())), data, y), over, output)
@@ -50,6 +52,16 @@ def _is_hairpin(points: Array) -> bool:
     """Whether a contour's two sides lie too close together for a label to tell it from others."""
     spread = np.linalg.svd(points - points.mean(axis=0), compute_uv=False) / np.sqrt(len(points))
     return bool(1e-3 < spread[-1] < 0.02)
+
+
+def _with_equal_axes(ax: Axes, window: Array) -> Array:
+    """Gives a unit the same length on both axes, so that a round bowl looks round and a step is at
+    right angles to its contour. Returns the window, widened to fill the axes."""
+    box = ax.get_window_extent()
+    shape = np.array([box.width, box.height])
+    half = shape * (np.ptp(window, axis=1) / shape).max() / 2
+    ax.set_aspect("equal")
+    return window.mean(axis=1)[:, None] + half[:, None] * [-1, 1]
 
 
 class CostView:
@@ -146,9 +158,9 @@ class CostView:
     def draw(self, span: Any, ax: Axes | None) -> Axes:
         """Also sets `steps` and `trails`, the places drawn for each run, and their `lines`."""
         self.steps, costs, thetas = self._shown()
-        title = "The cost, and the way down" + ", on a plane" * (
-            len(self.labels) == 2 < self.land.centre.size
-        )
+        title = "The cost, and the way down"
+        if len(self.labels) == 2 and self.land.centre.size > 2:
+            title += ", projected onto a plane"
         ax = canvas(ax, title, self.labels[0], [*self.labels, self.height][1])
         lowest = self.land.costs_of(self.land.centre[None])
         if len(self.labels) == 1:
@@ -212,14 +224,12 @@ class CostView:
         land, updates = self.land, self.updates
         flat = land.centre.size == 2 and ax.name != "3d"
         noise = [land.projected(updates)] if updates is not None and flat else []
-        ends = min((one for one in zip(costs, thetas, strict=True)), key=lambda one: one[0][-1])[1][
-            -1:
-        ]
-        window = window_around(np.vstack([land.origin, *map(land.projected, thetas), *noise]))
-        mesh = land.mesh(window_around(window.T, 0.5), land.projected(ends)[0])
-        trails = [mesh.placed(*pair) for pair in zip(thetas, costs, strict=True)]
+        trails = [land.projected(path) for path in thetas]
         window = window_around(np.vstack([land.origin, *trails, *noise]), 0.22)
-        window = window if span is None else np.broadcast_to(span, (2, 2)) * 1.0
+        if span is not None:
+            window = np.broadcast_to(span, (2, 2)) * 1.0
+        elif ax.name != "3d" and land.reach.max() <= LIKE_UNITS * land.reach.min():
+            window = _with_equal_axes(ax, window)
         if ax.name == "3d":
             grid = grid_over(window, 60)
             ax.computed_zorder = False
@@ -236,8 +246,8 @@ class CostView:
             ax.set_zlabel(self.height)
             ax.locator_params(nbins=4)
             return trails
-        if span is not None or land.centre.size > 2:
-            mesh = land.mesh(window, land.projected(ends)[0])
+        lowest_run = int(np.argmin([run[-1] for run in costs]))
+        mesh = land.mesh(window, trails[lowest_run][-1])
         levels = mesh.levels(window, [one[end] for one in costs for end in (0, -1)])
         shades = [(0.0, 0.45, 0.7, alpha) for alpha in np.linspace(0.5, 0.02, len(levels))]
         x, z = mesh.points.transpose(2, 0, 1)
