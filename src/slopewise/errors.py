@@ -49,6 +49,13 @@ class Notes(list[str]):
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        #: The doubts about the whole fit, which an error repeats before its own message.
+        self.doubts: list[str] = []
+
+    def doubt(self, note: str) -> None:
+        """A warning that comes before all other notes."""
+        for kept in (self, self.warnings, self.doubts):
+            kept.insert(0, note)
 
     def warn(self, note: str) -> None:
         self.append(note)

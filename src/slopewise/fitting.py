@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -22,6 +23,7 @@ from slopewise.encode.prepare import Dataset, open_dataset
 from slopewise.encode.request import Request
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import (
+    DivergenceError,
     FitError,
     InputError,
     Notes,
@@ -131,10 +133,11 @@ def fit(
     with np.errstate(all="ignore"):
         dataset = open_dataset(data, request, notes)
         dataset = with_calendar(dataset) if request.automatic else dataset
-        with naming_bad_cells(dataset.parts):
+        with naming_bad_cells(dataset.parts), _leading_with_doubts(notes):
             model, outcome = _Fit(dataset, penalty, solver, folds).tested(test, se, notes)
     notes.emit(2)
-    _require_success(outcome, solver, model)
+    with _leading_with_doubts(notes):
+        _require_success(outcome, solver, model)
     return model
 
 
@@ -265,6 +268,16 @@ def _sides(parts: Parts[Part], split: Split, fold: int) -> Parts[Part] | None:
     """The training side of a fold, unless either side is empty."""
     scored, trained = (parts.map(among(side(fold))) for side in (split.held, split.trained))
     return trained if observations(scored) and observations(trained) else None
+
+
+@contextmanager
+def _leading_with_doubts(notes: Notes) -> Iterator[None]:
+    """A run may have diverged because it fitted the wrong model, so its error says that first."""
+    try:
+        yield
+    except DivergenceError as error:
+        error.args = (" ".join([*notes.doubts, str(error)]),)
+        raise
 
 
 def _require_success(outcome: Outcome, solver: Exact | Descent, model: Model | None = None) -> None:

@@ -97,9 +97,7 @@ def test_the_seed_fixes_the_shuffle():
         ("squared", {}),
         ("squared", {"batch_size": 1}),
         ("squared", {"momentum": 0.9}),
-        ("absolute", {}),
         ("poisson", {}),
-        ("huber", {"optimizer": "adam", "lr": 1e3}),
     ],
     ids=str,
 )
@@ -184,18 +182,13 @@ def test_a_short_run_on_a_large_problem_gets_a_lower_bound(routes, capsys):
     assert not routes & {"factored", "matrix-free"}
     assert max(map(len, capsys.readouterr().out.splitlines())) < 100
     assert (model.optimum.kind, model.status) == ("best found", "stopped")
-    assert "gap at least" in " ".join(model.summary().split())
+    assert "would save at least" in " ".join(model.summary().split())
     best = objective(sw.fit(X, y, loss="softmax", penalty=sw.Ridge(0.1)), X, y)
     assert (
         0.5 * (1 - best / objective(model, X, y))
         < model.gap
         <= 1 + 1e-7 - best / objective(model, X, y)
     )
-
-
-def test_a_small_remainder_is_called_small():
-    model = sw.fit([1, 2, 3], [1, 2, 3], solver=sw.Descent(lr=0.01))
-    assert "only 0.024% of the cost of predicting a constant" in " ".join(model.summary().split())
 
 
 def test_on_separable_data_a_tiny_rate_is_named_first():

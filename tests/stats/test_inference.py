@@ -116,7 +116,10 @@ def test_balanced_classes_do_not_make_noise_significant():
 
 @pytest.mark.parametrize(
     ("options", "why"),
-    [({"penalty": sw.Ridge(1)}, "penalty"), ({"solver": sw.Descent(epochs=3)}, "exact optimum")],
+    [
+        ({"penalty": sw.Ridge(1)}, "penalty"),
+        ({"solver": sw.Descent(epochs=3), "se": "robust"}, "exact optimum"),
+    ],
 )
 def test_a_fit_without_errors_says_why(options, why):
     model = sw.fit(*draw("squared"), **options)

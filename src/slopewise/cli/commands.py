@@ -36,6 +36,7 @@ from slopewise.cli.options import (
 from slopewise.errors import printable
 from slopewise.losses import as_loss
 from slopewise.model import summary
+from slopewise.model.facts import further_notes
 from slopewise.readers.source import Source
 
 #: What --json prints: the model's attributes of these names, and its history.
@@ -159,6 +160,7 @@ def _show(model: sw.Model, json: bool) -> None:
         terminal.show_json(
             {name: getattr(model, name) for name in ATTRIBUTES} | {"history": history}
         )
+        terminal.say(model.notes)
     else:
         terminal.show(summary.summarise(model, with_notes=False).sections)
-    terminal.say(model.notes)
+        terminal.say(further_notes(model))

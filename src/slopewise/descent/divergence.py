@@ -1,50 +1,108 @@
-"""Telling that a descent has climbed, and which rate would not have."""
+"""The one rule for "diverged", which `fit` and the playground share.
+
+A run has diverged when its weights grow without bound. A cost that is merely high is not enough,
+since it may come back: the verdict on a run must not depend on where it was stopped.
+"""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.descent import rates
-from slopewise.descent.settings import Descent
-from slopewise.descent.walk import Walk
-from slopewise.errors import DivergenceError
+from slopewise.solve.problem import Problem
+
+#: A cost this many times the starting one ends the run at once.
+BLOWN_UP = 1e12
+#: An epoch that costs more than this is not even kept.
+OVERFLOWING = 1e100
+#: A run in batches that ends this many times above its start is followed for some more epochs, to
+#: see whether it blows up or comes back.
+SUSPECT, FOLLOW_UP_EPOCHS = 100, 30
+#: A relative change below this may be rounding.
+ROUNDING = 1e-9
 
 
-def has_climbed(costs: Array, null: float) -> bool:
-    late = costs[-max(len(costs) // 10, 2) :]
-    return not late.max() <= 2 * max(costs[0], null)
+@dataclass(frozen=True)
+class DivergenceRule:
+    """For runs of one method on one problem. `lr=None` stands for an automatic, safe rate."""
 
+    problem: Problem
+    batch: int | None
+    adam: bool
+    momentum: float
 
-def divergence_of(
-    settings: Descent, walk: Walk, costs: Array, blown: bool
-) -> DivergenceError | None:
-    """If the cost has run away, or with a rate that cannot be stable has begun to."""
-    problem, width = walk.problem, walk.problem.design.width
-    climbed = has_climbed(costs, problem.null.mean())
-    plain = problem.loss.quadratic and not walk.batch and not walk.adam
-    if not (blown or climbed or (plain and costs[-1] > costs.min() * (1 + 1e-6))):
-        return None
-    epoch = int(np.argmin(np.nan_to_num(costs, nan=np.inf))) + 1
-    if settings.lr is None:
-        if not blown:
+    @property
+    def is_linear(self) -> bool:
+        """Whether every epoch applies the same linear map to the distance from the optimum."""
+        return self.problem.loss.quadratic and not self.batch and not self.adam
+
+    @property
+    def needs_follow_up(self) -> bool:
+        """Whether the map is linear but random, so that only the run itself shows if it grows."""
+        return self.problem.loss.quadratic and bool(self.batch) and not self.adam
+
+    @cached_property
+    def sharpness(self) -> float:
+        width = self.problem.design.width
+        return rates.sharpness(self.problem, self.batch, np.zeros(width), np.ones(width))
+
+    @property
+    def stable_rate(self) -> float:
+        """2(1 + momentum) / λ, for the largest curvature λ. A linear run diverges exactly above it.
+        For other losses λ is an upper bound, so larger rates may work too."""
+        return 2 * (1 + self.momentum) / self.sharpness
+
+    def can_explode(self, lr: float | None) -> bool:
+        """Adam's steps have a bounded length. So have those on a loss with a bounded slope, such as
+        the logistic, unless a ridge overshoots. Such runs bounce, but cannot grow geometrically."""
+        loss = self.problem.loss
+        if self.adam:
+            return False
+        if loss.quadratic or (loss.smooth and loss.curvature_bound is None):
+            return True
+        ridge = float(np.max(self.problem.penalty.diagonal()))
+        if not self.problem.design.classes:
+            ridge /= self.problem.outputs
+        return lr is not None and lr * ridge > 2 * (1 + self.momentum)
+
+    def baseline(self, start: float) -> float:
+        """The cost at the start, or that of predicting a constant if it is larger."""
+        return max(start, float(self.problem.null.mean()), 1e-200)
+
+    def ceiling(self, lr: float | None, start: float) -> float:
+        """The cost above which a run is ended."""
+        if self.can_explode(lr):
+            return min(BLOWN_UP * self.baseline(start), np.finfo(float).max)
+        return max(OVERFLOWING, min(start, np.finfo(float).max))
+
+    def is_suspect(self, start: float, costs: Array) -> Array:
+        return ~(costs <= SUSPECT * self.baseline(start))
+
+    def diverged_from(self, lr: float | None, costs: Array) -> int | None:
+        """The fewest epochs with which this run counts as diverged, if `costs` show that it does.
+
+        They start with epoch 0, and may go on into a follow-up.
+        """
+        if self.is_linear and lr is not None:
+            risen = ~(costs <= np.minimum.accumulate(costs) * (1 + ROUNDING))
+            if self.problem.wide or self.problem.penalty:  # λ is then only an upper bound
+                risen = self.is_suspect(costs[0], costs)
+            if risen.any() and lr > self.stable_rate * (1 + ROUNDING):
+                return int(risen.argmax())
+        blown = ~(costs <= self.ceiling(lr, costs[0]))
+        if not blown.any():
             return None
-        return DivergenceError(f"Descent diverged from epoch {epoch}. Start nearer zero.", epoch)
-    sharpness = rates.sharpness(problem, walk.batch, np.zeros(width), np.ones(width))
-    limit = 2 * (1 + walk.momentum) / sharpness
-    safe = (1 - walk.momentum * bool(walk.batch)) / sharpness
-    if walk.adam:
-        safe = rates.safe_rate(problem, None, True, np.zeros(width), np.ones(width))
-        limit = safe = safe / np.sqrt(problem.design.moments[1].max(initial=1.0))
-    if settings.lr <= (limit if plain else safe) and not blown:
-        return None
-    safe = float(f"{min(safe, settings.lr / 2):.2g}")
-    reached = f"{costs[-1]:.3g}" if epoch < len(costs) else "overflow"
-    return DivergenceError(
-        f"Descent diverged: from epoch {epoch} the cost rose, from {costs[epoch - 1]:.6g} to "
-        f"{reached}. lr {settings.lr:g} is too large"
-        + (f"; the largest stable rate is {limit:.4g}. " if plain else ". ")
-        + f"Use lr {safe:g}, or leave lr out to have one chosen.",
-        epoch,
-        safe,
-    )
+        end = int(blown.argmax())
+        if not (self.needs_follow_up and end):
+            return end
+        last_low = int(np.flatnonzero(~self.is_suspect(costs[0], costs[:end]))[-1])
+        return max(last_low + 1, end - FOLLOW_UP_EPOCHS)
+
+
+def has_overshot(costs: Array, null: float) -> bool:
+    """Whether a run ends clearly worse off than it began, and than predicting a constant."""
+    return bool(costs[-1] > 2 * max(costs[0], null))

@@ -1,4 +1,4 @@
-"""What the curvature says about a descent: which rates are safe, and why it fell short."""
+"""What the curvature says about a descent: which rates are safe."""
 
 from __future__ import annotations
 
@@ -6,18 +6,9 @@ import numpy as np
 
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.block import Block
-from slopewise.descent.settings import Descent
-from slopewise.errors import option
 from slopewise.solve.problem import Problem
 
 POWER_STEPS = 30
-FAR_TOO_SMALL = 50
-#: An excess within this many times what the batches' noise explains is put down to that.
-NOISE_MARGIN = 3
-NOISY = (
-    "The cost has levelled off above the optimum: the step is too large for the noise of "
-    "row-by-row or small-batch updates. Use a smaller lr or a larger batch."
-)
 
 
 def curvature_bound(problem: Problem) -> float:
@@ -88,37 +79,3 @@ def _longest_row(problem: Problem, centre: Array, scale: Array) -> float:
         return [block.weigh(lengths).max()] if len(block) else []
 
     return float(max(design.rows.reduce(longest))) * design.count / design.weight
-
-
-def explain(
-    problem: Problem, settings: Descent, costs: Array, excess: float, batch: int | None
-) -> str:
-    """Why a descent ended `excess` above the optimum."""
-    design, noisy, raw = problem.design, bool(batch), settings.lr
-    late = costs[len(costs) // 2 :]
-    if raw and settings.optimizer == "sgd" and design.gram_is_cheap and design.width <= 100:
-        if batch and (np.ptp(late) < excess if len(late) > 1 else 100 * excess < np.ptp(costs)):
-            # Noise holds the cost about lr·tr(H)·cost / (2·batch) above the optimum.
-            trace = problem.typical_curvature * np.trace(design.gram) / (1 - settings.momentum)
-            if excess < NOISE_MARGIN * raw * trace * costs[-1] / (2 * batch):
-                return NOISY
-        safe = safe_rate(problem, batch, False, np.zeros(design.width), np.ones(design.width))
-        if raw < (safe := safe * (1 - settings.momentum)) / FAR_TOO_SMALL:
-            return f"lr {raw:g} is far too small: {safe:.2g} is still safe."
-    halves = np.array_split(late, 2)
-    level = len(late) > 3 and halves[0].mean() - halves[1].mean() < 0.01 * excess
-    bouncing = (np.diff(late) > 1e-12 * late[1:]).any()
-    if level and noisy and raw and (bouncing or np.ptp(late) < 1e-4 * excess):
-        return NOISY
-    if level and bouncing and raw:
-        return "The step is too large to settle, so the cost bounces. Use a smaller lr."
-    sizes = np.sqrt(design.moments[1])
-    varied = design.spread > 0
-    extremes = np.concatenate([sizes[varied], design.spread[varied], [1.0] * design.intercept])
-    if raw and len(costs) > 20 and extremes.max() > 30 * extremes.min():
-        return (
-            "The columns are of very different scale, or far from zero: a step that is safe for "
-            "the largest hardly moves the others. Standardise them, or leave out lr."
-        )
-    more = option("epochs", 10 * max(len(costs) - 1, 1))
-    return f"It ran too few epochs: the cost was still falling. Try {more}."

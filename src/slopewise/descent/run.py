@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from slopewise import progress
 from slopewise.arrays import Array
 from slopewise.descent import rates
-from slopewise.descent.divergence import divergence_of
+from slopewise.descent.diagnosis import Diagnosis, closeness
+from slopewise.descent.divergence import FOLLOW_UP_EPOCHS, OVERFLOWING, DivergenceRule
 from slopewise.descent.log import log_line
 from slopewise.descent.settings import Descent, parameters
 from slopewise.descent.walk import Walk
@@ -22,10 +24,6 @@ from slopewise.solve.loop import ROUNDING, Result
 from slopewise.solve.outcome import Optimum, Outcome, Status, Steps, centred, spacing
 from slopewise.solve.problem import Problem
 
-#: A cost this many times the starting one ends the run at once.
-BLOWN_UP = 1e12
-#: An epoch that costs more than this is not even kept.
-OVERFLOWING = 1e100
 #: The parameters after every update are kept up to this many numbers.
 MAX_TRACED = 100_000
 #: A gap below this needs no explanation.
@@ -37,48 +35,60 @@ def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outco
     exact = exact_optimum(settings, problems)
     problem = Problem(design, joint_loss(problems), problems[0].penalty)
     walk = _plan(settings, problem, problems, _measure(problem, exact))
-    steps, divergence = _run(settings, walk)
-    objective = problem.objectives(steps.thetas[-1], walk.measure(steps.thetas[-1]))
-    results = exact or lower_point(settings, problems, steps.thetas[-1])
-    ends = [(one.separation and one.separation.limit) or one for one in results]
-    lowest = np.concatenate([one.problem.objectives(one.theta, one.costs()) for one in ends])
-    gap, excess = problem.gap(objective - lowest, objective), float(np.mean(objective - lowest))
-    separable = any(one.separating for one in results)
+    rule = DivergenceRule(problem, walk.batch, walk.adam, walk.momentum)
+    steps, divergence = _run(settings, walk, rule)
+    last = steps.thetas[-1]
+    objective = problem.objectives(last, walk.measure(last))
+    results = exact or lower_point(settings, problems, last)
+    ends = [(result.separation and result.separation.limit) or result for result in results]
+    lowest = np.concatenate([end.problem.objectives(end.theta, end.costs()) for end in ends])
+    separable = any(result.separating for result in results)
     optimum = Optimum(
-        max(sum(one.cost for one in ends) / len(ends), 0.0), Outcome.of(results).theta,
-        "best found" if not exact else "infimum" if separable else "optimum",
-        float(np.mean([one.null.mean() for one in problems])),
-    )  # fmt: skip
+        cost=max(sum(end.cost for end in ends) / len(ends), 0.0),
+        parameters=Outcome.of(results).theta,
+        kind=_kind(bool(exact), separable),
+        null=float(np.mean([posed.null.mean() for posed in problems])),
+    )
 
-    ended, why = f"Descent ended at {objective.mean():.8g}", ""
-    if gap > CLOSE:
-        why = " " + rates.explain(problem, settings, steps.costs, excess, walk.batch)
+    gap, remarks = problem.gap(objective - lowest, objective), []
+    if gap > CLOSE and not divergence:
+        excess = float(np.mean(objective - lowest))
+        remarks.append(Diagnosis(settings, walk, rule, steps.costs).shortfall(excess, separable))
+    if not exact:
+        remarks.append("Only a short search was made for the optimum; the default solver finds it.")
+    elif not all(end.converged for end in ends):
+        gap = min(gap + max(end.gap for end in ends), 1.0)
+        remarks.append("The exact solver could not confirm that optimum, so it may be lower.")
+    if gap <= 10 * ROUNDING:
+        gap = 0.0
+
+    status: Status
     if divergence:
-        note = str(divergence)
-    elif not exact:
-        note = (
-            f"{ended}. A short search from there reached {lowest.mean():.8g}, so the gap is a "
-            f"lower bound; the default solver finds the optimum.{why}"
-        )
-    elif not all(one.converged for one in ends):
-        gap = min(gap + max(one.gap for one in ends), 1.0)
-        note = (
-            f"{ended}. The exact solver reached {lowest.mean():.8g} but could not confirm it, so "
-            "the gap is only an upper bound."
-        )
-    elif separable:
-        note = (
-            f"{ended}.{why} The data is separable, so the cost falls toward "
-            f"{round(lowest.mean(), 9):.8g} for ever while the coefficients grow."
-        )
+        status, note = "diverged", str(divergence)
     else:
-        note = f"{ended}; the optimum is {lowest.mean():.8g}.{why}"
-    theta, gap = centred(steps.thetas[-1], problem), gap * (gap > 10 * ROUNDING)
-    status: Status = "converged" if exact and gap <= Exact().tol else "stopped"
+        converged = bool(exact) and gap <= Exact().tol
+        status = "converged" if converged else "stopped"
+        sentence = closeness(steps.costs, optimum, gap, converged, bool(problem.penalty))
+        note = " ".join([sentence, *remarks])
+    theta = centred(last, problem)
     return Outcome(
-        results, theta, float(steps.costs[-1]), gap, "diverged" if divergence else status, steps,
-        theta, optimum=optimum, comparison=note, divergence=divergence,
-    )  # fmt: skip
+        results,
+        theta,
+        cost=float(steps.costs[-1]),
+        gap=gap,
+        status=status,
+        steps=steps,
+        scoring_point=theta,
+        optimum=optimum,
+        comparison=note,
+        divergence=divergence,
+    )
+
+
+def _kind(exact: bool, separable: bool) -> Literal["optimum", "infimum", "best found"]:
+    if not exact:
+        return "best found"
+    return "infimum" if separable else "optimum"
 
 
 def _measure(problem: Problem, exact: list[Result] | None) -> Callable[[Array], Array]:
@@ -124,7 +134,9 @@ def _plan(
     return Walk(problem, theta, schedule, batch, rng, adam, momentum, measure, centre, scale)
 
 
-def _run(settings: Descent, walk: Walk) -> tuple[Steps, DivergenceError | None]:
+def _run(
+    settings: Descent, walk: Walk, rule: DivergenceRule
+) -> tuple[Steps, DivergenceError | None]:
     epochs, every, problem = settings.epochs, settings.log_every, walk.problem
     if (
         walk.batch
@@ -133,13 +145,17 @@ def _run(settings: Descent, walk: Walk) -> tuple[Steps, DivergenceError | None]:
         walk.start_tracing()
     kept = spacing(epochs + 1, walk.theta.size)
     costs, seconds, thetas = np.empty(epochs + 1), np.empty(epochs + 1), []
-    began, done, blown, last = time.perf_counter(), 0, False, walk.theta
+    began, done, last = time.perf_counter(), 0, walk.theta
+    ceiling, blown, overflowed = np.inf, False, False
     progress.tell(stage="Descending")
     for path, run in walk:
-        limit = BLOWN_UP * max(costs[0] if done else run[0], problem.null.mean(), 1e-200)
-        if blown := not run.max() <= limit:
-            first = int(np.argmin(run <= limit))
-            count = first + (run[first] < OVERFLOWING or not done + first)
+        if not done:
+            ceiling = rule.ceiling(settings.lr, run[0])
+        blown = not run.max() <= ceiling
+        if blown:
+            first = int(np.argmin(run <= ceiling))
+            overflowed = done + first > 0 and not run[first] < OVERFLOWING
+            count = first if overflowed else first + 1
             path, run = path[:count], run[:count]
         stop, now = done + len(run), time.perf_counter() - began
         costs[done:stop] = run
@@ -153,11 +169,26 @@ def _run(settings: Descent, walk: Walk) -> tuple[Steps, DivergenceError | None]:
         done, last = stop, path[-1] if len(path) else last
         if blown:
             break
-    divergence = divergence_of(settings, walk, costs[:done], blown)
-    if divergence and not costs[0] < OVERFLOWING:
-        raise divergence
+    divergence = None
+    if blown or _has_diverged(settings, walk, rule, costs):
+        divergence = Diagnosis(settings, walk, rule, costs[:done]).divergence(overflowed)
+        if not costs[0] < OVERFLOWING:
+            raise divergence
     numbers = np.arange(0, done, kept)
     if (done - 1) % kept:
         numbers, thetas = np.append(numbers, done - 1), [*thetas, last[None]]
     updates = walk.updates(done - 1)
     return Steps(costs[:done], seconds[:done], numbers, np.concatenate(thetas), updates), divergence
+
+
+def _has_diverged(settings: Descent, walk: Walk, rule: DivergenceRule, costs: Array) -> bool:
+    """For a run that took all its epochs."""
+    later = []
+    if rule.needs_follow_up and rule.is_suspect(costs[0], costs[-1]):
+        ceiling = rule.ceiling(settings.lr, costs[0])
+        for _, (cost,) in walk.continued(FOLLOW_UP_EPOCHS):
+            later.append(cost)
+            if not (rule.is_suspect(costs[0], cost) and cost <= ceiling):
+                break
+    first = rule.diverged_from(settings.lr, np.append(costs, later[1:]))
+    return first is not None and first <= settings.epochs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,17 @@ class Walk:
         self.steps = 0
         #: If it has rows, the state after each update.
         self.trace = np.empty((0, *self.theta.shape))
+
+    def restarted(self, epochs: int, factor: float) -> Walk:
+        """A new walk from the same start, at `factor` times the first rate."""
+        rng = np.random.default_rng(self.problem.design.seed) if self.rng else None
+        return replace(self, rates=factor * self.rates[:1].repeat(epochs + 1, axis=0), rng=rng)
+
+    def continued(self, epochs: int) -> Walk:
+        """A walk that goes on from the end of this one in batches, at its last rate."""
+        following = replace(self, rates=self.rates[-1:].repeat(epochs + 1, axis=0))
+        following.state, following.steps = self.state.copy(), self.steps
+        return following
 
     def start_tracing(self) -> None:
         self.trace = np.empty((self._updates_by(len(self.rates) - 1) + 1, *self.theta.shape))

@@ -114,11 +114,11 @@ def choose_loss(
     else:
         classes, weight = _number_classes(parts, target, MAX_CLASSES if loss else FEW_VALUES)
         if loss is None and classes not in ([0, 1], [-1, 1], [0], [1]):
-            if classes and isinstance(classes[0], int) and 2 <= len(classes) <= weight / 3:
+            if classes and isinstance(classes[0], int) and 2 <= len(classes) <= weight / 2:
                 better = option("loss", "softmax" if len(classes) > 2 else "logistic")
-                notes.append(
-                    f'The target "{name}" holds only {len(classes)} whole numbers. If they are '
-                    f"classes, pass {better}."
+                notes.doubt(
+                    f'The target "{name}" holds only {len(classes)} whole numbers, which are '
+                    f"fitted as amounts by least squares. If they are classes, pass {better}."
                 )
             return Squared(), None
 

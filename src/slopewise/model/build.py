@@ -10,7 +10,7 @@ from slopewise import progress
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
 from slopewise.model.contributions import smooth_terms
-from slopewise.model.hints import suggest
+from slopewise.model.hints import suggest, suggest_product
 from slopewise.model.model import Model
 from slopewise.model.notes import explain
 from slopewise.model.record import AppliedPenalty, History
@@ -44,6 +44,8 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
     explain(prepared, outcome, path, notes)
     if se and not (design.smooths or outcome.optimum):
         suggest(prepared, outcome.results[0], notes)
+    if se and not (design.smooths or penalty):
+        suggest_product(prepared, outcome.results[0], notes)
     progress.tell(stage="Scoring")
     metrics = solved.scorer.measure(prepared.rows, outcome.scoring_point)
     inference = _inference(solved, se, notes) if se else None
@@ -82,6 +84,8 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
 
 def _inference(solved: Solved, se: str, notes: Notes) -> Inference | None:
     prepared, outcome, penalty, *_ = solved
+    if outcome.optimum and se == "auto":  # nobody has asked a descent for standard errors
+        return None
     if solved.automatic:
         why = "the terms were chosen on these same rows, so p-values would mislead"
     elif penalty:

@@ -6,6 +6,7 @@ import math
 import textwrap
 from typing import Any
 
+from slopewise.descent.diagnosis import closeness
 from slopewise.errors import counted
 from slopewise.model.record import Record
 from slopewise.stats.covariance import CLASSICAL, CLUSTERED, HC1, HC3
@@ -34,31 +35,26 @@ def headline(model: Record) -> str:
     return f"{model.loss_function().heading} of {', '.join(model.targets)}"
 
 
-def _remainder(model: Record) -> str:
-    best = model.optimum
-    if not (best and best.null and model.cost > best.cost):
-        return "short of the optimum"
-    share = (model.cost - best.cost) / best.null
-    size = f"{100 * share:.2g}% of" if share < 0.995 else f"{share:.3g} times"
-    least = "at least " * (best.kind == "best found")
-    return (
-        f"{least}{model.cost - best.cost:.3g} above the "
-        f"{'infimum' if best.kind == 'infimum' else 'optimum'}. "
-        f"That is {'only ' * (share < 0.001 and not least)}{size} the cost of predicting a constant"
-    )
-
-
 def verdict(model: Record) -> str:
     steps = counted(len(model.history) - 1, "epoch" if model.optimum else "step")
-    least = "at least " * bool(model.optimum and model.optimum.kind == "best found")
-    figures = f"(cost {model.cost:.8g}, gap {least}{model.gap:.2g})"
     if model.status == "diverged":
         return f"Diverged within {steps} (cost {model.cost:.3g})."
+    if model.optimum:
+        converged, penalised = model.status == "converged", model.penalty is not None
+        return closeness(model.history.cost, model.optimum, model.gap, converged, penalised)
+    figures = f"(cost {model.cost:.8g}, gap {model.gap:.2g})"
     if model.status == "stopped":
-        return f"Stopped after {steps}, {_remainder(model)} {figures}."
+        return f"Stopped after {steps}, short of the optimum {figures}."
     if model.status == "separated":
         return f"Separated: no finite optimum exists. Converged with a weak ridge {figures}."
     return f"Converged to the optimum in {steps} {figures}."
+
+
+def further_notes(model: Record) -> list[str]:
+    """The notes to show beside the verdict, with which a descent's own note begins."""
+    said = verdict(model)
+    notes = [note.removeprefix(said).strip() for note in model.notes]
+    return [note for note in notes if note]
 
 
 def _given(name: str) -> str:

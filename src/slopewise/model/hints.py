@@ -14,6 +14,8 @@ MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 40, 2000, 300
 CLEAR, WORTHWHILE = 4.5, 0.02
 #: Predictions below zero are worth a word from this share of the rows on.
 NEGATIVE = 0.01
+#: A classifier that saves less than this share of the cost of guessing has found next to nothing.
+GUESSING = 0.1
 
 
 def _clipped(values: Array) -> Array:
@@ -78,3 +80,38 @@ def suggest(prepared: Prepared, result: Result, notes: Notes) -> None:
                 f"It predicts below zero for {below:.0%} of the rows, though the target never is. "
                 f"Try {option('loss', 'poisson')}, whose predictions are means above zero."
             )
+
+
+def suggest_product(prepared: Prepared, result: Result, notes: Notes) -> None:
+    """For two classes that no straight boundary tells apart but a product of two columns does, as
+    in XOR. `result` is the optimum, also after a descent."""
+    design, loss, encoding = result.problem.design, result.problem.loss, prepared.encoding
+    if not loss.classifies or loss.coupled or design.absorbed or design.width > MAX_COLUMNS:
+        return
+    saved = 1 - result.cost / result.problem.null[0]
+    if saved > GUESSING or not result.converged:
+        return
+    block = design.pilot.take(slice(None, None, len(design.pilot) // MAX_ROWS + 1))
+    positions, values = block.X.numbers()
+    if values.shape[1] < 2:
+        return
+
+    # The score test of each pair's product, and the share of the residuals that it explains.
+    slope = block.weigh(loss.value_and_gradient(block.scores(result.theta), block.y)[1][0])
+    centred = _clipped(values)
+    squares = centred * centred
+    explained = np.triu((centred.T * slope) @ centred, 1) ** 2
+    z_squared = explained / ((squares.T * slope**2) @ squares + 1e-300)
+    share = explained / ((slope @ slope) * (squares.T @ squares) + 1e-300)
+    pair = np.unravel_index(share.argmax(), share.shape)
+    # A handful of rows passes no test, but there the product can explain nearly everything.
+    clear = z_squared[pair] > CLEAR**2 or share[pair] > 1 - GUESSING
+    if not (clear and share[pair] > GUESSING):
+        return
+    names = [encoding.features[j] for j in np.arange(design.width)[positions][list(pair)]]
+    if encoding.is_matrix or all(name in encoding.by_name for name in names):
+        notes.append(
+            "No straight boundary tells these classes apart: the best one does little or no better "
+            f"than guessing. They depend on {listing(names)} together, as in XOR. Add their "
+            f"product with {option('terms', ':'.join(names))}."
+        )

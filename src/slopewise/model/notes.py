@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from slopewise.descent.divergence import has_overshot
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
@@ -18,7 +19,9 @@ EXACT = 1e-24
 
 def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Notes) -> None:
     problem = outcome.results[0].problem
-    if outcome.comparison:
+    if _ended_worse(outcome):
+        notes.warn(outcome.comparison)
+    elif outcome.comparison:
         notes.append(outcome.comparison)
     if prepared.loss.needs_scale:
         notes.append(prepared.loss.scale_note([r.problem.loss.parameter for r in outcome.results]))
@@ -40,6 +43,13 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
         and outcome.cost < EXACT * problem.null.item(0)
     ):
         _exact(prepared.encoding, outcome, notes)
+
+
+def _ended_worse(outcome: Outcome) -> bool:
+    """Whether a descent that raises no error has overshot."""
+    if outcome.optimum is None or outcome.status != "stopped":
+        return False
+    return has_overshot(outcome.steps.costs, outcome.optimum.null or 0.0)
 
 
 def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes) -> None:

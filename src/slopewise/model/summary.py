@@ -14,6 +14,7 @@ from slopewise.model.facts import (
     degrees,
     facts,
     figure,
+    further_notes,
     headline,
     held_out_name,
     medians,
@@ -46,10 +47,12 @@ _METRICS = {
 def summarise(model: Record, with_notes: bool = True) -> Summary:
     lines = [f"{label}: {text}" for label, text in facts(model).items()]
     lines += filter(None, [medians(model)])
-    lines.insert(len(lines) * (model.status == "converged"), verdict(model))
+    routine = model.status == "converged" and not model.optimum
+    lines.insert(len(lines) if routine else 0, verdict(model))
     sections = [Section(headline(model), lines=lines), *tables(model)]
-    if model.notes and with_notes:
-        sections.append(Section("Notes", lines=[f"- {note}" for note in model.notes]))
+    notes = further_notes(model)
+    if notes and with_notes:
+        sections.append(Section("Notes", lines=[f"- {note}" for note in notes]))
     return Summary(sections)
 
 
@@ -89,7 +92,9 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     if not shown or (model.smooths and not plain):
         return
     title = "Coefficients"
-    if model.classes and len(theta) == 1:
+    if model.classes and len(theta) == 1 and model.optimum:
+        title += f" (a positive score predicts {model.classes[1]})"
+    elif model.classes and len(theta) == 1:
         title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
     elif model.classes and not (model.penalty and model.penalty.l1_ratio):
         title += (
@@ -111,7 +116,7 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     if inference is None or np.isnan(inference.std_err).all():
         heads = outputs if len(outputs) > 1 else ["coef"]
         columns = {head: _figures(row[places], 6) for head, row in zip(heads, theta, strict=True)}
-        if model.loss_function().ratio and len(theta) == 1:
+        if model.loss_function().ratio and len(theta) == 1 and not model.optimum:
             columns[kind] = ratios(theta[0, places])
         yield section(title, columns)
         return

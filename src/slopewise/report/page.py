@@ -57,7 +57,7 @@ def write(model: Model, data: Any, y: Any, path: PathLike) -> None:
         medians=printable(facts.medians(model) or ""),
         status=model.status,
         verdict=facts.verdict(model),
-        notes=[printable(note) for note in model.notes],
+        notes=[printable(note) for note in facts.further_notes(model)],
         coefficients=[one.html() for one in tables if not one.title.startswith(_LATER)],
         pictures=[
             (_svg(draw), caption) for draw, caption in _pictures(model, points, trained, data, y)
