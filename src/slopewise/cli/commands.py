@@ -140,7 +140,9 @@ def compare(model_files: tuple[str, ...], tests: bool, table: str | None) -> Non
 
 
 @app.command(cls=Grouped, params=[*EXPLORE, *READING])
-def explore(data: str | None, output: str, target: str | None, features: Any, **given: Any) -> None:
+def explore(
+    data: str | None, output: str, target: str | None, features: Any, loss: str, **given: Any
+) -> None:
     """Write a page on which to play with gradient descent.
 
     DATA is a table; by default, the three points of the classic exercises.
@@ -148,7 +150,7 @@ def explore(data: str | None, output: str, target: str | None, features: Any, **
     source = sw.read(data or {"x": [1, 2, 3], "y": [2, 2.5, 3.5]}, **given)
     choices.check_outputs([output], source)
     with terminal.collecting() as notes:
-        sw.explore(source, path=output, target=target, features=features or None)
+        sw.explore(source, path=output, target=target, features=features or None, loss=loss)
     terminal.say(notes)
     click.echo(f"Wrote {printable(output)}. Open it in a browser.")
 

@@ -178,4 +178,5 @@ EXPLORE = [
     option("-o --output", "The page to write.", "FILE.html", default="playground.html"),
     option("-t --target", "Numbers or two classes; by default the last column.", "COLUMN"),
     option("--features", "A number column, or for classes up to two.", "COLUMN", multiple=True),
+    option("--loss", "squared, or logistic for two classes.", "NAME", default="auto"),
 ]

@@ -21,22 +21,28 @@ class Playground:
     def _repr_html_(self) -> str:
         return (
             f'<iframe srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" title="Gradient '
-            'descent" style="width:100%;height:760px;border:0"></iframe>'
+            'descent" style="width:100%;height:860px;border:0"></iframe>'
         )
 
 
 def explore(
-    data: Any, y: Any = None, path: PathLike | None = None, *, target: str | None = None,
+    data: Any,
+    y: Any = None,
+    path: PathLike | None = None,
+    *,
+    target: str | None = None,
     features: Any = None,
-) -> Playground:  # fmt: skip
+    loss: str = "auto",
+) -> Playground:
     """The playground, for a line over one number column, or two classes over one or two.
 
-    `data`, `y`, `target` and `features` are as for `fit`. With a `path`, it is also saved there as
-    one page that works offline.
+    `data`, `y`, `target` and `features` are as for `fit`, and `loss` is "auto", "squared" or
+    "logistic". With a `path`, it is also saved there as one page that works offline.
     """
     from slopewise.playground.page import page_for
+    from slopewise.playground.sample import sample_of
 
-    playground = Playground(page_for(data, y, target, features))
+    playground = Playground(page_for(sample_of(data, y, target, features, loss)))
     if path is not None:
         playground.save(path)
     return playground

@@ -1,4 +1,4 @@
-"""Chooses the rows to play with, and fills in the page."""
+"""Fills in the page with everything that its script draws."""
 
 from __future__ import annotations
 
@@ -9,85 +9,121 @@ import jinja2
 import msgspec
 import numpy as np
 
-from slopewise import errors
-from slopewise.data.block import Block
-from slopewise.data.matrix import Dense
+from slopewise.arrays import Array
 from slopewise.data.threads import serial_blas
-from slopewise.encode.blocks import naming_bad_cells
-from slopewise.encode.prepare import Dataset, open_dataset
-from slopewise.encode.request import Request
-from slopewise.errors import InputError, Notes, NotFinite, listing, option, printable
-from slopewise.playground.runs import Space
-from slopewise.readers.cells import TEXT
+from slopewise.errors import printable
+from slopewise.playground import program
+from slopewise.playground.maps import Maps
+from slopewise.playground.runs import ARRIVED, STOPS, Run, batch_sizes, last_epoch, runs_of
+from slopewise.playground.sample import Sample
+from slopewise.playground.space import OPTIMIZERS, Optimizer, Space
 
-MAX_ROWS = 200
-#: The page keeps numbers in single precision, and must hold their squares.
-LARGEST = 1e12
+#: The page opens at this epoch, and near this share of the stable rate, if the fit is then in view.
+OPENING_EPOCH, OPENING_SHARE = 20, 0.1
 
-
-def _check(dataset: Dataset, columns: list[str], numbers: list[str]) -> None:
-    targets, loss = dataset.encoding.targets, dataset.loss
-    if targets[1:] or loss.coupled:
-        raise InputError(
-            "The playground takes one target, of numbers or of two classes. Choose it with "
-            f"{option('target', 'NAME')}."
-        )
-    most = 1 + loss.classifies
-    if not 1 <= len(columns) <= most or not set(columns) <= set(numbers):
-        some = numbers[:most] or ["NAME"]
-        each = " ".join(option("features", name) for name in some)
-        shown = "two classes over one or two" if most > 1 else "a line over one"
-        raise InputError(
-            f"The playground shows {shown} of the number columns. "
-            + (f"Choose among {listing(numbers)}, " if numbers else "The data has none. Add one, ")
-            + f"as in {each if errors.command_line else option('features', some)}."
-        )
+#: By optimizer and by batch size, the runs for each start and rate.
+Runs = list[list[list[Run]]]
 
 
-def page_for(data: Any, y: Any, target: str | None, features: Any) -> str:
-    notes = Notes()
-    request = Request(y, target=target, features=features, missing="drop")
+def page_for(sample: Sample) -> str:
+    X, rows = sample.X, len(sample.y)
+    sizes = batch_sizes(rows)
     with np.errstate(all="ignore"), serial_blas:
-        dataset = open_dataset(data, request, notes)
-        columns = dataset.selection.main
-        _check(dataset, columns, [name for name in columns if dataset.types[name] != TEXT])
-        prepared = dataset.prepare(dataset.parts, notes)
-        _check(dataset, columns := prepared.encoding.features, columns)
-        rows = prepared.rows.reduce_targets(len)
-        with naming_bad_cells(dataset.parts):
-            block = prepared.rows.sample(2 * MAX_ROWS * prepared.rows.stored // rows, 0).collect()
-            chosen = np.sort(np.random.default_rng(0).permutation(len(block))[:MAX_ROWS])
-            X, goal = block.X.dense()[chosen], block.y[:, chosen]
-            if prepared.classes and not np.ptp(goal):  # a rare class must show
-                label = goal[0, 0]
-                rare = prepared.rows.collect(lambda b: b.where(b.y[0] != label).take(slice(1)))
-                X[-1], goal[0, -1] = rare.X.dense()[0], rare.y[0, 0]
-            if not np.isfinite(X).all():
-                raise NotFinite
-        sizes = np.abs(np.column_stack([X, goal.T])).max(axis=0)
-        if not (np.ptp(X, axis=0).all() and np.ptp(goal)):
-            raise InputError(
-                "The playground needs columns that vary, also in a sample. Choose others."
-            )
-        if not ((sizes < LARGEST) & (sizes > 1 / LARGEST)).all():
-            raise InputError(
-                "The playground takes columns of a size from 1e-12 to 1e12. Rescale them."
-            )
-        spaces = [
-            Space(Block(Dense(one), {"target": goal}), prepared.loss).content()
-            for one in (X, (X - X.mean(axis=0)) / X.std(axis=0))
+        forms = (X, (X - X.mean(axis=0)) / X.std(axis=0))
+        spaces = [Space(form, sample.y, sample.loss) for form in forms]
+        runs = [
+            [[runs_of(space, optimizer, size) for size in sizes] for optimizer in OPTIMIZERS]
+            for space in spaces
         ]
-    notes.emit(3)
-    content = {
-        "columns": [printable(name) for name in columns],
-        "target": printable(prepared.encoding.targets[0].name),
-        "classes": prepared.classes and [printable(str(label)) for label in prepared.classes],
-        "sampled": len(X) < rows and f"A sample of {len(X)} of the {rows:,} rows.",
-        "y": goal[0],
-        "spaces": spaces,
-    }
+        content = {
+            "columns": [printable(name) for name in sample.columns],
+            "target": printable(sample.target),
+            "classes": sample.classes and [printable(label) for label in sample.classes],
+            "rows": sample.rows,
+            "y": sample.y,
+            "arrived": ARRIVED,
+            "stops": STOPS,
+            "batches": [{"size": size, "epochs": last_epoch(rows, size)} for size in sizes],
+            "optimizers": [
+                {"label": optimizer.label, "keywords": program.optimizer_keywords(optimizer)}
+                for optimizer in OPTIMIZERS
+            ],
+            "program": {
+                "data": program.data_lines(sample),
+                "standardise": program.STANDARDISE,
+                "fit": program.fitting_lines(sample, diverged=False),
+                "fitDiverged": program.fitting_lines(sample, diverged=True),
+            },
+            "spaces": [_space_content(*pair) for pair in zip(spaces, runs, strict=True)],
+            "opening": _opening(spaces, runs),
+        }
     text = msgspec.json.encode(content, enc_hook=lambda value: value.tolist()).decode()
     here = Path(__file__).parent
-    return jinja2.Template((here / "page.html").read_text("utf-8")).render(
-        content=text.replace("<", r"\u003c"), script=(here / "page.js").read_text("utf-8")
-    )
+    scripts = [(here / name).read_text("utf-8") for name in ("chart.js", "views.js", "page.js")]
+    template = jinja2.Template((here / "page.html").read_text("utf-8"))
+    return template.render(content=text.replace("<", r"\u003c"), script="\n".join(scripts))
+
+
+def _space_content(space: Space, runs: Runs) -> dict[str, Any]:
+    maps = Maps(space)
+    encoded = [[[_run_content(run, maps) for run in group] for group in row] for row in runs]
+    return {
+        "x": space.X.T,
+        "best": space.best,
+        "lowest": space.lowest,
+        "null": space.null,
+        "separable": space.separable,
+        "starts": space.starts,
+        "rates": [space.rates(optimizer) for optimizer in OPTIMIZERS],
+        "marks": [_mark(space, optimizer) for optimizer in OPTIMIZERS],
+        "runs": encoded,
+        "axes": maps.axes,
+        "frames": [maps.content(frame) for frame in maps.frames],
+    }
+
+
+def _run_content(run: Run, maps: Maps) -> dict[str, Any]:
+    end = len(run.costs) - 1
+    stops, frame = np.append(STOPS[end > STOPS], end), maps.frame_for(run)
+    return {
+        "numbers": np.column_stack([run.costs, run.thetas])[stops].astype("<f8").tobytes(),
+        "straight": bytes(maps.straight_between(run, stops, frame)),
+        "frame": frame,
+        "end": end,
+        "ending": run.ending,
+        "outcome": run.outcome,
+        "epoch": run.epoch,
+    }
+
+
+def _mark(space: Space, optimizer: Optimizer) -> float | None:
+    """For full batches. Least squares diverges exactly above this rate. For two classes, plain
+    descent lowers the cost in every epoch below it, and momentum has no such guarantee."""
+    if optimizer.adam or (space.loss.classifies and optimizer.momentum):
+        return None
+    return space.rule(optimizer, None).stable_rate
+
+
+def _is_in_view(space: Space, theta: Array) -> bool:
+    """Whether the line, the curve's midpoint or the boundary passes among the rows."""
+    scores = space.scores(theta)
+    if space.loss.classifies:
+        return bool(space.X.shape[1] == 1 or scores.min() < 0 < scores.max())
+    return bool(space.y.min() <= scores.mean() <= space.y.max())
+
+
+def _opening(spaces: list[Space], runs: list[Runs]) -> dict[str, float]:
+    """The first plain full-batch run from zero, in order of preference, whose fit is in view."""
+    candidates = []
+    for columns, (space, by_optimizer) in enumerate(zip(spaces, runs, strict=True)):
+        stable = space.rule(OPTIMIZERS[0], None).stable_rate
+        from_zero = by_optimizer[0][0][: len(space.rates(OPTIMIZERS[0]))]
+        for run in from_zero:
+            if not OPENING_SHARE / 2 <= run.lr / stable < 1:
+                continue
+            for epoch in STOPS[(STOPS >= OPENING_EPOCH) & (len(run.costs) > STOPS)].tolist():
+                state = {"columns": columns, "rate": run.lr, "epoch": epoch}
+                if _is_in_view(space, run.thetas[epoch]):
+                    return state
+                candidates.append(state)
+    return candidates[0] if candidates else {"columns": 0, "rate": runs[0][0][0][0].lr, "epoch": 0}

@@ -1,189 +1,152 @@
-"""Every run that the page can show, computed by the library's own descent."""
+"""Every run that the page can show, by the library's own loop and its own rule for divergence."""
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from contourpy import contour_generator
 
 from slopewise.arrays import Array
-from slopewise.data.block import Block
-from slopewise.data.rows import Rows
-from slopewise.descent.divergence import has_climbed
-from slopewise.descent.landscape import Landscape, window_around
+from slopewise.descent.divergence import FOLLOW_UP_EPOCHS, OVERFLOWING, DivergenceRule
+from slopewise.descent.forecast import epochs_to_reach
 from slopewise.descent.walk import Walk
-from slopewise.losses import Loss
-from slopewise.solve.design import Design
-from slopewise.solve.exact import Exact, pose, solve
-from slopewise.solve.problem import Problem
+from slopewise.playground.space import Optimizer, Space, rounded
 
-MOMENTUM = 0.9
-OPTIMIZERS = ("plain", "momentum", "adam")
-#: The rates, as shares of the largest stable one. Two lie about it, and two about momentum's.
-SHARES = np.array([
-    0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7,
-    0.8, 0.9, 0.98, 1.02, 1.1, 1.4, 0.98 * (1 + MOMENTUM), 1.02 * (1 + MOMENTUM), 3, 6,
-])  # fmt: skip
-#: A run ends after this many epochs, updates or visits to a row, whichever comes first.
-MAX_EPOCHS, MAX_UPDATES, MAX_VISITS = 1000, 2500, 60_000
-#: The epoch slider stops at each of the first epochs, and then at ever fewer.
-EVERY_EPOCH, LATER_STOPS = 30, 40
-#: A run has arrived once what is left is this share of the cost of predicting a constant.
+#: The epochs at which the slider stops.
+STOPS = np.r_[0:40, 40:60:5, 60:100:10, 100:200:25, 200:400:50, 400:1001:100]
+#: A run ends after this many updates or visits to a row, if that comes before the last stop.
+MAX_UPDATES, MAX_VISITS = 2000, 60_000
+#: A run has arrived once its excess cost is this share of the cost of predicting a constant.
 ARRIVED = 1e-4
+#: Each run has a twin, whose targets and start differ by about a hundred roundings. The run is cut
+#: short where they part by this share, since no other program could repeat it from there on.
+NUDGE, PARTED = 1e-14, 1e-5
+
+Outcome = Literal["diverges", "overshoots", "bounces", "creeps", "will arrive", "arrives"]
 
 
-def _rounded(values: Any, digits: int) -> Array:
-    return np.array([float(f"{value:.{digits}g}") for value in np.ravel(values)])
+@dataclass
+class Run:
+    lr: float
+    #: At the start, and after each epoch up to the run's end.
+    thetas: Array
+    costs: Array
+    #: Why it ends there. After an overflow its last epoch repeats the one before, as `fit` does.
+    ending: Literal["complete", "blown up", "overflowed", "chaotic"]
+    outcome: Outcome = "creeps"
+    #: The epoch from which it counts as diverged, or at which it arrives.
+    epoch: float = 0
 
 
-def _stops(epochs: int) -> Array:
-    """An odd number apart, so that a zigzag still shows as one."""
-    later = np.geomspace(EVERY_EPOCH, epochs, LATER_STOPS + 1)
-    gaps = 2 * (np.diff(later) // 2).astype(int) + 1
-    stops = np.append(np.arange(EVERY_EPOCH), EVERY_EPOCH + np.cumsum([0, *gaps[:-1]]))
-    return np.append(stops[stops < epochs], epochs)
+def batch_sizes(rows: int) -> list[int]:
+    return sorted({rows, max(-(-rows // 5), 2), -(-rows // 40)}, reverse=True)
 
 
-class Space:
-    """The runs on one form of the columns: as they are, or standardised."""
-
-    def __init__(self, block: Block, loss: Loss) -> None:
-        self.block, self.loss = block, loss
-        (problem,) = pose(Design.of(Rows.of(block), loss, True, 0, 0), loss, None)
-        result = solve(problem, Exact().tol, polish=True, with_limit=True)
-        self.separable, self.null = bool(result.separating), float(problem.null[0])
-        self.best = problem.design.restore(result.theta)
-        self.lowest = max(((result.separation and result.separation.limit) or result).cost, 0.0)
-        # Descent is stable near the optimum exactly below 2 over the Hessian's largest eigenvalue.
-        # Without an optimum, the rates are those that suit the start.
-        at = 0 * self.best if self.separable else self.best
-        sizes, self.axes = np.linalg.eigh(
-            block.gram(Problem(problem.design, loss).curvature(at)(block)[0]) / len(block)
-        )
-        self.limit = 2 / float(sizes[-1])
-        self.starts = np.array([0 * self.best, self._far_start(sizes)])
-
-    def _far_start(self, sizes: Array) -> Array:
-        """Up the valley and up its wall, on the other side from zero."""
-        rise = 2 * max(
-            self.null, float(self.loss.value_and_gradient(0 * self.block.y, self.block.y)[0].mean())
-        )
-        along, across = self.axes[:, 0], self.axes[:, -1]
-        lengths = np.sqrt(rise / np.maximum(sizes[[0, -1]], 1e-12 * sizes[-1]))
-        reach = min(lengths[0], 1.2 * max(np.linalg.norm(self.best), lengths[1]))
-        sides = [1 if axis @ self.best[0] >= 0 else -1 for axis in (along, across)]
-        return _rounded(
-            self.best[0] + sides[0] * reach * along + sides[1] * lengths[1] * across, 2
-        )[None]
-
-    def rates(self, optimizer: str) -> Array:
-        """Adam's steps are as long as its rate, whatever the curvature."""
-        length = np.abs(self.starts - self.best).max() / 3
-        return _rounded(SHARES * (length if optimizer == "adam" else self.limit), 3)
-
-    def _paths(self, optimizer: str, batch: int, stops: Array) -> Array:
-        """(starts × rates, stops, parameters). All are run at once, as outputs of one problem."""
-        rates = np.tile(self.rates(optimizer), len(self.starts))
-        rows = Rows.of(self.block.changed(target=self.block.y.repeat(len(rates), axis=0)))
-        walk = Walk(
-            Problem(Design.of(rows, self.loss, True, 0, 0), self.loss),
-            self.starts[:, 0].repeat(len(SHARES), axis=0),
-            np.broadcast_to(rates[:, None], (stops[-1] + 1, len(rates), 2)),
-            batch if batch < len(self.block) else None, np.random.default_rng(0),
-            optimizer == "adam", MOMENTUM * (optimizer == "momentum"), lambda _: np.zeros(1),
-            apart=True,
-        )  # fmt: skip
-        return np.concatenate([path for path, _ in walk])[stops].transpose(1, 0, 2)
-
-    def _verdict(self, costs: Array, stops: Array, steady: bool) -> list[Any]:
-        """What became of a run, and by which epoch."""
-        left = (costs - self.lowest) / (ARRIVED * self.null)
-        if has_climbed(costs, self.null):
-            return ["diverges", 0]
-        if left[-1] <= 1:
-            return [
-                "arrives",
-                stops[len(left) - np.argmax(left[::-1] > 1)] if left.max() > 1 else 0,
-            ]
-        late = left[-8:]
-        if not (np.diff(late) < -1e-12 * late[1:]).all():
-            return [
-                "bounces"
-                if np.ptp(late) > 1e-3 * late.min() or late[-1] > 1.01 * left.min() or not steady
-                else "creeps",
-                0,
-            ]
-        # Near the optimum each epoch takes the same share off what is left.
-        more = math.log(left[-1]) / math.log(left[-3] / left[-1]) * (stops[-1] - stops[-3])
-        return ["will arrive", _rounded(stops[-1] + more, 2)[0]] if steady else ["creeps", 0]
-
-    def content(self) -> dict[str, Any]:
-        count, centre = len(self.block), self.best
-        if self.separable:  # the map is then about the end of a run at a good rate
-            ends = self._paths("plain", count, np.array([self._epochs(count)]))
-            centre = ends[SHARES.searchsorted(0.9)]
-        chart = _Chart(self, centre)
-        sizes = sorted({count, max(-(-count // 5), 2), -(-count // 40)}, reverse=True)
-        batches = {size: _stops(self._epochs(size)) for size in sizes}
-        runs = {
-            f"{optimizer} {size}": self._runs(optimizer, size, stops, chart)
-            for size, stops in batches.items() for optimizer in OPTIMIZERS
-        }  # fmt: skip
-        return chart.content() | {
-            "x": self.block.X.dense().T, "best": self.best[0], "lowest": self.lowest,
-            "separable": self.separable, "null": self.null, "starts": self.starts[:, 0],
-            "limit": self.limit, "rates": {one: self.rates(one) for one in OPTIMIZERS},
-            "batches": [{"size": size, "stops": stops} for size, stops in batches.items()],
-            "runs": runs,
-        }  # fmt: skip
-
-    def _epochs(self, batch: int) -> int:
-        count = len(self.block)
-        return min(MAX_EPOCHS, MAX_UPDATES // -(-count // batch), MAX_VISITS // count)
-
-    def _runs(self, optimizer: str, batch: int, stops: Array, chart: _Chart) -> dict[str, Any]:
-        """For each start, rate and stop: the cost and the parameters, and the place on the map."""
-        thetas = self._paths(optimizer, batch, stops).reshape(-1, *self.best.shape)
-        costs = chart.land.costs_of(thetas)
-        points = np.nan_to_num(chart.scaled(chart.mesh.placed(thetas, costs)), nan=7.0)
-        steady = batch == len(self.block) and optimizer != "adam" and not self.separable
-        return {
-            "numbers": np.column_stack([costs, thetas[:, 0]]).astype("<f4").tobytes(),
-            "points": (points.clip(-7, 7) * 4096).round().astype("<i2").tobytes(),
-            "verdicts": [
-                self._verdict(one, stops, steady) for one in costs.reshape(-1, len(stops))
-            ],
-        }
+def last_epoch(rows: int, batch: int) -> int:
+    most = min(MAX_UPDATES // -(-rows // batch), MAX_VISITS // rows)
+    return int(STOPS[most >= STOPS][-1])
 
 
-class _Chart:
-    """The contours of the cost, in a window that the page takes as the unit square."""
+def runs_of(space: Space, optimizer: Optimizer, batch_size: int) -> list[Run]:
+    """For each start, at each rate."""
+    epochs = last_epoch(len(space.y), batch_size)
+    rule = space.rule(optimizer, batch_size if batch_size < len(space.y) else None)
+    choices = space.rates(optimizer)
+    rates = np.tile(choices, len(space.starts))
+    followed = epochs + FOLLOW_UP_EPOCHS if rule.needs_follow_up else epochs
+    paths, twins = _walk(space, rule, space.starts.repeat(len(choices), axis=0), rates, followed)
+    sizes = np.abs(paths) + ARRIVED * np.sqrt(space.null) / space.reach
+    parted = (np.abs(paths - twins) > PARTED * sizes).any(axis=2)
+    runs = [
+        _judged(space, rule, float(lr), path, costs, apart, epochs)
+        for lr, path, costs, apart in zip(rates, paths, space.costs(paths), parted, strict=True)
+    ]
+    if not (rule.batch or rule.adam):
+        _forecast(space, optimizer, runs)
+    return runs
 
-    def __init__(self, space: Space, centre: Array) -> None:
-        places, starts = [1, 0] if centre.size == 2 else None, space.starts
-        self.land = land = Landscape(space.block, space.loss, centre, list(starts), places)
-        self.window = window_around(np.vstack([land.origin, land.projected(starts)]), 0.45)
-        self.mesh = land.mesh(self.window)
-        self.levels = self.mesh.levels(self.window, land.costs_of(starts).tolist())
 
-    def scaled(self, points: Any) -> Array:
-        return (points - self.window[:, 0]) / np.ptp(self.window, axis=1)
+def _walk(
+    space: Space, rule: DivergenceRule, starts: Array, rates: Array, epochs: int
+) -> tuple[Array, Array]:
+    """The (runs, epochs + 1, parameters) paths, and their twins. All are outputs of one problem."""
+    rng, count = np.random.default_rng(0), len(rates)
+    nudged_y = space.y + NUDGE * np.abs(space.y).max() * rng.uniform(-1, 1, len(space.y))
+    nudged_starts = starts * (1 + NUDGE * rng.uniform(-1, 1, starts.shape))
+    walk = Walk(
+        problem=space.problem_for(np.repeat([space.y, nudged_y], count, axis=0)),
+        theta=np.vstack([starts, nudged_starts]),
+        rates=np.broadcast_to(np.tile(rates, 2)[:, None], (epochs + 1, 2 * count, 2)),
+        batch=rule.batch,
+        rng=np.random.default_rng(0),  # as `fit` shuffles by default
+        adam=rule.adam,
+        momentum=rule.momentum,
+        measure=lambda _: np.zeros(1),  # the costs are taken afterwards, all at once
+        apart=True,
+    )
+    paths = np.concatenate([path for path, _ in walk]).transpose(1, 0, 2)
+    return paths[:count], paths[count:]
 
-    def content(self) -> dict[str, Any]:
-        x, y = self.mesh.points.transpose(2, 0, 1)
-        lines = contour_generator(x, y, self.mesh.heights).lines
-        axes = np.linalg.eigh(self.land.hessian())[1].T / np.ptp(self.window, axis=1)
-        return {
-            "window": self.window,
-            "centre": self.scaled(self.land.origin),
-            "axes": axes / np.linalg.norm(axes, axis=1, keepdims=True),
-            "contours": [
-                {
-                    "cost": self.mesh.cost(one),
-                    "lines": [self.scaled(line).round(4) for line in lines(one)],
-                }
-                for one in self.levels
-            ],
-        }
+
+def _judged(
+    space: Space,
+    rule: DivergenceRule,
+    lr: float,
+    path: Array,
+    costs: Array,
+    parted: Array,
+    epochs: int,
+) -> Run:
+    """`path`, `costs` and `parted` go on past the `epochs` if the rule needs a follow-up."""
+    blown = ~(costs[: epochs + 1] <= rule.ceiling(lr, costs[0]))
+    end = int(blown.argmax()) if blown.any() else epochs
+    run = Run(lr, path[: end + 1], costs[: end + 1], "blown up" if blown.any() else "complete")
+    diverged = rule.diverged_from(lr, costs)
+    if not costs[end] < OVERFLOWING:
+        kept = [*range(end), end - 1]
+        run = Run(lr, path[kept], costs[kept], "overflowed")
+    elif parted[: end + 1].any():
+        end = int(parted.argmax()) - 1
+        run = Run(lr, path[: end + 1], costs[: end + 1], "chaotic")
+    if diverged is not None and diverged <= epochs:
+        run.outcome, run.epoch = "diverges", diverged
+        return run
+
+    excess = run.costs - space.lowest
+    away = np.flatnonzero(excess > ARRIVED * space.null)
+    arrival = int(away[-1]) + 1 if len(away) else 0
+    late = excess[3 * end // 4 :]
+    rises = (np.diff(late) > 1e-3 * np.maximum(late[:-1], ARRIVED * space.null)).any()
+    # A cost that swings must have stayed low for the last quarter of the run, or it may be luck.
+    if arrival <= 3 * end // 4 or (arrival <= end and not rises):
+        run.outcome, run.epoch = "arrives", arrival
+    elif rule.is_suspect(costs[0], run.costs[-1]):
+        run.outcome = "overshoots"
+    elif rises:
+        run.outcome = "bounces"
+    return run
+
+
+def _forecast(space: Space, optimizer: Optimizer, runs: list[Run]) -> None:
+    """Gives the full-batch runs that are still on their way the epoch at which they will arrive."""
+    # Least squares below the stable rate always arrives, even if momentum still makes it swing.
+    unfinished = ("creeps", "bounces") if space.loss.quadratic else ("creeps",)
+    slow = [run for run in runs if run.outcome in unfinished and run.ending == "complete"]
+    slow = [run for run in slow if run.costs[-1] - space.lowest > ARRIVED * space.null]
+    if not slow:
+        return
+    needed = epochs_to_reach(
+        space.loss,
+        space.X,
+        space.y,
+        np.array([run.thetas[-1] for run in slow]),
+        np.array([run.lr for run in slow]),
+        momentum=optimizer.momentum,
+        lowest=space.lowest,
+        excess=ARRIVED * space.null,
+    )
+    for run, more in zip(slow, needed, strict=True):
+        if np.isfinite(more):
+            run.outcome = "will arrive"
+            run.epoch = float(rounded(len(run.costs) - 1 + more, 2)[0])

@@ -1,0 +1,127 @@
+"""Chooses the rows to play with, and refuses data that the page cannot show."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slopewise import errors
+from slopewise.arrays import Array
+from slopewise.data.threads import serial_blas
+from slopewise.encode.blocks import naming_bad_cells
+from slopewise.encode.prepare import Dataset, Prepared, open_dataset
+from slopewise.encode.request import Request
+from slopewise.errors import InputError, Notes, NotFinite, listing, option, require_choice
+from slopewise.losses import Loss, as_loss
+from slopewise.readers.cells import TEXT
+
+MAX_ROWS = 200
+#: With larger or smaller columns, the costs of the page's runs could overflow.
+LARGEST = 1e15
+#: How `option` spells what `fit` takes and `explore` does not. Reading a table may advise these.
+_OF_FIT_ALONE = re.compile(
+    r'\b(categorical|counts|drop|missing)="|--(categorical|counts|drop|missing) "|loss[= ]"softmax"'
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    X: Array
+    #: Numbers, or 0 and 1 for the `classes`.
+    y: Array
+    loss: Loss
+    columns: list[str]
+    target: str
+    classes: list[str] | None
+    #: The number of complete rows that it was drawn from.
+    rows: int
+
+
+def sample_of(data: Any, y: Any, target: str | None, features: Any, loss: str) -> Sample:
+    require_choice("loss", loss, ["auto", "squared", "logistic"])
+    request = Request(y, target=target, features=features, loss=as_loss(loss), missing="drop")
+    notes = Notes()
+    try:
+        with np.errstate(all="ignore"), serial_blas:
+            sample = _read(data, request, notes)
+    except InputError as error:
+        if _OF_FIT_ALONE.search(str(error)):
+            remedy = f"Correct the table, or choose other columns with {option('target', 'NAME')}"
+            message = _without_options_of_fit(str(error))
+            error.args = (f"{message} {remedy} and {option('features', 'NAME')}.".strip(),)
+        raise
+    notes.warnings = list(filter(None, map(_without_options_of_fit, notes.warnings)))
+    notes.emit(3)
+    return sample
+
+
+def _without_options_of_fit(message: str) -> str:
+    """The message without those of its remedies that `explore` cannot take."""
+    sentences = []
+    for sentence in re.split(r"(?<=\.) (?=[A-Z])", message):
+        remedies = sentence.removesuffix(".").split(", or ")
+        usable = [remedy for remedy in remedies if not _OF_FIT_ALONE.search(remedy)]
+        if usable == remedies:
+            sentences.append(sentence)
+        elif usable:
+            text = ", or ".join(usable)
+            sentences.append(f"{text[0].upper()}{text[1:]}.")
+    return " ".join(sentences)
+
+
+def _read(data: Any, request: Request, notes: Notes) -> Sample:
+    dataset = open_dataset(data, request, notes)
+    columns = dataset.selection.main
+    _check_columns(dataset, columns, [name for name in columns if dataset.types[name] != TEXT])
+    prepared = dataset.prepare(dataset.parts, notes)
+    columns = prepared.encoding.features
+    _check_columns(dataset, columns, columns)
+    rows = prepared.rows.reduce_targets(len)
+    with naming_bad_cells(dataset.parts):
+        X, y = _draw_rows(prepared, rows)
+
+    table = np.column_stack([X, y])
+    if not np.ptp(table, axis=0).all():
+        raise InputError("The playground needs columns that vary, also in a sample. Choose others.")
+    sizes = np.abs(table).max(axis=0)
+    if sizes.max() >= LARGEST or sizes.min() <= 1 / LARGEST:
+        raise InputError("The playground takes columns of a size from 1e-15 to 1e15. Rescale them.")
+    classes = [str(label) for label in prepared.classes] if prepared.classes else None
+    return Sample(X, y, prepared.loss, columns, prepared.encoding.targets[0].name, classes, rows)
+
+
+def _draw_rows(prepared: Prepared, rows: int) -> tuple[Array, Array]:
+    block = prepared.rows.sample(2 * MAX_ROWS * prepared.rows.stored // rows, 0).collect()
+    chosen = np.sort(np.random.default_rng(0).permutation(len(block))[:MAX_ROWS])
+    X, y = np.array(block.X.dense()[chosen], float), block.y[0, chosen]
+    if prepared.classes and not np.ptp(y):  # a rare class must show
+        common = y[0]
+        rare = prepared.rows.collect(lambda b: b.where(b.y[0] != common).take(slice(1)))
+        X[-1], y[-1] = rare.X.dense()[0], rare.y[0, 0]
+    if not np.isfinite(X).all():
+        raise NotFinite
+    return X, y
+
+
+def _check_columns(dataset: Dataset, columns: list[str], numbers: list[str]) -> None:
+    targets, loss = dataset.encoding.targets, dataset.loss
+    if targets[1:] or loss.coupled:
+        raise InputError(
+            "The playground takes one target, of numbers or of two classes. Choose it with "
+            f"{option('target', 'NAME')}."
+        )
+    most = 2 if loss.classifies else 1
+    if 1 <= len(columns) <= most and set(columns) <= set(numbers):
+        return
+    some = numbers[:most] or ["NAME"]
+    example = option("features", some)
+    if errors.command_line:
+        example = " ".join(option("features", name) for name in some)
+    shown = "two classes over one or two" if loss.classifies else "a line over one"
+    remedy = f"Choose among {listing(numbers)}" if numbers else "The data has none. Add one"
+    raise InputError(
+        f"The playground shows {shown} of the number columns. {remedy}, as in {example}."
+    )
