@@ -20,6 +20,6 @@ for lr in (0.01, 0.17, 0.19):
     except sw.DivergenceError as error:
         runs[f"lr {lr}"] = error.model  # the run so far
 figure, (left, right) = pyplot.subplots(1, 2, figsize=(11, 4), layout="constrained")
-sw.plot.cost(runs, x, y, ax=left)
+sw.plot.cost(runs, x, y, span=((-1.9, 3.6), (-0.1, 1.9)), ax=left)
 sw.plot.history(runs, ax=right)
 figure.savefig("zigzag.png")

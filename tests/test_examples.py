@@ -1,5 +1,6 @@
 """Each exercise's script, and the figures that it must give."""
 
+import re
 import runpy
 
 import nbclient
@@ -137,13 +138,27 @@ def test_the_course_files():
     assert (zoo.metrics["accuracy"], np.shape(zoo.metrics["confusion"])) == (1, (7, 7))
 
 
-def test_the_notebook(monkeypatch):
+def test_the_notebook_runs_and_its_solutions_pass_its_checks(monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(ROOT / "examples/course.ipynb", 4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
+    cells = []
+    for cell in notebook.cells:
+        if solution := re.search(r"Solution.*```python\n(.*)```", cell.source, re.DOTALL):
+            checks = re.findall(r"^check\(.*", cells[-1].source, re.MULTILINE)
+            cells.append(nbformat.v4.new_code_cell(solution[1] + "\n".join(checks)))
+        cells.append(cell)
+    notebook.cells = [*cells, nbformat.v4.new_code_cell("check(1.1, 1)")]
     nbclient.execute(notebook, cwd=ROOT / "examples")
-    outputs = [one for cell in notebook.cells for one in cell.get("outputs", ())]
-    shown = "".join(one.get("data", {}).get("text/html", "") for one in outputs)
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert [output for output in outputs if output.get("name") == "stderr"] == []
+    printed = "".join(output.get("text", "") for output in outputs)
+    assert printed.count("Not answered yet") == printed.count("Correct!") == 10
+    assert printed.count("Not yet.") == 1
+    ours = re.findall(r"our loop:\s+(\[.*?\]\]|[^\n]*)", printed, re.DOTALL)
+    assert len(ours) == 3
+    assert ours == re.findall(r"slopewise:\s+(\[.*?\]\]|[^\n]*)", printed, re.DOTALL)
+    shown = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
     assert (shown.count("data:image/gif"), shown.count("<iframe")) == (2, 1)
-    assert "Coefficients" in shown
-    assert sum("image/png" in one.get("data", {}) for one in outputs) == 8
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 13

@@ -101,10 +101,11 @@ class Cost:
             lines = [f"The first {len(X)} of {design.count:,} rows."] * (len(X) < design.count)
             for j, name in updated:
                 each = slopes[k] * (X[:, j - 1] if j else 1.0)
-                table.append((f"d/d{name}", _figures([*each, gradient[k, j]])))
-                old, slope, new = _figures(
-                    [theta[k, j], gradient[k, j], theta[k, j] - lr * gradient[k, j]]
-                )
+                mean = gradient[k, j]
+                if abs(mean) < 10 * EPSILON * np.abs(each).max():  # the rows cancel, as by hand
+                    mean = 0.0
+                table.append((f"d/d{name}", _figures([*each, mean])))
+                old, slope, new = _figures([theta[k, j], mean, theta[k, j] - lr * mean])
                 lines.append(
                     f"{name} = {old} − {lr:g} × {f'({slope})' if slope[0] == '-' else slope} = "
                     f"{new}"

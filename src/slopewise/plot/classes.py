@@ -55,7 +55,7 @@ def draw_regions(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array],
     tie = ax.text(
         0.5,
         0.5,
-        "No boundary: everywhere, the model\nfinds the classes equally likely.",
+        "No boundary:\nthe classes are equally\nlikely everywhere.",
         transform=ax.transAxes,
         ha="center",
         va="center",

@@ -160,7 +160,7 @@ class CostView:
         self.steps, costs, thetas = self._shown()
         title = "The cost, and the way down"
         if len(self.labels) == 2 and self.land.centre.size > 2:
-            title += ", projected onto a plane"
+            title = "The way down, projected onto a plane"
         ax = canvas(ax, title, self.labels[0], [*self.labels, self.height][1])
         lowest = self.land.costs_of(self.land.centre[None])
         if len(self.labels) == 1:
@@ -254,10 +254,13 @@ class CostView:
         ax.contourf(x, z, mesh.heights, [-1, *levels], colors=shades)
         lines = ax.contour(x, z, mesh.heights, levels, colors=colour(0), linewidths=0.5)
         ax.set(xlim=window[0], ylim=window[1])
+        ax.locator_params(nbins=6)
         marks = np.vstack([land.origin, *(trail[[0, -1]] for trail in trails)])
         self._label(ax, lines, mesh.cost(levels), window, marks)
-        for one in noise:
-            ax.plot(*one.T, color=ACCENT, linewidth=0.4, alpha=0.45, rasterized=len(one) > 3000)
+        for steps in noise:
+            width, alpha = (0.8, 0.7) if len(steps) < 300 else (0.4, 0.45)
+            look = {"color": ACCENT, "linewidth": width, "alpha": alpha}
+            ax.plot(*steps.T, rasterized=len(steps) > 3000, **look)
         return trails
 
     @staticmethod

@@ -62,5 +62,8 @@ def history(model: Runs, *, ax: Axes | None = None) -> Axes:
     settled = [run.history.cost.max() for run in runs.values() if run.status != "diverged"]
     if 0 < len(settled) < len(runs) and costs.max() > 100 * max(settled):  # or they would look flat
         ax.set_ylim(max(costs.min() / 2, 1e-12 * costs[0]), 100 * max(settled))
-    legend(ax, entries, loc="upper right" if len(settled) else "upper left")
+    place = "upper right" if settled else "upper left"
+    if any(run.history.test_cost is not None for run in runs.values()):
+        place = "best"  # a held-out cost may rise into either corner
+    legend(ax, entries, loc=place)
     return ax
