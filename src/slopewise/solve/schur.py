@@ -89,7 +89,17 @@ class Schur(Hessian):
 
     @property
     def redundant(self) -> dict[int, list[int]]:
-        return self.independent.redundant
+        """Among columns that repeat each other, an L1 penalty chooses, so none is dropped."""
+        found = self.independent.redundant
+        if self.problem.penalty.l1 is None:
+            return found
+        return {column: repeats for column, repeats in found.items() if repeats == [LEVELS]}
+
+    @cached_property
+    def free(self) -> Array:
+        """The places among the other parameters of all that are not `redundant`."""
+        repeating = [column + 1 for column in self.independent.redundant.keys() - self.redundant]
+        return np.union1d(self.independent.kept, np.searchsorted(self.others, repeating))
 
     def lift(self, vectors: Array) -> Array:
         """Columns of changes of the other parameters, with the levels' that offset them."""

@@ -126,7 +126,7 @@ def _minimum_over_levels(
 ) -> tuple[Array, float]:
     """The levels have no penalty, so they follow the other parameters exactly."""
     step, gradient = hessian.reduced(point.gradient)
-    kept, change = hessian.independent.kept, np.zeros_like(gradient)
+    kept, change = hessian.free, np.zeros_like(gradient)
     places, model = hessian.others[kept], Formed(hessian.matrix[np.ix_(kept, kept)])
     theta = point.theta[:, places]
     moved, gain = (
