@@ -111,7 +111,10 @@ def load(
     types = {name: kind for name, kind in types.items() if not name.startswith(KEPT)}
     calendar = [one.read_as(types[one.column]) for one in roles.calendar]
     # A frame has a way to say "missing", but NaN in a bare array is more likely a mistake.
+    # That is not so if the model has seen a frame, or missing values.
     bare, options = table.kind == "matrix" and missing == "auto", table.format
+    if model is not None and (model.kind != "matrix" or model.marked):
+        bare = False
     as_matrix = model is not None and model.is_matrix and bool(inputs)
 
     numbered_labels = [n for n in label_columns if n in types and types[n].kind == "number"]

@@ -24,7 +24,7 @@ def robust_scale(design: Design, loss: Loss) -> float:
     """The errors' standard deviation, from the median size of a robust fit's residuals. Never 0."""
     sample = Problem(design.sample(max(5000, 10 * design.width)), Absolute())
     block, size = sample.design.rows.collect(), float(sample.null[0])
-    usual = quantile(np.abs(block.y[0] - sample.start[0, 0]), None, 0.9) or size
+    usual = quantile(np.abs(block.y[0] - sample.start[0, 0]), block.weights, 0.9) or size
 
     def measured(theta: Array, fitted: int = 0) -> float:
         """Without the rows that the fit passes through, or near: one for each `fitted` column."""
@@ -33,7 +33,7 @@ def robust_scale(design: Design, loss: Loss) -> float:
         weights = None if block.weights is None else block.weights[off]
         return quantile(distance[off], weights, 0.5) / NORMAL_MAD if off.any() else size or 1.0
 
-    if design.width >= design.count / 2:  # a fit would leave no residuals to measure
+    if design.width >= design.observations / 2:  # a fit would leave no residuals to measure
         return measured(sample.start)
     if design.width < MAX_MEDIAN_COLUMNS:
         sample = Problem(replace(sample.design, eliminated=()), Absolute())
