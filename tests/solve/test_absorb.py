@@ -262,7 +262,7 @@ def test_a_lasso_beside_absorbed_levels_chooses_among_a_factors_indicators():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"g": rng.choice(list("abc"), 300), "firm": rng.integers(0, 10, 300)})
     y = 2.0 * (table.g == "c") - (table.g == "a") + rng.normal(size=300)
-    model = sw.fit(table, y, absorb="firm", penalty=sw.Lasso(0.05, standardize=False))
+    model = sw.fit(table.assign(y=y), absorb="firm", penalty=sw.Lasso(0.05, standardize=False))
     columns = pd.get_dummies(table.g, dtype=float).assign(y=y)
     within = columns - columns.groupby(table.firm).transform("mean")
     expected = linear_model.Lasso(0.05, tol=1e-12).fit(within[list("abc")], within.y)
