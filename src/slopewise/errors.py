@@ -73,7 +73,7 @@ class Notes(list[str]):
 #: Whether messages spell options as the command line does.
 command_line = False
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_READING = {"sep", "decimal", "encoding", "header", "skip", "na", "date_format", "sheet"}
+_READING = {"sep", "decimal", "encoding", "header", "skip", "na", "date_format", "sheet", "numeric"}
 
 
 def spell_for_command_line() -> None:

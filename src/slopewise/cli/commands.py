@@ -62,7 +62,8 @@ def fit(data: str, output: str | None, report: str | None, json: bool, **given: 
 
     DATA is a file, a quoted glob, or - for standard input.
     """
-    given = {name: None if value == () and name != "na" else value for name, value in given.items()}
+    reading = taken(given, READING)
+    given = {name: None if value == () else value for name, value in given.items()}
     quiet = given["log_every"] is None
     given["loss"] = as_loss(**taken(given, LOSS)) or "auto"
     given["penalty"] = choices.choose_penalty(**taken(given, PENALTY))
@@ -70,7 +71,6 @@ def fit(data: str, output: str | None, report: str | None, json: bool, **given: 
     given["reference"] = choices.as_pairs("--reference", given["reference"])
     given["class_weight"] = choices.choose_class_weight(given["class_weight"])
     given["se"] = None if given["se"].lower() == "none" else given["se"]
-    reading = taken(given, READING)
     source, test = sw.read(data, **reading), choices.choose_test(given["test"], reading)
     given["test"], tables = test, [test] if isinstance(test, Source) else []
     choices.check_outputs([output, report], source, *tables)

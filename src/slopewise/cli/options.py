@@ -61,6 +61,7 @@ READING = group(
     option("--na", "One more mark for a missing value.", "MARK", multiple=True),
     option("--date-format", "Such as %d/%m/%Y.", "FORMAT"),
     option("--sheet", "A sheet's name, or its number from 1.", "NAME"),
+    option("--numeric", "Read it as numbers, not labels or dates.", "COLUMN", multiple=True),
 )
 
 

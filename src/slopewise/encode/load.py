@@ -13,6 +13,7 @@ from slopewise.data.parts import Parts
 from slopewise.encode.calendar import Calendar
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.groups import as_labels, complete, labels_of, numbered
+from slopewise.encode.stored_codes import decoded
 from slopewise.encode.target import Target
 from slopewise.encode.terms import Atom
 from slopewise.encode.weights import labelled, weighed
@@ -100,6 +101,7 @@ def load(
     parts = table.read(wanted, notes)
     if list(where) != wanted.names:
         parts = _renamed(parts, where)
+    parts = decoded(parts, table, where, verbatim, model)
     parts, roles = _attached(parts, roles, model)
 
     trained = (dict.fromkeys(inputs, cells.NUMBER) | model.types) if model else None

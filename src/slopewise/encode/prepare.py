@@ -15,15 +15,17 @@ from slopewise.encode.blocks import to_rows
 from slopewise.encode.class_weights import class_weights, weigh_classes
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import learn
-from slopewise.encode.load import load
+from slopewise.encode.load import Roles, Targets, load
 from slopewise.encode.one_hot import collapsed, one_hot_target
 from slopewise.encode.request import Request, Selection, select
+from slopewise.encode.stored_codes import is_fully_labelled, levels_of_codes, note_partly_labelled
 from slopewise.encode.target import Label, choose_loss, with_baseline
+from slopewise.encode.terms import Atom
 from slopewise.encode.trials import as_trials, written_out
 from slopewise.errors import InputError, Notes
 from slopewise.losses import Logistic, Loss
 from slopewise.readers.attach import require_aligned
-from slopewise.readers.cells import ColumnType
+from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.source import open_table
 from slopewise.readers.table import Format, Part, Table
 
@@ -89,6 +91,8 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
         request = replace(request, device="cuda")
     table = open_table(data, request.by_columns)
     roles, selection = select(table, request)
+    if any(table.declared.values()):
+        roles = _with_labelled_levels(table, roles, selection, request.loss, notes)
     parts, types, targets, roles = loaded = load(table, roles, request.missing, notes)
     classes: list[Label] | None
     if request.loss and request.loss.coupled and targets[1:]:
@@ -113,7 +117,7 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
 
         parts, first, width = aligned(parts)
     encoding = Encoding(
-        targets, table.kind, [], [], Format(encoding=table.format.encoding, na=table.format.na),
+        targets, table.kind, [], [], _saved_format(table, types),
         order=_column_order(table, roles.where), listed=_listed_order(request, selection),
         weights=roles.weights, width=width, first=first, offset=roles.offset,
         strict=request.missing == "error", counts=roles.counts, time=roles.time,
@@ -121,6 +125,37 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
         baseline=baseline and loss.coupled,
     )  # fmt: skip
     return Dataset(parts, types, encoding, loss, classes, selection, request)
+
+
+def _with_labelled_levels(
+    table: Table, roles: Roles, selection: Selection, loss: Loss | None, notes: Notes
+) -> Roles:
+    """A column whose values all have labels is levels, unless its use needs numbers."""
+    atoms = [atom for term in selection.terms for atom in term]
+    numbers = {atom.column for atom in atoms if atom != Atom(atom.column) and atom.smooth != "pool"}
+    numbers |= {name for name in (roles.weights, roles.counts, roles.time) if isinstance(name, str)}
+    if isinstance(roles.offset, Atom):
+        numbers.add(roles.offset.column)
+    targets = roles.y.atoms if isinstance(roles.y, Targets) else []
+    if len(targets) > 1 or any(atom.log for atom in targets) or (loss and not loss.classifies):
+        numbers |= {atom.column for atom in targets}
+    settled = {*numbers, *roles.verbatim}
+    unsettled = [name for name in roles.where if name not in settled]
+    note_partly_labelled(table, [name for name in unsettled if name in roles.inputs], notes)
+    levels = [name for name in unsettled if is_fully_labelled(table, name)]
+    return roles._replace(verbatim={*roles.verbatim, *levels})
+
+
+def _saved_format(table: Table, types: dict[str, ColumnType]) -> Format:
+    """The options that carry over to new files. Each column's type holds the others."""
+    texts = [name for name, reading in types.items() if reading == TEXT]
+    return replace(
+        table.format,
+        decimal=None,
+        date_format=None,
+        numeric=(),
+        value_labels=levels_of_codes(table, texts),
+    )
 
 
 def _column_order(table: Table, used: Collection[str]) -> tuple[str, ...]:

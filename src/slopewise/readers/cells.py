@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.arrays import Array, to_host
 from slopewise.errors import InputError, option
 from slopewise.readers.columns import label_of
-from slopewise.readers.marks import MISSING, TEXT_MISSING
+from slopewise.readers.marks import MISSING, TEXT_MISSING, is_digit_order
 from slopewise.readers.table import Column, Format, Part, Text
 
 TRUTH = {"false": 0.0, "true": 1.0}
@@ -92,16 +92,24 @@ def _typed(part: Part, name: str, reading: ColumnType, options: Format, fitting:
         return Text(codes, list(compress(column.labels, kept)), column.declared, categories)
 
     holds = "true or false" if reading.kind == "boolean" else f"{reading.kind}s"
+    if reading.kind == "date" and is_digit_order(reading.style) and is_numbers(column):
+        column = as_text(column)
     if isinstance(column, Text):
         kept = present(column, MISSING, options)
         values = np.where(kept, reading.parse(column.labels), np.nan)
-        if (stray := column.spread(np.isnan(values) & kept, False)).any():
-            cell = part.cell(name, stray.argmax()).strip()[:80]
-            as_levels = f", or the column as text with {option('categorical', name)}" * fitting
+        stray = column.spread(np.isnan(values) & kept, False)
+        if part.totals:  # their labels may stand in any column
+            stray &= ~np.isin(np.asarray(part.lines), part.totals)
+        if stray.any():
+            cell = column.labels[column.codes[stray.argmax()]].strip()[:80]
+            remedy = f"Correct the cell, or treat it as missing with {option('na', cell)}"
+            if fitting and is_digit_order(reading.style):
+                remedy += f", or the column as numbers with {option('numeric', name)}"
+            elif fitting:
+                remedy += f", or the column as text with {option('categorical', name)}"
             raise InputError(
                 f'{part.place(stray.argmax())}: column "{name}" holds {holds}, but this cell is '
-                f'"{cell}".\n'
-                f"Correct the cell, or treat it as missing with {option('na', cell)}{as_levels}."
+                f'"{cell}".\n{remedy}.'
             )
         column = column.spread(values, np.nan)
     elif column.dtype.kind in "mM" or reading.kind in ("date", "time"):

@@ -8,10 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, on_gpu
 from slopewise.data.parts import Parts
 from slopewise.errors import InputError, Notes, listing, option
-from slopewise.readers.cells import BY_DTYPE, COMMA, NUMBER, POINT, TEXT, TRUTH, ColumnType, present
+from slopewise.readers import digit_dates
+from slopewise.readers.cells import (
+    BY_DTYPE,
+    COMMA,
+    NUMBER,
+    POINT,
+    TEXT,
+    TRUTH,
+    ColumnType,
+    as_text,
+    present,
+)
 from slopewise.readers.marks import MISSING, TEXT_MISSING, is_figure
 from slopewise.readers.table import Column, Format, Part, Table, Text
 
@@ -24,6 +35,8 @@ _GROUPED = re.compile(r"[-+]?([1-9]\d{0,2}\.\d{3}|\d+)")  # 1.234 may be over a 
 FEW_LABELS = 20
 #: How many labels are looked at to see whether a column can be anything but words.
 SAMPLED_LABELS = 100
+#: How many cells are looked at to see whether numbers can be dates, and the least that can.
+FIRST_CELLS, LEAST_DIGIT_DATE = 20, 190_001
 
 #: Counts over a column, under a `ColumnType` (the cells that it can read) or one of a few words.
 Evidence = dict[Any, int]
@@ -52,16 +65,55 @@ def evident_numbers(
     return found
 
 
-def _candidates(options: Format) -> list[ColumnType]:
-    from slopewise.readers.parsing import DATE_ORDERS, date_order
+def _given_styles(options: Format) -> list[str]:
+    if not options.date_format:
+        return []
+    from slopewise.readers.parsing import date_styles
 
-    given = [date_order(options.date_format)] if options.date_format else []
-    dates = [ColumnType("date", order) for order in dict.fromkeys([*given, *DATE_ORDERS])]
+    return date_styles(options.date_format)
+
+
+def _candidates(options: Format, styles: list[str]) -> list[ColumnType]:
+    """In the order in which they win a tie."""
+    from slopewise.readers.parsing import DATE_ORDERS
+
+    given = [ColumnType("date", style) for style in styles]
+    dates = [ColumnType("date", order) for order in DATE_ORDERS if order not in styles]
     marks = [ColumnType("number", options.decimal)] if options.decimal else [POINT, COMMA]
-    return [*dates[: len(given)], *marks, *dates[len(given) :], ColumnType("time")]
+    return [*marks, *given, *dates, ColumnType("time")]
 
 
-def evidence(column: Column, options: Format, delimited: bool) -> Evidence:
+def _digit_date_evidence(column: Column, options: Format, styles: list[str]) -> Evidence:
+    """Only a column that starts with such a date is looked at in full."""
+    if isinstance(column, Text):
+        if column.declared and not styles:
+            return {}
+        start = [label.strip() for label in column.labels[:FIRST_CELLS]]
+    elif column.dtype.kind in "fiu" and not on_gpu(column):
+        first = column[:FIRST_CELLS].tolist()
+        if first and first[0] != first[0]:
+            first = column[column == column][:FIRST_CELLS].tolist()
+        if not styles and max(first, default=0) < LEAST_DIGIT_DATE:
+            return {}
+        whole = (value for value in first if value % 1 == 0)
+        start = [str(int(value)) for value in whole]
+    else:
+        return {}
+    if not any(digit_dates.may_be_dates(cell.removesuffix(".0"), styles) for cell in start):
+        return {}
+    if not isinstance(column, Text) and np.nanmax(np.abs(column % 1)) > 0:
+        return {}
+    text = as_text(column)
+    counts = text.counts()[:-1] * present(text, MISSING, options)
+    cells = [label.strip().removesuffix(".0") for label in text.labels]
+    found = digit_dates.evidence(cells, counts, styles)
+    if not isinstance(column, Text):  # whose `evidence` counts its missing cells too
+        found["missing"] = len(column) - int(counts.sum())
+    return found
+
+
+def evidence(column: Column, options: Format, delimited: bool, styles: list[str]) -> Evidence:
+    """`styles` are those of dates that an option or a model gives."""
     if not isinstance(column, Text):
         reading = BY_DTYPE.get(column.dtype.kind, NUMBER)
         # An empty column of a frame or a chunk is stored as numbers, and must not count as such.
@@ -84,19 +136,19 @@ def evidence(column: Column, options: Format, delimited: bool) -> Evidence:
         for flagged, count in zip(map(_FLAGGED.fullmatch, cells), counts.tolist(), strict=True):
             key = "flag", flagged and flagged[1]
             found[key] = found.get(key, 0) + count
-    if not (figures or options.date_format):
+    if not (figures or styles):
         return found
     digits = all(cell.isascii() and cell.isdigit() for cell in cells)
     found |= {("digits", len(cell) * digits): 1 for cell in cells}
     found["padded"] = digits and any(cell[0] == "0" != cell for cell in cells)
     readings = [BY_DTYPE["b"]]
-    if options.date_format or any(label.strip().lower() not in TRUTH for label in figures):
-        readings += _candidates(options)
+    if styles or any(label.strip().lower() not in TRUTH for label in figures):
+        readings += _candidates(options, styles)
     values: dict[ColumnType, Array] = {}
     for reading in readings:
         plain = (
             reading.kind != "number"
-            and not options.date_format
+            and reading.style not in styles
             and POINT in values
             and not np.isnan(values[POINT]).any()
         )
@@ -119,32 +171,57 @@ def evidence(column: Column, options: Format, delimited: bool) -> Evidence:
 def infer_types(
     parts: Parts[Part],
     table: Table,
-    as_text: Collection[str],
+    verbatim: Collection[str],
     notes: Notes,
     trained: dict[str, ColumnType] | None = None,
 ) -> dict[str, ColumnType]:
     """The type of each column. A model's `trained` types fix the kind, and break ties."""
     options, trained, delimited = table.format, trained or {}, table.separator is not None
-    wordy = set(as_text) | {name for name, reading in trained.items() if reading == TEXT}
+    wordy = set(verbatim) | {name for name, reading in trained.items() if reading == TEXT}
 
-    def on_part(part: Part) -> dict[str, Evidence]:
-        return {
-            n: {} if n in wordy else evidence(c, options, delimited)
-            for n, c in part.columns.items()
-        }
+    numeric, given = table.numeric, _given_styles(options)
+    # Only the columns of a table can be dates that are written as digits.
+    datable = set(table.names) - numeric if table.kind in ("named", "headerless") else set()
 
-    found = parts.reduce(on_part)
+    def styles_of(name: str) -> list[str]:
+        known = trained.get(name)
+        if known and known.kind == "date" and known.style and known.style not in given:
+            return [*given, known.style]
+        return given
+
+    def on_part(part: Part) -> tuple[dict[str, Evidence], dict[str, Evidence]]:
+        found: dict[str, Evidence] = {}
+        as_digits: dict[str, Evidence] = {}
+        for name, column in part.columns.items():
+            if name in wordy:
+                found[name] = {}
+                continue
+            styles, known = styles_of(name), trained.get(name)
+            found[name] = evidence(column, options, delimited, styles)
+            may_be_dates = known.kind == "date" if known else name in datable
+            if may_be_dates:
+                as_digits[name] = _digit_date_evidence(column, options, styles)
+        return found, as_digits
+
+    found, as_digits = parts.reduce(on_part)
     marks = {
         mark for one in found.values() if (delimited or len(one) > 3) and (mark := _only_mark(one))
     }
     readings: dict[str, ColumnType] = {}
     for name, one in found.items():
         known = trained.get(name)
+        if as_digits.get(name):
+            counted = as_digits[name] | {"cells": one.get("cells", 0)}
+            dates = digit_dates.reading(name, counted, styles_of(name), bool(known))
+            if dates:
+                readings[name] = dates
+                continue
         if NUMBER in one and len(one) == 3 and not delimited and (known or NUMBER).kind == "number":
             readings[name] = NUMBER
             continue
-        best = [TEXT] if name in wordy else _best(one, options, known)
-        if best[0].kind == "number" and not known and _is_code(name, one, table, notes):
+        expected = NUMBER if name in numeric and not known else known
+        best = [TEXT] if name in wordy else _best(one, given, expected)
+        if best[0].kind == "number" and not expected and _is_code(name, one, table, notes):
             best = [TEXT]
         reading = (
             best[0] if len(best) == 1 else _break_tie(name, best, one, marks, known, table, notes)
@@ -158,7 +235,16 @@ def infer_types(
         if reading == TEXT:
             _refuse_flags(name, one, table)
         readings[name] = reading
+    if options.date_format and not trained:
+        _note_unused_format(options.date_format, readings, notes)
     return readings
+
+
+def _note_unused_format(date_format: str, readings: dict[str, ColumnType], notes: Notes) -> None:
+    from slopewise.readers.parsing import date_styles
+
+    if not any(reading.style in date_styles(date_format) for reading in readings.values()):
+        notes.warn(f'The date format "{date_format}" fits none of the columns that are used.')
 
 
 def _counts(found: Evidence, topic: str) -> dict[Any, int]:
@@ -207,8 +293,8 @@ def _only_mark(found: Evidence) -> ColumnType | None:
     return POINT if point > comma else COMMA
 
 
-def _best(found: Evidence, options: Format, trained: ColumnType | None) -> list[ColumnType]:
-    """The readings that make sense of the most cells."""
+def _best(found: Evidence, given: list[str], trained: ColumnType | None) -> list[ColumnType]:
+    """The readings that make sense of the most cells. A `given` style of dates wins a tie."""
     cells = found.get("cells", 0)
     if found.get(NUMBER) == cells and not trained:
         return [NUMBER]
@@ -222,11 +308,12 @@ def _best(found: Evidence, options: Format, trained: ColumnType | None) -> list[
     if not most or found.get("declared") or not (mostly or trained):
         return [trained or (TEXT if cells else NUMBER)]
     best = [reading for reading, score in scores.items() if score == most]
+    for style in given:
+        if ColumnType("date", style) in best:
+            return [ColumnType("date", style)]
     best = [reading for reading in best if reading.kind == best[0].kind]
     if best[0].kind == "number" and len(best) > 1 and not found.get("differ"):
         return [NUMBER]
-    if best[0].kind == "date" and options.date_format:
-        return best[:1]
     return [reading for reading in best if reading.style] or best
 
 

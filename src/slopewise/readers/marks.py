@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 #: Missing in any column.
 TEXT_MISSING = frozenset(
@@ -13,6 +14,14 @@ MISSING = TEXT_MISSING | {
     *["None", "none", "na", "Na", "n.a.", "N.A.", "NAN", "Null", "missing", "Missing"],
     *["-", "--", "–", "—", ".", "..", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"],
 }
+
+_TOTAL_WORDS = (
+    "(grand |sub[- ]?)?totals?|sums?|average|mean|all|(gesamt|zwischen)?summe|(ins)?gesamt"
+    "|(sub)?totale|sous-total|(sub)?totaal|summa|suma|razem|celkem|toplam|итого|всего"
+    "|[합총소]계|[合小総總][計计]|总计"
+)
+#: A cell that labels a row of sums or averages. Python and Polars read the pattern alike.
+TOTAL_LABEL = rf"(?i)^\s*({_TOTAL_WORDS})\b\W*(\(.*\))?\s*$"
 
 PASSED_OVER = "Passed over empty, comment or header lines within the table."
 
@@ -31,3 +40,21 @@ _FIGURE = re.compile(
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number, date, time or truth value, in any spelling."""
     return len(cell) < 64 and bool(_FIGURE.fullmatch(cell))
+
+
+def is_total_label(cell: str) -> bool:
+    return bool(re.match(TOTAL_LABEL, cell))
+
+
+def is_word(cell: str, na: Collection[str] = ()) -> bool:
+    """Whether a cell is neither a figure nor a mark for a missing value."""
+    return cell not in MISSING and cell not in na and not is_figure(cell)
+
+
+def is_digit_order(order: str) -> bool:
+    """Whether a date format makes digits alone, as "%Y%m%d" does."""
+    return bool(re.fullmatch(r"(%[YymdjHMS])+", order))
+
+
+def digits_in(order: str) -> int:
+    return len(order) + 2 * order.count("%Y") + order.count("%j")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import shutil
 import tempfile
@@ -11,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from slopewise.errors import InputError, nearest, require_choice, require_count
-from slopewise.files import PathLike
+from slopewise.errors import InputError
 from slopewise.readers.columns import library
+from slopewise.readers.folders import Found, find, find_all
 from slopewise.readers.frames import memory_table
 from slopewise.readers.table import Format, Table
 
@@ -27,8 +26,8 @@ class Source:
     frame: Any = None
     #: Whether the workers of the active Dask client read the files, a task for each.
     on_cluster: bool = False
-    #: Whether the files were found by a glob or in a folder, whose names may then hold columns.
-    many: bool = False
+    #: The folder that was named, or that holds the files. Those below it may be columns.
+    root: Path = Path()
     #: The folder with the copy of a pipe, which is deleted when this object is.
     spool: Any = None
 
@@ -44,42 +43,37 @@ def read(
     na: str | float | Iterable[str | float] = (),
     date_format: str | None = None,
     sheet: str | int | None = None,
+    numeric: str | Iterable[str] = (),
 ) -> Source:
     """A file, glob, Parquet folder, list of files or "-" for standard input, with reading options.
 
     `sep=" "` is any run of spaces and tabs. `skip` counts the lines above the table. `na` adds
     marks for missing values. `date_format` uses strftime codes. `sheet` is a name, or a number
-    from 1. A frame may stand for the path, to give it `decimal`, `na` or `date_format`.
+    from 1. `numeric` names columns to read as numbers, such as a scale with value labels. A frame
+    may stand for the path, to give it `decimal`, `na`, `date_format` or `numeric`.
     """
     sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
-    if sep is not None and (len(sep.encode()) != 1 or sep in '"\r\n'):
-        raise InputError(f'sep must be one character, such as ";" or "\\t", not {sep!r}.')
-    if decimal is not None:
-        require_choice("decimal", decimal, [".", ","])
-    if skip is not None:
-        require_count("skip", skip, 0)
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise InputError(
-            f'There is no encoding "{encoding}". Try utf-8, cp1252 or cp949.'
-        ) from None
     marks = tuple(
         str(m).strip()
         for m in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
     )
-    options = Format(sep, decimal, encoding, header, skip, marks, date_format, sheet)
+    numbers = (numeric,) if isinstance(numeric, str) else tuple(map(str, numeric))
+    options = Format(sep, decimal, encoding, header, skip, marks, date_format, sheet, numbers)
     if not names_files(path):
         return Source(options, frame=path)
     if not isinstance(path, str | os.PathLike):
-        paths = {name: found for one in path for name, found in _find(one).items()}
-        return Source(options, paths, many=len(paths) > 1)
-    name = os.fspath(path)
-    found = os.path.expanduser(name)
-    is_pipe = os.path.exists(found) and not (os.path.isfile(found) or os.path.isdir(found))
-    if name == "-" or is_pipe:
-        return _spooled(name, options)
-    return Source(options, _find(name), many=not os.path.isfile(found))
+        found = find_all(path)
+    elif _is_pipe(os.fspath(path)):
+        return _spooled(os.fspath(path), options)
+    else:
+        found = find(path)
+    return Source(options, found.paths, root=found.root)
+
+
+def _is_pipe(name: str) -> bool:
+    path = os.path.expanduser(name)
+    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return name == "-" or is_special
 
 
 def names_files(data: Any) -> bool:
@@ -93,26 +87,6 @@ def _is_file_name(value: Any) -> bool:
     return isinstance(value, str) and "." in value and os.path.isfile(value)
 
 
-def _find(path: PathLike) -> dict[str, Path]:
-    """The file, or those of a glob, under the names that messages give them."""
-    name = os.fspath(path)
-    found = os.path.expanduser(name)
-    if os.path.isfile(found):
-        return {name: Path(found).absolute()}
-    pattern = os.path.join(glob.escape(found), "**", "*.parquet") if os.path.isdir(found) else found
-    if matches := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True))):
-        return {match: Path(match).absolute() for match in matches}
-    if os.path.isdir(found):
-        example = os.path.join(name, "*.csv")
-        raise InputError(f"{name} is a folder. Name its files with a glob, such as {example}.")
-    folder = os.path.dirname(found) or "."
-    listable = os.path.isdir(folder) and os.access(folder, os.R_OK)
-    close = nearest(os.path.basename(found), os.listdir(folder) if listable else [])
-    raise InputError(
-        f"There is no file {name}. " + (f'Did you mean "{close}"?' if close else "Check the path.")
-    )
-
-
 def _spooled(name: str, options: Format) -> Source:
     """A pipe can be read only once, so keep a copy."""
     title = "standard input" if name == "-" else name
@@ -123,7 +97,7 @@ def _spooled(name: str, options: Format) -> Source:
             shutil.copyfileobj(pipe, file)
     except OSError as error:
         raise InputError(f"Cannot keep a copy of {title}: {error.strerror}.") from error
-    return Source(options, {title: copy}, spool=spool)
+    return Source(options, {title: copy}, root=copy.parent, spool=spool)
 
 
 def open_table(
@@ -133,14 +107,12 @@ def open_table(
     if names_files(data):
         data = read(data)
     options = data.format if isinstance(data, Source) else Format()
-    if trained is not None and trained != options:
-        options = replace(
-            options, encoding=options.encoding or trained.encoding, na=options.na + trained.na
-        )
+    if trained is not None and trained.na:
+        options = replace(options, na=options.na + trained.na)
     if isinstance(data, Source) and data.paths:
         from slopewise.readers.files import file_table
 
-        return file_table(data.paths, options, known, data.on_cluster, data.many)
+        return file_table(Found(data.paths, data.root), options, trained, known, data.on_cluster)
     data = data.frame if isinstance(data, Source) else data
     if library(data) == "dask":
         from slopewise.readers.distributed import dask_table

@@ -14,7 +14,8 @@ import numpy as np
 from slopewise.arrays import Array, on_gpu, to_device_of, to_host
 from slopewise.data.matrix import Columns, Dense, Stored
 from slopewise.data.parts import Parts
-from slopewise.errors import InputError, Notes, suggestion
+from slopewise.errors import InputError, Notes, require_choice, require_count, suggestion
+from slopewise.readers.declared import Declaration
 
 MAX_COLUMNS = 50_000
 #: What pandas calls a column without a name.
@@ -78,6 +79,8 @@ class Part:
     run: tuple[list[Any], Array] | None = None
     #: Arrays that go on into each `Block`, under its names for them.
     row_columns: dict[str, Array] = field(default_factory=dict)
+    #: The `lines` that sum up the others, where they are kept because each row gets a prediction.
+    totals: Sequence[int] = ()
 
     def place(self, row: Any) -> str:
         return f"{self.origin} {int(row) if self.lines is None else self.lines[int(row)]}"
@@ -182,6 +185,28 @@ class Format:
     na: tuple[str, ...] = ()
     date_format: str | None = None
     sheet: str | int | None = None
+    #: The columns to read as numbers, whatever else they might be taken for.
+    numeric: tuple[str, ...] = ()
+    #: The rest is no option, but is saved with a model. This names the format of a typed file.
+    file_kind: str | None = None
+    #: For each column of levels that had value labels: the level of each code, or nothing if the
+    #: codes themselves are its levels.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        sep = self.sep
+        if sep is not None and (len(sep.encode()) != 1 or sep in '"\r\n'):
+            raise InputError(f'sep must be one character, such as ";" or "\\t", not {sep!r}.')
+        if self.decimal is not None:
+            require_choice("decimal", self.decimal, [".", ","])
+        if self.skip is not None:
+            require_count("skip", self.skip, 0)
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f'There is no encoding "{self.encoding}". Try utf-8, cp1252 or cp949.'
+            ) from None
 
 
 class Wanted(NamedTuple):
@@ -214,7 +239,9 @@ class Table:
     #: The columns whose source declares no type, and the order of any categories that it declares.
     untyped: Collection[str] = ()
     categories: dict[str, list[Any]] = field(default_factory=dict)
-    format: Format = Format()
+    #: For each file, by the `origin` of its parts: what it declares about each column's numbers.
+    declared: dict[str, dict[str, Declaration]] = field(default_factory=dict)
+    format: Format = field(default_factory=Format)
     #: The field separator, which hints at the decimal mark.
     separator: str | None = None
     notes: Notes = field(default_factory=Notes)
@@ -228,6 +255,11 @@ class Table:
                 f"{self.title} has {len(self.names):,} columns, and a table may have "
                 f"{MAX_COLUMNS:,}. Pass wider data as an array or a sparse matrix."
             )
+
+    @property
+    def numeric(self) -> set[str]:
+        """The columns that the user wants read as numbers."""
+        return {self.require(name) for name in self.format.numeric}
 
     def find(self, name: object) -> str | None:
         """The column of that name, or else the only one that differs by case or padding."""
@@ -263,7 +295,8 @@ def fold(label: str) -> str:
 
 def unique_names(cells: Sequence[object]) -> tuple[list[str], set[str]]:
     """Column names from a header, and those among them that had to be made up."""
-    given = [tidy(str(cell)) for cell in cells]
+    # Control characters start the keys that a `Part` has for other things than a table's columns.
+    given = [tidy(str(cell).lstrip("\0\1")) for cell in cells]
     if all(given) and len(set(given)) == len(given):
         return given, {name for name in given if name.startswith(PANDAS_BLANK)}
     taken, names, unnamed = set(given), dict[str, None](), set()

@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from slopewise.readers.columns import from_polars
 from slopewise.readers.formats.totals import Totals
-from slopewise.readers.table import Part, Table, Wanted
+from slopewise.readers.table import Format, Part, Table, Wanted
+
+
+class File(NamedTuple):
+    """A file to read, with all that its reader is told."""
+
+    path: Path
+    #: What messages call it.
+    title: str
+    options: Format
+    #: The folded names of the columns that a model expects.
+    known: Collection[str]
+    #: The folders named "key=value" on the way to it: below the folder that was named, and above.
+    keys: Mapping[str, str | None]
+    outer_keys: Mapping[str, str | None]
+
+    def read_with(self, **options: Any) -> File:
+        return self._replace(options=replace(self.options, **options))
 
 
 class Reader:
@@ -29,13 +48,13 @@ class Reader:
     def origin(self) -> str:
         return f"{self.table.title}, {self.unit}"
 
-    def parts(self, wanted: Wanted, totals: Totals, whole: bool = False) -> Iterator[Part]:
+    def parts(self, wanted: Wanted, totals: Totals | None, whole: bool = False) -> Iterator[Part]:
         frames = self.frames(wanted)
         if whole:
             each, numbers = zip(*frames, strict=True)
             frames = iter([(pl.concat(each, how="vertical_relaxed"), np.concatenate(numbers))])
         for frame, lines in frames:
-            if wanted.labelled and self.figures is not None:
+            if totals and self.figures is not None:
                 totals.see(frame, lines, self.figures)
             series = dict(zip(frame.columns, frame, strict=True))
             for name in wanted.labels:

@@ -1,110 +1,89 @@
-"""Files that declare the types of their columns. Each format is one call to a library."""
+"""What the readers share whose files name their columns and declare their types."""
 
 from __future__ import annotations
 
-import io
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from slopewise.errors import InputError, import_extra
-from slopewise.readers.formats.base import Reader
-from slopewise.readers.formats.json_rows import JsonRows
-from slopewise.readers.frames import Frame, arrow_frame
-from slopewise.readers.table import Format, Table, Wanted, unique_names
+from slopewise.errors import InputError
+from slopewise.readers.declared import Declaration
+from slopewise.readers.formats.archives import read_whole
+from slopewise.readers.formats.base import File, Reader
+from slopewise.readers.formats.text import undecodable
+from slopewise.readers.frames import Frame
+from slopewise.readers.table import Table, Wanted, fold, unique_names
 
 #: A file is read in runs of about this many cells.
 CHUNK_CELLS = 4_000_000
 
 
-def parquet(source: Any) -> Frame:
-    scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-    pandas = json.loads(pl.read_parquet_metadata(source).get("pandas", "{}"))
-    if pl.Categorical not in scan.collect_schema().dtypes():
-        return Frame(scan, pandas, {})
-    from pyarrow.parquet import ParquetFile  # Polars does not keep the order of the categories
+class Contents(NamedTuple):
+    """What a file holds. Columns go by the names under which they are stored."""
 
-    with ParquetFile(source) as file:
-        names = [name for name, kind in scan.collect_schema().items() if kind == pl.Categorical]
-        first = file.read_row_groups(range(min(file.num_row_groups, 1)), names)
-    return Frame(scan, pandas, arrow_frame(first).orders)
-
-
-def arrow(opener: str, source: Any) -> Frame:
-    import pyarrow
-
-    return arrow_frame(getattr(pyarrow.ipc, opener)(source).read_all())
-
-
-def json_rows(source: Any) -> Frame:
-    rows = JsonRows(source.read().decode())
-    columns = []
-    for key in rows.places:
-        try:
-            columns.append(rows.column(key))
-        except InputError:  # it is nested, and is refused only if it is used
-            columns.append(pl.Series(key, [[]] * rows.length))
-    return Frame(pl.DataFrame(columns), {}, {})
-
-
-def arff(source: Any) -> Frame:
-    from scipy.io.arff import loadarff
-
-    rows, about = loadarff(io.StringIO(source.read().decode()))
-    orders = {name: list(about[name][1]) for name in about if about[name][0] == "nominal"}
-    frame = pl.DataFrame({name: rows[name] for name in about})
-    return Frame(
-        frame.with_columns(frame[n].cast(str).replace("?", None) for n in orders), {}, orders
-    )
-
-
-def statistical(reader: str, source: Any) -> Frame:
-    """Missing codes become missing values. A column whose values all have labels is categorical."""
-    frame, about = getattr(import_extra("pyreadstat", "readstat"), reader)(
-        source, output_format="polars"
-    )
-    orders = {}
-    for name, labels in about.variable_value_labels.items():
-        labels = {
-            code: labels[code] for code in frame[name].drop_nulls().unique() if code in labels
-        }
-        if len(labels) == frame[name].drop_nulls().n_unique():
-            frame = frame.with_columns(frame[name].replace_strict(labels, return_dtype=pl.String))
-            orders[name] = list(dict.fromkeys(labels[code] for code in sorted(labels)))
-    return Frame(frame, {}, orders)
+    names: list[str]
+    rows: int
+    #: What pandas wrote about the frame, and the order of each column's categories.
+    pandas: dict[str, Any] | None = None
+    orders: dict[str, list[Any]] | None = None
+    declared: Mapping[str, Declaration] = {}
 
 
 class Columnar(Reader):
-    def __init__(
-        self, source: Any, title: str, kind: str, read: Callable[[Any], Frame], options: Format,
-        many: bool,
-    ) -> None:  # fmt: skip
-        """The folders named "key=value" in `title`, if it is a file of many, are columns too."""
-        self.about = f"{title} cannot be read as {kind}"
+    """A format defines `open`, and either `column` or, if it can read some rows alone, `runs`."""
+
+    #: A sentence for the end of the message about a file that cannot be read.
+    remedy = ""
+
+    def __init__(self, file: File, kind: str) -> None:
+        self.about = f"{file.title} cannot be read as {kind}"
         with self._reading():
-            found = read(source)
-            self.scan = found.data.lazy()
-            stored = self.scan.collect_schema().names()
-            self.rows: int = self.scan.select(pl.len()).collect().item()
-        folders = [part.partition("=") for part in Path(title).parent.parts if many and "=" in part]
-        keys = {key: unquote(value) for key, _, value in folders if key not in stored}
-        for key, value in keys.items():
-            cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-            self.scan = self.scan.with_columns(pl.lit(cell, pl.String).alias(key))
-        written = {column["field_name"]: column for column in found.pandas.get("columns", [])}
+            self._describe(file, self.open(file))
+
+    def open(self, file: File) -> Contents:
+        raise NotImplementedError
+
+    def column(self, stored: str, verbatim: bool) -> pl.Series:
+        """All its rows. If `verbatim`, they are labels, which must not pass through a float."""
+        raise NotImplementedError
+
+    def runs(self, stored: list[str], verbatim: set[str], step: int) -> Iterator[list[pl.Series]]:
+        """The columns, for each run of `step` rows."""
+        columns = [self.column(name, name in verbatim) for name in stored]
+        for start in self.starts(step):
+            yield [column.slice(start, step) for column in columns]
+
+    def starts(self, step: int) -> range:
+        return range(0, max(self.rows, 1), step)
+
+    def _describe(self, file: File, contents: Contents) -> None:
+        self.rows = contents.rows
+        # Folders above the one that was named are columns only for a model that needs them.
+        keys = {key: value for key, value in file.outer_keys.items() if fold(key) in file.known}
+        keys |= file.keys
+        self.keys = {key: value for key, value in keys.items() if key not in contents.names}
+        pandas = contents.pandas or {}
+        written = {column["field_name"]: column for column in pandas.get("columns", [])}
         place = {name: j for j, name in enumerate(written)}
-        stored = sorted([*keys, *stored], key=lambda name: place.get(name, -1))
+        stored = sorted([*self.keys, *contents.names], key=lambda name: place.get(name, -1))
         names, unnamed = unique_names(stored)
-        self.stored, texts = dict(zip(names, stored, strict=True)), ("unicode", "object")
+        self.stored = dict(zip(names, stored, strict=True))
+        texts = {n for n, about in written.items() if about["pandas_type"] in ("unicode", "object")}
         self.table = Table(
-            names, title, unnamed=unnamed, format=options, **found.declared(self.stored),
-            untyped={key for key in keys if written.get(key, {}).get("pandas_type") not in texts},
-        )  # fmt: skip
+            names,
+            file.title,
+            unnamed=unnamed,
+            untyped=self.keys.keys() - texts,
+            format=file.options,
+            **Frame(None, pandas, contents.orders or {}).declared(self.stored),
+        )
+        self.table.declared[self.origin] = {
+            name: contents.declared[stored]
+            for name, stored in self.stored.items()
+            if stored in contents.declared
+        }
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -113,13 +92,34 @@ class Columnar(Reader):
         except InputError:
             raise
         except (Exception, pl.exceptions.PanicException) as error:  # each library has its own
-            raise InputError(f"{self.about}: {str(error).strip().rstrip('.')[:200]}.") from error
+            reason = str(error).strip()[:200].rstrip(".")
+            raise InputError(f"{self.about}: {reason}.{self.remedy}") from error
 
-    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, range]]:
-        places = {name: j for j, name in enumerate(self.scan.collect_schema())}
-        scan = self.scan.select(pl.nth(places[self.stored[n]]).alias(n) for n in wanted.names)
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Any]]:
+        keys = [name for name in wanted.names if self.stored[name] in self.keys]
+        names = [name for name in wanted.names if self.stored[name] not in self.keys]
+        verbatim = {self.stored[name] for name in names if name in wanted.verbatim}
         step = max(CHUNK_CELLS // max(len(wanted.names), 1), 10_000)
-        for start in range(0, max(self.rows, 1), step):
-            with self._reading():
-                frame = scan.slice(start, step).collect()
-            yield frame, range(start + 1, min(start + step, self.rows) + 1)
+        with self._reading():
+            runs = self.runs([self.stored[name] for name in names], verbatim, step)
+            for start, run in zip(self.starts(step), runs, strict=True):
+                lines = range(start + 1, min(start + step, self.rows) + 1)
+                if any(len(series) != len(lines) for series in run):
+                    raise ValueError("its columns do not have the number of rows that it states")
+                columns = dict(zip(names, run, strict=True))
+                for name in keys:
+                    cell = self.keys[self.stored[name]]
+                    columns[name] = pl.repeat(cell, len(lines), dtype=pl.String, eager=True)
+                for name, series in columns.items():
+                    if name in wanted.verbatim and series.dtype == pl.Decimal:
+                        columns[name] = series.cast(pl.String)
+                yield pl.DataFrame(columns), lines
+
+
+def whole_text(file: File) -> str:
+    encoding = file.options.encoding
+    try:
+        text = read_whole(file.path, file.title).decode(encoding or "utf-8")
+    except UnicodeError:
+        raise undecodable(file.title, encoding) from None
+    return text.removeprefix("\ufeff")

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,13 @@ import polars as pl
 from slopewise.arrays import Array
 from slopewise.data import threads
 from slopewise.errors import InputError, counted, option
-from slopewise.readers.formats.base import Reader
+from slopewise.readers.formats.base import File, Reader
 from slopewise.readers.formats.grammar import UNDIVIDED, Grammar, find_separator, last_lines
 from slopewise.readers.formats.layout import find_layout, is_comment
 from slopewise.readers.formats.text import chunks, decode
 from slopewise.readers.inference import evident_numbers
 from slopewise.readers.marks import MISSING, PASSED_OVER, TEXT_MISSING, is_figure
-from slopewise.readers.table import Format, Wanted, fold
+from slopewise.readers.table import Wanted, fold
 
 #: A quote that is still open this many bytes later is a stray one.
 MAX_QUOTED = 1 << 20
@@ -31,16 +30,22 @@ class _BadRow(Exception):
     """With its line within the chunk, and what is wrong."""
 
 
+def names_one_column(head: str, known: Collection[str]) -> bool:
+    """Whether the first line is the name of a model's only input, and nothing else."""
+    return len(known) == 1 and fold(head.lstrip().partition("\n")[0].replace('"', "")) in known
+
+
 class Delimited(Reader):
     unit = "line"
 
-    def __init__(
-        self, path: Path, title: str, head: str, options: Format, known: Collection[str]
-    ) -> None:
-        alone = len(known) == 1 and fold(head.lstrip().partition("\n")[0].replace('"', "")) in known
-        separator, rows = find_separator(head, options.skip or 0, options.sep or UNDIVIDED * alone)
-        self.path, self.grammar = path, Grammar(separator)
-        self.table, self.layout = find_layout(rows, title, options, known, separator)
+    def __init__(self, file: File, head: str) -> None:
+        options, known = file.options, file.known
+        given = options.sep
+        if given is None and names_one_column(head, known):
+            given = UNDIVIDED
+        separator, rows = find_separator(head, options.skip or 0, given)
+        self.path, self.grammar = file.path, Grammar(separator)
+        self.table, self.layout = find_layout(rows, file.title, options, known, separator)
         self.figures, names = self.layout.figures, self.layout.header
         #: Files that were joined end to end repeat this line.
         self.header = head.split("\n", names)[names - 1] if names and separator != UNDIVIDED else ""

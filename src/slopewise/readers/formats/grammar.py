@@ -24,6 +24,8 @@ UNDIVIDED = "\x1f"
 #: A quote in a comment opens nothing.
 _COMMENT = r"#[ #][^\n]*\n"
 _INSIDE = r'"(?:[^"]|"")*'
+#: A whole cell in quotes, under any of the separators that are looked for.
+_QUOTED_CELL = re.compile(r'(?<![^,;|\t\n ])("[^"]*+(?:""[^"]*+)*+")(?= *(?:[,;|\t\n]|$))')
 
 
 class Grammar:
@@ -91,8 +93,19 @@ def find_separator(text: str, skip: int, given: str | None) -> tuple[str, list[R
     if given:
         return given, first_rows(given)
 
+    pieces = _QUOTED_CELL.split(text)
+    outside, inside = "".join(pieces[::2]), "".join(pieces[1::2])
+
+    def divided(separator: str) -> list[Row]:
+        """What lies within a quoted cell separates nothing, even if it cannot see the quotes."""
+        if separator[0] not in inside:
+            return first_rows(separator)
+        masked = pieces.copy()
+        masked[1::2] = [cell.replace(separator[0], "0") for cell in pieces[1::2]]
+        return Grammar(separator).first_rows("".join(masked), skip)
+
     def merit(separator: str) -> tuple[int, float]:
-        rows = [row.cells for row in first_rows(separator) if row.filled]
+        rows = [row.cells for row in divided(separator) if row.filled]
         rows = [cells for cells in rows if not is_comment(cells, len(cells))] or rows or [[""]]
         width = Counter(map(len, reversed(rows[len(rows) // 2 :]))).most_common(1)[0][0]
         alike = [cells for cells in rows if len(cells) == width > 1]
@@ -102,10 +115,12 @@ def find_separator(text: str, skip: int, given: str | None) -> tuple[str, list[R
         clean = sum(is_figure(c) and not re.search(r"\s\s|\t|,\s|,$|\.\d+ ", c) for c in cells)
         return len(alike), round(clean / max(len(cells), 1), 1)
 
-    merits = {one: merit(one) for one in ("\t", ";", "|", ",", "\t\t", " ") if one in text}
+    merits = {s: merit(s) for s in ("\t", ";", "|", ",", "\t\t", " ") if s in outside}
     most = max((alike for alike, _ in merits.values()), default=0)
     # A comma or a space also occurs inside cells, so it must do better than the others to win.
     rare = [s for s in ("\t", ";", "|", "\t\t") if merits.get(s, (0,))[0] >= max(0.8 * most, 1)]
+    comma_lines, comma_figures = merits.get(",", (0, 0))
+    rare = [s for s in rare if merits[s][0] >= comma_lines or merits[s][1] >= comma_figures]
     best = max(rare or merits, key=merits.__getitem__) if most else UNDIVIDED
     best = " " if "\t" in best and merits.get(" ", (0, 0)) > merits[best] else best
     return best, first_rows(best)

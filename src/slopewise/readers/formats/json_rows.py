@@ -18,9 +18,13 @@ import numpy as np
 import polars as pl
 
 from slopewise.errors import InputError, option
+from slopewise.readers.formats.base import File
+from slopewise.readers.formats.columnar import Columnar, Contents, whole_text
 
 #: Up to this size, a float holds every whole number.
 MAX_EXACT_FLOAT = 2**53
+#: Rows may lack keys. Beyond this many cells, at least this share of them must be in the file.
+MAX_SPARSE_CELLS, MIN_FILLED = 1_000_000, 0.01
 
 _SPACE = re.compile(r"\s*")
 _AFTER_ITEM = re.compile(r"\s*([,\]])\s*")
@@ -55,38 +59,55 @@ def _after_space(text: str, position: int) -> int:
     return space.end() if space else position
 
 
-class JsonRows:
-    """The rows, grouped by their keys, so that a key which a row lacks takes no memory."""
+class Json(Columnar):
+    """The rows are grouped by their keys, so that a key which a row lacks takes no memory."""
 
-    def __init__(self, text: str) -> None:
+    def open(self, file: File) -> Contents:
+        text = whole_text(file)
         start = _after_space(text, 0)
         rows = _list_items(text, start) if text.startswith("[", start) else _lines(text, start)
         groups: dict[tuple[str, ...], tuple[array[int], list[tuple[Any, ...]]]] = {}
-        self.length = 0
+        length = 0
         for row in rows:
             if not isinstance(row, dict):
-                raise ValueError(f"row {self.length + 1} is not an object")
+                raise ValueError(f"row {length + 1} is not an object")
             keys = tuple(row)
             if keys not in groups:
                 groups[keys] = array("q"), []
             numbers, values = groups[keys]
-            numbers.append(self.length)
+            numbers.append(length)
             values.append(tuple(row.values()))
-            self.length += 1
+            length += 1
         #: For each key, in the order of the file: the groups that have it, and its place in each.
         self.places: dict[str, list[tuple[array[int], list[tuple[Any, ...]], int]]] = {}
         for keys, (numbers, values) in groups.items():
             for place, key in enumerate(keys):
                 self.places.setdefault(key, []).append((numbers, values, place))
+        if length == 1 and not file.known and any(isinstance(v, dict | list) for v in values[0]):
+            raise ValueError(
+                "it is one nested object, not rows. Save a list of flat objects, as pandas does "
+                'with to_json(orient="records")'
+            )
+        return Contents(list(self.places), length)
 
-    def column(self, key: str) -> pl.Series:
-        groups = self.places[key]
+    def runs(self, stored: list[str], verbatim: set[str], step: int) -> Iterator[list[pl.Series]]:
+        filled = sum(len(rows) for key in stored for _, rows, _ in self.places[key])
+        if len(stored) * self.rows > max(MAX_SPARSE_CELLS, filled / MIN_FILLED):
+            raise InputError(
+                f"{self.table.title} has {len(stored):,} different keys, and its rows lack over "
+                f"{1 - MIN_FILLED:.0%} of them, which is the limit. Name the columns to use, with "
+                f"{option('features', 'KEY')} and {option('target', 'KEY')}."
+            )
+        return super().runs(stored, verbatim, step)
+
+    def column(self, stored: str, verbatim: bool) -> pl.Series:
+        groups = self.places[stored]
         values = list(chain.from_iterable(map(itemgetter(j), rows) for _, rows, j in groups))
-        series = _series(key, values)
-        if len(groups) == 1 and len(series) == self.length:
+        series = _series(stored, values)
+        if len(groups) == 1 and len(series) == self.rows:
             return series
         # A row without the key takes the missing value that is put at the end.
-        sources = np.full(self.length, len(series))
+        sources = np.full(self.rows, len(series))
         sources[np.concatenate([numbers for numbers, _, _ in groups])] = np.arange(len(series))
         return series.extend_constant(None, 1).gather(sources)
 

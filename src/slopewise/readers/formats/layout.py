@@ -7,11 +7,14 @@ from collections.abc import Collection, Sequence
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
-from slopewise.errors import InputError, Notes, counted, option
+from slopewise.errors import InputError, Notes, counted, listing, option
+from slopewise.readers.formats.headings import repeats_under_headings, stacked_names
 from slopewise.readers.marks import MISSING, is_figure
 from slopewise.readers.table import MAX_COLUMNS, Format, Table, fold, unique_names
 
 HEAD_ROWS = 200
+#: With this many rows below it, a label that never comes again stands out.
+ENOUGH_ROWS = 10
 
 
 class Row(NamedTuple):
@@ -61,12 +64,29 @@ def find_layout(
     if options.header is not False:
         header = next((row for row in rows[:50] if _names_known(row, known)), None)
         header = header or _find_header(rows, shape, options)
+    stack: list[Row] = []
+    stacked = None
+    if options.header is not False:
+        stack, stacked = _find_stack(rows, header, shape)
+    if stacked:
+        header, cells = stack[0], _preferred_names(stacked, stack, known)
+        joined = [name for name in cells if not any(name in row.cells for row in stack)]
+        if joined and not known:
+            notes.append(f"Joined {len(stack)} header rows into names like {listing(joined[:1])}.")
+    elif header:
+        stack, cells = [header], header.cells
     if header:
-        body, cells = [row for row in rows if row.first > header.last], header.cells
+        body = [row for row in rows if row.first > stack[-1].last]
         more = _more_headers(body, shape)
-        body, above = body[len(more) :], [header, *more][-1].last
-        if more:
+        if not more and options.header is None and _is_subheading(body, shape, bool(known)):
+            more = body[:1]
+            notes.warn(
+                f"Took line {body[0].first} as a second row of the header. If it is data, pass "
+                f"{option('header', True)}."
+            )
+        elif more:
             notes.warn(f"Took {counted(len(more), 'row')} below the names as part of the header.")
+        body, above = body[len(more) :], [*stack, *more][-1].last
     else:
         body = rows if options.skip is not None else list(dropwhile(shape.is_title, rows)) or rows
         over = [row for row in comments if row.first < body[0].first]
@@ -104,13 +124,76 @@ def _more_headers(body: list[Row], shape: _Shape) -> list[Row]:
     """Units, questions or codes below the names: words that never recur, where figures belong."""
     more: list[Row] = []
     for row in body[:3]:
-        below = (other.cells for other in body if other.first > row.first)
-        again = any(a and a == b for cells in below for a, b in zip(cells, row.cells, strict=False))
-        if again or not shape.words(row) or any(map(is_figure, shape.at_figures(row))):
+        has_figures = any(map(is_figure, shape.at_figures(row)))
+        if has_figures or not shape.words(row) or _recurs(row, body):
             break
         more.append(row)
     words = {cell for row in more for cell in shape.at_figures(row)} - shape.missing
-    return more * (len(words) > 1 and len(more) < len(body))
+    return more if len(words) > 1 and len(more) < len(body) else []
+
+
+def _recurs(row: Row, rows: list[Row]) -> bool:
+    """Whether any of its cells comes again below it, in the same column."""
+    below = (other.cells for other in rows if other.first > row.first)
+    return any(a and a == b for cells in below for a, b in zip(cells, row.cells, strict=False))
+
+
+def _is_subheading(body: list[Row], shape: _Shape, is_new_data: bool) -> bool:
+    """Whether the first row holds labels such as "Response", as a survey's second header does.
+
+    It has no figure, leaves empty a column that every other row fills, and none of its cells comes
+    again. One odd label could still be a rare level, so that needs more support than two.
+    """
+    if len(body) < 2 or any(map(is_figure, body[0].cells)) or _recurs(body[0], body):
+        return False
+    row, below = body[0], body[1:]
+    labels = [cell for cell in row.cells if cell not in shape.missing]
+    has_gap, odd_labels = False, 0
+    for j, cell in enumerate(row.cells):
+        column = [other.cells[j] for other in below if j < len(other.cells)]
+        if not cell:
+            has_gap |= len(column) == len(below) and all(column)
+        elif cell in labels:
+            repeats = 2 * len(set(column)) <= len(column)
+            odd_labels += j in shape.figures or repeats or labels.count(cell) > 1
+    supported = len(below) >= ENOUGH_ROWS and not is_new_data
+    return has_gap and odd_labels >= (1 if supported else 2)
+
+
+def _find_stack(
+    rows: list[Row], header: Row | None, shape: _Shape
+) -> tuple[list[Row], list[str] | None]:
+    """Two or three rows around the header that name the columns together, and those names."""
+    anchor = header or next((row for row in rows if not shape.is_title(row)), rows[0])
+    place = rows.index(anchor)
+    for size in (3, 2):
+        for start in range(max(place - size + 1, 0), place + 1):
+            stack = rows[start : start + size]
+            if len(stack) < size or any(b.first > a.last + 1 for a, b in pairwise(stack)):
+                continue
+            names = stacked_names([row.cells for row in stack], shape.width)
+            if names and all(_labels_columns(a, b, rows, shape) for a, b in pairwise(stack)):
+                return stack, names
+    return [], None
+
+
+def _labels_columns(upper: Row, row: Row, rows: list[Row], shape: _Shape) -> bool:
+    """Whether a row below one of headings holds labels, and is not the first row of data."""
+    if _recurs(row, rows):
+        return False
+    if any(map(is_figure, row.cells)):
+        return repeats_under_headings(upper.cells, row.cells, shape.width)
+    body = [other for other in rows if other.first >= row.first]
+    return shape.words(row) > 0 or _is_subheading(body, shape, is_new_data=False)
+
+
+def _preferred_names(stacked: list[str], stack: list[Row], known: Collection[str]) -> list[str]:
+    """A model may know the columns by one of the rows alone."""
+
+    def matches(cells: list[str]) -> int:
+        return len(set(map(fold, unique_names(cells)[0])).intersection(known))
+
+    return max([stacked, *(row.cells for row in stack)], key=matches)
 
 
 class _Shape:

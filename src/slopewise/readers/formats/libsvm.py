@@ -44,7 +44,7 @@ class Libsvm(Reader):
             Table(["label"], title, "libsvm", untyped=["label"], format=options),
         )
 
-    def parts(self, wanted: Wanted, totals: Totals, whole: bool = False) -> Iterator[Part]:
+    def parts(self, wanted: Wanted, totals: Totals | None, whole: bool = False) -> Iterator[Part]:
         from scipy import sparse
 
         line, title, encoding = 1, self.table.title, self.table.format.encoding

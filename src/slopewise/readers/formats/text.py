@@ -2,48 +2,16 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from slopewise.errors import InputError, listing, option
+from slopewise.errors import InputError, option
+from slopewise.readers.formats.archives import unpacked
 
 CHUNK_BYTES = 13 << 20
 MAX_LINE_BYTES = 8 << 20
-_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91": bz2, b"\xfd7zXZ": lzma}
-#: What an archive may hold beside its table.
-_ASIDE = re.compile(r"(?i)/$|(^|/)(__MACOSX/|\.|read_?me|licen[cs]e)")
-
-
-@contextmanager
-def unpacked(path: Path, title: str) -> Iterator[Any]:
-    """The file's bytes, or those of the table that it holds in compressed form."""
-    try:
-        with path.open("rb") as file:
-            stream: Any = file
-            start = file.peek(5)
-            for magic, module in _COMPRESSED.items():
-                stream = module.open(file) if start.startswith(magic) else stream
-            names = zipfile.ZipFile(file).namelist() if start.startswith(b"PK\x03\x04") else []
-            file.seek(0)
-            if names and not {"[Content_Types].xml", "mimetype"} & set(names):  # as in a workbook
-                if len(names := [name for name in names if not _ASIDE.search(name)]) != 1:
-                    raise InputError(f"{title} holds {listing(names)}, not one table. Unpack it.")
-                stream = zipfile.ZipFile(file).open(names[0])  # noqa: SIM115  (closed with the file)
-            yield stream
-    except (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"{title} is a damaged or locked archive: {error}.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {title}: {error.strerror or error}.") from error
 
 
 def chunks(path: Path, title: str, encoding: str | None, size: int = 0) -> Iterator[bytes]:
@@ -56,7 +24,7 @@ def chunks(path: Path, title: str, encoding: str | None, size: int = 0) -> Itera
             try:
                 return text.read(count).encode() if text else stream.read(count)
             except UnicodeError:
-                raise _undecodable(title, encoding) from None
+                raise undecodable(title, encoding) from None
 
         rest, data = b"", read(max(size or CHUNK_BYTES, 4)).removeprefix(codecs.BOM_UTF8)
         while data:
@@ -79,7 +47,7 @@ def chunks(path: Path, title: str, encoding: str | None, size: int = 0) -> Itera
             yield rest + b"\n"
 
 
-def _undecodable(title: str, encoding: str | None) -> InputError:
+def undecodable(title: str, encoding: str | None) -> InputError:
     return InputError(
         f"{title} is not {encoding or 'UTF-8'} text. If it is text, name its encoding, as in "
         f"{option('encoding', 'utf-8' if encoding else 'cp1252')}: cp1252 is Western European "
@@ -91,7 +59,7 @@ def decode(data: bytes, title: str, encoding: str | None) -> str:
     try:
         text = data.decode()
     except UnicodeDecodeError:
-        raise _undecodable(title, encoding) from None
+        raise undecodable(title, encoding) from None
     if "\0" in text:
         raise InputError(
             f"{title} holds zero bytes, which text does not. If it is UTF-16, pass "

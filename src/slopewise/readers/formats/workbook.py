@@ -2,39 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from slopewise.arrays import Array
-from slopewise.errors import InputError, Notes, listing, option, suggestion
-from slopewise.readers.formats.base import Reader
+from slopewise.errors import InputError, listing, option, suggestion
+from slopewise.readers.formats.archives import ZIP, check_zip, read_whole
+from slopewise.readers.formats.base import File, Reader
+from slopewise.readers.formats.isolation import ReaderFailed, call_isolated
 from slopewise.readers.formats.layout import HEAD_ROWS, Row, find_layout
-from slopewise.readers.table import Format, Wanted
+from slopewise.readers.formats.native import Sheet, read_sheet
+from slopewise.readers.table import Wanted
+
+#: A stray cell far to the right of a table makes many empty columns, and each costs time.
+MAX_EMPTY_COLUMNS, MAX_EMPTY_CELLS = 500, 2_000_000
 
 
 class Workbook(Reader):
-    def __init__(self, content: bytes, title: str, options: Format, known: Collection[str]) -> None:
-        import fastexcel
-
-        notes = Notes()
-        try:
-            book = fastexcel.read_excel(content)
-            name = self._choose(book, options.sheet, title, notes)
-            # Cells as text show the layout and stray words, but round numbers, and in an ODS file
-            # lack times.
-            kinds: list[Any] = ["string", "float", "duration"][
-                : 2 + (b"opendocument" in content[:99])
-            ]
-            self.text, self.numbers, *self.times = (
-                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-                for kind in kinds
-            )
-        except fastexcel.FastExcelError as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{title} cannot be read as a workbook ({reason}).") from error
+    def __init__(self, file: File) -> None:
+        options, sheet = file.options, _read(file)
+        title = f'{file.title}, sheet "{sheet.name}"'
+        _refuse_stray_cells(sheet.cells[0], title)
+        self.text, self.numbers, *self.times = map(pl.DataFrame, sheet.cells)
         for times in self.times:
             clocks = [time.dt.total_seconds() for time in times]
             clocks = [
@@ -44,33 +36,13 @@ class Workbook(Reader):
             self.text = pl.DataFrame(list(map(pl.Series.fill_null, self.text, clocks)))
         first = enumerate(self.text.head(HEAD_ROWS + (options.skip or 0)).rows(), 1)
         rows = [Row(n, n, [(cell or "").strip() for cell in cells]) for n, cells in first]
-        self.table, self.layout = find_layout(
-            rows, f'{title}, sheet "{name}"', options, known, None
-        )
-        self.table.notes.absorb(notes)
+        self.table, self.layout = find_layout(rows, title, options, file.known, None)
         self.figures = self.layout.figures
-
-    def _choose(self, book: Any, sheet: str | int | None, title: str, notes: Notes) -> str:
-        names: list[str] = book.sheet_names
-        if sheet is None:
-            sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
-            used = [s for s in sheets if s.height and s.visible == "visible"] or sheets
-            # A cover sheet has one column, or hardly any rows.
-            best = next(
-                (s for s in used if s.width > 1 and s.height > 5), max(used, key=lambda s: s.height)
+        if sheet.others:
+            self.table.notes.append(
+                f'Read sheet "{sheet.name}", not {listing(sheet.others)}. Choose with '
+                f"{option('sheet', 'NAME')}."
             )
-            if len(used) > 1:
-                others = listing(s.name for s in used if s is not best)
-                notes.append(
-                    f'Read sheet "{best.name}", not {others}. Choose with '
-                    f"{option('sheet', 'NAME')}."
-                )
-            return str(best.name)
-        if str(sheet) in names:
-            return str(sheet)
-        if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
-            return names[int(sheet) - 1]
-        raise InputError(f'{title} has no sheet "{sheet}". {suggestion(sheet, names)}')
 
     def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Array]]:
         blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
@@ -94,6 +66,34 @@ class Workbook(Reader):
             marked = text.str.replace(".", self.table.format.decimal or ".", literal=True)
             text = marked.zip_with(rounded.is_not_null(), text)
         return _durations(text)
+
+
+def _read(file: File) -> Sheet:
+    content, wanted = read_whole(file.path, file.title), file.options.sheet
+    if content.startswith(ZIP):
+        check_zip(content, file.title)
+    # Cells as text show the layout and stray words, but round numbers, and in ODS lack times.
+    types = ["string", "float"]
+    if b"opendocument" in content[:99]:
+        types.append("duration")
+    try:
+        sheet = call_isolated(
+            read_sheet, content, wanted, types, libraries=["fastexcel", "pyarrow"]
+        )
+    except ReaderFailed as error:
+        raise InputError(f"{file.title} cannot be read as a workbook ({error}).") from error
+    if sheet.name is None:
+        raise InputError(f'{file.title} has no sheet "{wanted}". {suggestion(wanted, sheet.names)}')
+    return sheet
+
+
+def _refuse_stray_cells(cells: Any, title: str) -> None:
+    empty = sum(column.null_count == len(column) for column in cells.columns)
+    if empty > MAX_EMPTY_COLUMNS or empty * cells.num_rows > MAX_EMPTY_CELLS:
+        raise InputError(
+            f"{title} spans {cells.num_rows:,} rows and {cells.num_columns:,} columns, of which "
+            f"{empty:,} are empty. Delete the cells that lie far from the table."
+        )
 
 
 def _durations(text: pl.Series) -> pl.Series:

@@ -1,0 +1,163 @@
+"""The labelled codes and the dates that a Stata, SPSS or SAS file stores as numbers.
+
+Whether such a column is levels, dates or plain numbers is decided once, when a model is fitted.
+New files follow the model, whichever of the codes they happen to hold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from slopewise.data.parts import Parts
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.levels import exact_number, in_order
+from slopewise.errors import Notes, listing, option
+from slopewise.readers.cells import as_text
+from slopewise.readers.declared import TimeScale, ValueLabels, with_code
+from slopewise.readers.table import Column, Part, Table, Text
+
+
+def _value_labels(table: Table, column: str) -> list[ValueLabels]:
+    """Those of each file that has any for the column."""
+    found = (declared.get(column) for declared in table.declared.values())
+    return [labels for labels in found if isinstance(labels, ValueLabels)]
+
+
+def is_fully_labelled(table: Table, column: str) -> bool:
+    complete = [labels for labels in _value_labels(table, column) if labels.complete]
+    return 0 < len(complete) == len(table.declared) and column not in table.numeric
+
+
+def note_partly_labelled(table: Table, numbers: Collection[str], notes: Notes) -> None:
+    """`numbers` are the inputs that are read as numbers."""
+    names = [name for name in numbers if _value_labels(table, name) and name not in table.numeric]
+    if names := [name for name in names if not is_fully_labelled(table, name)]:
+        notes.append(
+            f"Read {listing(names)} as numbers, since some of the values have no label. For "
+            f"levels, pass {option('categorical', names[0])}."
+        )
+
+
+def levels_of_codes(table: Table, text_columns: Collection[str]) -> dict[str, dict[str, str]]:
+    """What a model saves as `Format.value_labels`."""
+    saved: dict[str, dict[str, str]] = {}
+    for name in text_columns:
+        for labels in _value_labels(table, name):
+            levels = labels.level_names() if is_fully_labelled(table, name) else {}
+            saved[name] = levels | saved.get(name, {})
+    return saved
+
+
+def decoded(
+    parts: Parts[Part],
+    table: Table,
+    where: Mapping[str, str],
+    verbatim: Collection[str],
+    model: Encoding | None,
+) -> Parts[Part]:
+    """The parts with dates for counts of time, and labels for the codes of `verbatim` columns."""
+    saved = model.format.value_labels if model else {}
+    if not any(table.declared.values()) and not saved:
+        return parts
+    # Both are by the origin of a part, and then by column.
+    scales: dict[str, dict[str, TimeScale]] = {origin: {} for origin in table.declared}
+    levels: dict[str, dict[str, dict[str, str]]] = {origin: {} for origin in table.declared}
+    for origin, declarations in table.declared.items():
+        for name, column in where.items():
+            declared = declarations.get(column)
+            if isinstance(declared, TimeScale):
+                if column not in table.numeric and not _was_number(name, model):
+                    scales[origin][name] = declared
+            elif declared and name in verbatim:
+                complete = is_fully_labelled(table, column)
+                levels[origin][name] = _level_names(name, declared, complete, model)
+
+    def decode(part: Part) -> Part:
+        columns = dict(part.columns)
+        for name, scale in scales.get(part.origin, {}).items():
+            fact = f'column "{name}" is {{}}, which is too large for a date or a duration.'
+            advice = f"Correct it, or pass {option('numeric', name)}."
+            part.refuse(scale.out_of_range(part.array(name)), f"{fact} {advice}", name)
+            columns[name] = scale.convert(part.array(name))
+        in_file = levels.get(part.origin, {})
+        for name, by_code in in_file.items():
+            if by_code:
+                columns[name] = _labelled(columns[name], by_code)
+        for name, by_code in saved.items():
+            if by_code and name in columns and name not in in_file:
+                columns[name] = _with_saved_labels(columns[name], by_code)
+        return part.changed(columns=columns)
+
+    return parts.map(decode)
+
+
+def _trained_levels(name: str, model: Encoding | None) -> Collection[str]:
+    if model is None:
+        return ()
+    if name in model.by_name:
+        return model.by_name[name].levels
+    for grouping in (absorbed.grouping for absorbed in model.absorbed):
+        if name in grouping.columns:
+            return grouping.values[grouping.columns.index(name)].names
+    return ()
+
+
+def _was_number(name: str, model: Encoding | None) -> bool:
+    """Whether the model took the column as numbers, or as levels that spell numbers."""
+    if model is None or name not in model.types:
+        return False
+    if model.types[name].kind != "text":
+        return model.types[name].kind == "number"
+    return any(not isinstance(exact_number(level), str) for level in _trained_levels(name, model))
+
+
+def _level_names(
+    name: str, declared: ValueLabels, complete: bool, model: Encoding | None
+) -> dict[str, str]:
+    """The level of each code, or nothing if the codes themselves are the levels."""
+    if model is None:
+        return declared.level_names() if complete else {}
+    saved = model.format.value_labels.get(name)
+    if saved is None:  # training had no such labels, so its levels must show which it knows
+        known = set(_trained_levels(name, model))
+        by_label = sum(label in known for label in declared.labels.values())
+        by_code = sum(code in known for code in declared.labels)
+        use_labels = complete if by_label == by_code else by_label > by_code
+        return declared.labels if use_labels else {}
+    if not saved:
+        return {}
+    # The file's own label has the last word, since another file may number the levels otherwise.
+    known, names = set(saved.values()), dict(saved)
+    for code, label in declared.labels.items():
+        names[code] = with_code(label, code) if with_code(label, code) in known else label
+    return names
+
+
+def _labelled(column: Column, by_code: dict[str, str]) -> Text:
+    """Categories in the order of their codes. A code without a label is its own."""
+    text = as_text(column)
+    unlabelled = in_order(set(text.labels) - by_code.keys())
+    names = list(dict.fromkeys([*by_code.values(), *unlabelled]))
+    return _respelt(text, by_code, names)._replace(declared=True, categories=names)
+
+
+def _with_saved_labels(column: Column, by_code: dict[str, str]) -> Text:
+    """A table without value labels may hold the levels, or their codes."""
+    text, levels = as_text(column), set(by_code.values())
+    by_cell = {}
+    for cell in text.labels:
+        code = cell.strip().removesuffix(".0")
+        if cell not in levels and code in by_code:
+            by_cell[cell] = by_code[code]
+    if not by_cell:
+        return text
+    names = list(dict.fromkeys(by_cell.get(cell, cell) for cell in text.labels))
+    return _respelt(text, by_cell, names)
+
+
+def _respelt(text: Text, spellings: dict[str, str], names: list[str]) -> Text:
+    places = {name: place for place, name in enumerate(names)}
+    codes = [places[spellings.get(label, label)] for label in text.labels]
+    return Text(text.spread(np.array(codes, np.intp), -1), names)

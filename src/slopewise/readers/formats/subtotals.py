@@ -1,0 +1,134 @@
+"""Subtotals in any language: rows that share a label and hold the sums of the rows beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from slopewise.arrays import Array
+from slopewise.readers.marks import is_total_label
+from slopewise.readers.parsing import numbers
+
+#: Printed sums are rounded, each on its own.
+TOLERANCE = 1e-4
+#: This many different sums are no chance, and no design such as doses of 1, 2 and 3.
+CERTAIN_SUMS, SUSPECT_SUMS = 3, 2
+
+
+class Label(NamedTuple):
+    """The first (0) or last (-1) word of the cells of the column at `place`, or "" for none."""
+
+    place: int
+    end: int
+    word: str
+
+    def rows(self, frame: pl.DataFrame) -> Array:
+        return (_words(frame.to_series(self.place), self.end) == self.word).to_numpy()
+
+
+def _words(column: pl.Series, end: int) -> pl.Series:
+    pattern = r"^\s*(\S+)" if end == 0 else r"(\S+)\s*$"
+    return column.cast(pl.String).str.extract(pattern).fill_null("")
+
+
+def as_figures(frame: pl.DataFrame, figures: list[int]) -> Array:
+    """Those columns as (rows, columns), with NaN where a cell is no number."""
+    values = np.empty((len(frame), len(figures)), order="F")
+    for j, place in enumerate(figures):
+        column = frame.to_series(place)
+        values[:, j] = column.cast(pl.Float64, strict=False).to_numpy()
+        if column.dtype == pl.String and np.isnan(values[:, j]).sum() > column.null_count():
+            cells = column.fill_null("").to_list()
+            readings = [numbers(cells, mark) for mark in ".,"]
+            values[:, j] = min(readings, key=lambda reading: np.isnan(reading).sum())
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def find_subtotals(frame: pl.DataFrame, figures: list[int]) -> tuple[list[Label], list[Label]]:
+    """The labels that certainly mark subtotals in these rows, and those that may."""
+    certain, suspect = list[Label](), list[Label]()
+    sums = None
+    for place, column in enumerate(frame):
+        if column.dtype != pl.String or not figures:
+            continue
+        for end in (-1, 0) if column.str.contains(" ", literal=True).any() else (-1,):
+            words = _words(column, end)
+            if place in figures:  # only a word can be a label there
+                words = words.set(~words.str.contains(r"^\p{L}"), None)
+            groups = dict(_spaced_rows(words))
+            if not groups:
+                continue
+            sums = sums or _Sums(as_figures(frame, figures))
+            for word in sums.promising(groups):
+                count, explained = max(sums.match(groups[word], above) for above in (True, False))
+                if (count >= CERTAIN_SUMS and explained) or (count and is_total_label(word)):
+                    certain.append(Label(place, end, word))
+                elif count >= SUSPECT_SUMS:
+                    suspect.append(Label(place, end, word))
+    return certain, suspect
+
+
+def _spaced_rows(words: pl.Series) -> Iterator[tuple[str, Array]]:
+    """Each word that recurs, mostly with two or more other rows between, and its rows."""
+    rows = pl.col("row")
+    groups = (
+        words.rename("word")
+        .to_frame()
+        .with_row_index("row")
+        .drop_nulls()
+        .group_by("word", maintain_order=True)
+        .agg(rows, gap=rows.diff().median())
+        .filter(pl.col("gap") > 2)
+    )
+    for word, found, _ in groups.iter_rows():
+        yield word, np.array(found)
+
+
+class _Sums:
+    """Running sums of the columns, from which that of any run of rows is one subtraction."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        filled = np.vstack([np.zeros(values.shape[1]), np.nan_to_num(values)])
+        self.running, self.nonzero = filled.cumsum(axis=0), (filled != 0).cumsum(axis=0)
+
+    def _compare(self, rows: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """Which cells of the rows equal the sum of their run, and which sum two or more values."""
+        sums = self.running[stops] - self.running[starts]
+        equal = np.abs(self.values[rows] - sums) <= TOLERANCE * np.abs(sums) + 1e-9
+        several = self.nonzero[stops] - self.nonzero[starts] > 1
+        return equal, equal & several & (self.values[rows] != 0)
+
+    def promising(self, groups: dict[str, Array]) -> list[str]:
+        """All the words are screened at once: some row must sum those up to its neighbour."""
+        earlier = np.concatenate([rows[:-1] for rows in groups.values()])
+        later = np.concatenate([rows[1:] for rows in groups.values()])
+        hits = np.zeros(len(later), bool)
+        for rows in (earlier, later):
+            hits |= self._compare(rows, earlier + 1, later)[1].any(axis=1)
+        counts = np.array([len(rows) - 1 for rows in groups.values()])
+        found = np.add.reduceat(hits.astype(int), counts.cumsum() - counts)
+        return [word for word, kept in zip(groups, 4 * found >= counts, strict=True) if kept]
+
+    def match(self, rows: Array, above: bool) -> tuple[int, bool]:
+        """How many different sums the rows hold of the runs above them, or below, and whether
+        all their other cells are empty or repeat the run's, as a year does."""
+        if above:
+            starts, stops = np.append(0, rows[:-1] + 1), rows
+        else:
+            starts, stops = rows + 1, np.append(rows[1:], len(self.values))
+        equal, telling = self._compare(rows, starts, stops)
+        # A grand total may lie within one of the runs, or bear the same label.
+        needed = max(len(rows) - max(len(rows) // 4, 1), 2)
+        summed = equal.sum(axis=0) >= needed
+        cells = self.values[rows]
+        neighbours = self.values[np.clip(rows + (-1 if above else 1), 0, len(self.values) - 1)]
+        repeated = ((cells == neighbours) | np.isnan(cells)).sum(axis=0) >= needed
+        count = 0
+        for j in np.flatnonzero(summed):
+            distinct = len(np.unique(cells[telling[:, j], j]))
+            count += distinct if distinct > 1 else 0
+        return count, bool((summed | repeated).all())
