@@ -1,18 +1,29 @@
 """The calls into compiled readers, which `isolation` runs in a child process.
 
-That process imports this module, so it imports little, and its results are plain data.
+That process runs this file as a script. So that it starts quickly, it imports nothing of slopewise,
+and its results are plain data.
 """
 
 from __future__ import annotations
 
+import importlib
 import io
-from typing import Any, NamedTuple
+import os
+import pickle
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, TypedDict
 
+#: What reading any file may take, and what each of its bytes adds. A byte of a compressed file
+#: may stand for many cells.
+BASE_MEMORY, MEMORY_PER_BYTE = 200_000_000, 400
+BASE_SECONDS, SECONDS_PER_BYTE = 1, 2e-5
 #: A sheet with no more rows than this, or with one column, may be a cover sheet.
 COVER_ROWS = 5
 
 
-class Sheet(NamedTuple):
+class Sheet(TypedDict):
     #: The names of all the workbook's sheets, and that of this one, or None if it was not found.
     names: list[str]
     name: str | None
@@ -36,12 +47,12 @@ def read_sheet(content: bytes, wanted: str | int | None, types: list[Any]) -> Sh
     elif str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
         name = names[int(wanted) - 1]
     else:
-        return Sheet(names, None, [], [])
+        return Sheet(names=names, name=None, others=[], cells=[])
     cells = [
         book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind, eager=True)
         for kind in types
     ]
-    return Sheet(names, name, others, cells)
+    return Sheet(names=names, name=name, others=others, cells=cells)
 
 
 def _first_table(book: Any) -> tuple[str, list[str]]:
@@ -55,11 +66,11 @@ def _first_table(book: Any) -> tuple[str, list[str]]:
     return best.name, [sheet.name for sheet in used if sheet is not best]
 
 
-class Variable(NamedTuple):
+class Variable(TypedDict):
     """A column of a Stata, SPSS or SAS file, as it is stored."""
 
     #: A list of strings, or an array of numbers with NaN for the missing ones.
-    values: Any
+    data: Any
     #: The display format, such as "%td", and the label of each code.
     format: str
     labels: dict[Any, str]
@@ -81,5 +92,45 @@ def read_variables(content: bytes, function: str, encoding: str | None) -> dict[
         if stored_as != "string":
             values = np.array(values, np.float32 if stored_as == "float" else np.float64)
         display = about.original_variable_types[name] or ""
-        variables[name] = Variable(values, display, about.variable_value_labels.get(name, {}))
+        labels = about.variable_value_labels.get(name, {})
+        variables[name] = Variable(data=values, format=display, labels=labels)
     return variables
+
+
+def serve() -> None:
+    """Answers the one call on standard input."""
+    sys.path[:], name, content, arguments, libraries = pickle.load(sys.stdin.buffer)
+    function: Any = {"read_sheet": read_sheet, "read_variables": read_variables}[name]
+    answer = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a library may print
+    for library in libraries:
+        importlib.import_module(library)
+    _set_limits(len(content))
+    outcome: tuple[Any, str | None]
+    try:
+        outcome = function(content, *arguments), None
+    except MemoryError:
+        os._exit(1)
+    except BaseException as error:  # a panic in Rust is no Exception
+        outcome = None, str(error).strip().partition("\n")[0] or type(error).__name__
+    pickle.dump(outcome, answer, pickle.HIGHEST_PROTOCOL)
+    answer.close()
+    os._exit(0)
+
+
+def _set_limits(size: int) -> None:
+    if sys.platform == "win32":  # which has no such limits
+        return
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.setitimer(signal.ITIMER_PROF, BASE_SECONDS + SECONDS_PER_BYTE * size)  # which kills
+    # Only Linux shows and limits a process's memory so. A stricter limit may be in force already.
+    with suppress(OSError, ValueError), open("/proc/self/statm") as pages:
+        in_use = int(pages.read().split()[5]) * resource.getpagesize()
+        limit = in_use + BASE_MEMORY + MEMORY_PER_BYTE * size
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
+if __name__ == "__main__":
+    serve()

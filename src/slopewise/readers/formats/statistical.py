@@ -46,8 +46,8 @@ class Statistical(Columnar):
             raise error from None
         self.series, declared = {}, {}
         for name, variable in variables.items():
-            kind = pl.String if isinstance(variable.values, list) else None
-            self.series[name] = pl.Series(variable.values, dtype=kind, nan_to_null=True)
+            kind = pl.String if isinstance(variable["data"], list) else None
+            self.series[name] = pl.Series(variable["data"], dtype=kind, nan_to_null=True)
             if declaration := self._declaration(variable, self.series[name]):
                 declared[name] = declaration
         rows = max(map(len, self.series.values()), default=0)
@@ -60,15 +60,17 @@ class Statistical(Columnar):
         is_text = series.dtype == pl.String
         labels = None
         # Stata's missing codes, which are letters, may have labels too.
-        codes = sorted(code for code in variable.labels if isinstance(code, str) == is_text)
+        codes = sorted(code for code in variable["labels"] if isinstance(code, str) == is_text)
         if codes:
             spell = str if is_text else label_of
             complete = set(series.drop_nulls().unique()) <= set(codes)
-            labels = ValueLabels({spell(code): variable.labels[code] for code in codes}, complete)
+            labels = ValueLabels(
+                {spell(code): variable["labels"][code] for code in codes}, complete
+            )
         if is_text or (labels and labels.complete):
             return labels
         for pattern, scale in self.scales:
-            if re.fullmatch(pattern, variable.format):
+            if re.fullmatch(pattern, variable["format"]):
                 return scale
         return labels
 

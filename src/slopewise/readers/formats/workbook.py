@@ -24,9 +24,10 @@ MAX_EMPTY_COLUMNS, MAX_EMPTY_CELLS = 500, 2_000_000
 class Workbook(Reader):
     def __init__(self, file: File) -> None:
         options, sheet = file.options, _read(file)
-        title = f'{file.title}, sheet "{sheet.name}"'
-        _refuse_stray_cells(sheet.cells[0], title)
-        self.text, self.numbers, *self.times = map(pl.DataFrame, sheet.cells)
+        name, others = sheet["name"], sheet["others"]
+        title = f'{file.title}, sheet "{name}"'
+        _refuse_stray_cells(sheet["cells"][0], title)
+        self.text, self.numbers, *self.times = map(pl.DataFrame, sheet["cells"])
         for times in self.times:
             clocks = [time.dt.total_seconds() for time in times]
             clocks = [
@@ -38,9 +39,9 @@ class Workbook(Reader):
         rows = [Row(n, n, [(cell or "").strip() for cell in cells]) for n, cells in first]
         self.table, self.layout = find_layout(rows, title, options, file.known, None)
         self.figures = self.layout.figures
-        if sheet.others:
+        if others:
             self.table.notes.append(
-                f'Read sheet "{sheet.name}", not {listing(sheet.others)}. Choose with '
+                f'Read sheet "{name}", not {listing(others)}. Choose with '
                 f"{option('sheet', 'NAME')}."
             )
 
@@ -82,8 +83,9 @@ def _read(file: File) -> Sheet:
         )
     except ReaderFailed as error:
         raise InputError(f"{file.title} cannot be read as a workbook ({error}).") from error
-    if sheet.name is None:
-        raise InputError(f'{file.title} has no sheet "{wanted}". {suggestion(wanted, sheet.names)}')
+    if sheet["name"] is None:
+        advice = suggestion(wanted, sheet["names"])
+        raise InputError(f'{file.title} has no sheet "{wanted}". {advice}')
     return sheet
 
 
