@@ -10,7 +10,7 @@ from slopewise.descent.settings import Descent
 from slopewise.errors import DataWarning, DivergenceError, FitError, InputError
 from slopewise.fitting import fit
 from slopewise.losses import Huber, Quantile, Tweedie
-from slopewise.model.compare import compare
+from slopewise.model.display.compare import compare
 from slopewise.model.model import Model, load
 from slopewise.penalties import ElasticNet, Lasso, Ridge
 from slopewise.playground import explore

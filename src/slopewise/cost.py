@@ -13,8 +13,8 @@ from slopewise.encode.prepare import open_dataset
 from slopewise.encode.request import Request
 from slopewise.errors import InputError, Notes, require_number
 from slopewise.losses import Loss, as_loss
-from slopewise.model.facts import figure
-from slopewise.model.sections import Section, Summary
+from slopewise.model.display.facts import figure
+from slopewise.model.display.sections import Section, Summary
 from slopewise.solve.design import Design
 from slopewise.solve.exact import joint_loss, pose
 from slopewise.solve.problem import Problem

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from slopewise import progress
+from slopewise.analysis.record import AppliedPenalty, FoldFit, Validation
 from slopewise.data.parts import Parts
 from slopewise.data.rows import blas_for
 from slopewise.data.split import MAX_FOLDS, Split
@@ -36,18 +37,17 @@ from slopewise.losses import Loss, as_loss
 from slopewise.model.absorbed import set_apart
 from slopewise.model.build import Solved, build
 from slopewise.model.model import Model
-from slopewise.model.record import AppliedPenalty, FoldFit, Validation
 from slopewise.model.validation import held, score, with_test_cost
 from slopewise.penalties import ElasticNet
 from slopewise.readers.table import Part
+from slopewise.selection.automatic import choose_terms, with_calendar
+from slopewise.selection.dependence import validated
+from slopewise.selection.designs import design_of
+from slopewise.selection.path import Path, cross_validate
 from slopewise.solve.exact import Exact, joint_loss, pose, solve
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.problem import Problem
 from slopewise.solve.smoothing import smooth
-from slopewise.stats.automatic import choose_terms, with_calendar
-from slopewise.stats.dependence import validated
-from slopewise.stats.designs import design_of
-from slopewise.stats.path import Path, cross_validate
 
 FOLDS = 5
 Names = str | Sequence[str] | None

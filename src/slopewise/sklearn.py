@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from slopewise.analysis.column_importance import importance_by_column
 from slopewise.arrays import Array
 from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
 from slopewise.losses import NAMED, Loss, as_loss
-from slopewise.model.column_importance import importance_by_column
 from slopewise.penalties import ElasticNet
 from slopewise.readers.attach import OFFSET
 from slopewise.readers.columns import library

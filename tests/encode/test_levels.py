@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import slopewise as sw
-from slopewise.encode.levels import Levels
 from slopewise.readers.table import Text
+from slopewise.terms.levels import Levels
 
 GROUPS = 30
 GROUP = np.arange(600) % GROUPS

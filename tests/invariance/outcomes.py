@@ -8,7 +8,7 @@ import polars as pl
 from numpy.testing import assert_allclose
 
 import slopewise as sw
-from slopewise.model.scoring import Scorer
+from slopewise.analysis.scoring import Scorer
 
 #: Of the spread of the figures compared. A relative gap of 1e-8 leaves about four digits.
 TOLERANCE = 1e-3

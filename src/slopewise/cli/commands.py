@@ -35,8 +35,8 @@ from slopewise.cli.options import (
 )
 from slopewise.errors import printable
 from slopewise.losses import as_loss
-from slopewise.model import summary
-from slopewise.model.facts import further_notes
+from slopewise.model.display import summary
+from slopewise.model.display.facts import further_notes
 from slopewise.readers.source import Source
 
 #: What --json prints: the model's attributes of these names, and its history.

@@ -12,6 +12,9 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from slopewise.analysis.contributions import Explainer
+from slopewise.analysis.intervals import IntervalScorer
+from slopewise.analysis.scoring import note_unseen
 from slopewise.cli.tables import defused
 from slopewise.data.parts import add
 from slopewise.encode.features import UnseenValues
@@ -19,14 +22,11 @@ from slopewise.encode.load import KEPT
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
-from slopewise.model.contributions import Explainer
-from slopewise.model.facts import medians
-from slopewise.model.intervals import IntervalScorer
+from slopewise.metrics.classification import decide
+from slopewise.model.display.facts import medians
 from slopewise.model.model import Model
-from slopewise.model.scoring import note_unseen
 from slopewise.readers.source import Source
 from slopewise.readers.table import Column, Text, unique_names
-from slopewise.stats.metrics.classification import decide
 
 
 class Extras(NamedTuple):

@@ -9,10 +9,10 @@ import polars as pl
 
 from slopewise.errors import InputError
 from slopewise.files import replacing
-from slopewise.model.compare import Comparison
-from slopewise.model.facts import errors, figure, p_figure
+from slopewise.model.display.compare import Comparison
+from slopewise.model.display.facts import errors, figure, p_figure
+from slopewise.model.display.sections import Section
 from slopewise.model.model import Model
-from slopewise.model.sections import Section
 from slopewise.readers.table import unique_names
 
 #: Text that a spreadsheet would run. A plain signed number is not.

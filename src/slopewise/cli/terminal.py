@@ -13,7 +13,7 @@ import click
 
 from slopewise import progress
 from slopewise.errors import DataWarning, printable
-from slopewise.model.sections import Section
+from slopewise.model.display.sections import Section
 
 #: Work that ends sooner than this shows no progress bar.
 PATIENCE = 0.7

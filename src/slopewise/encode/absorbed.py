@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.encode.groups import Grouping
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.table import Part
+from slopewise.terms.groups import Grouping
 
 
 @dataclass(frozen=True, eq=False)

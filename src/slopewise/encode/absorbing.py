@@ -11,13 +11,13 @@ from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.encoding import Encoding
-from slopewise.encode.groups import Grouping
-from slopewise.encode.levels import MAX_LEVELS
 from slopewise.encode.target import Label, target_values
 from slopewise.errors import InputError, Notes, counted, listing, option
 from slopewise.losses import Loss
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.table import Part
+from slopewise.terms.groups import Grouping
+from slopewise.terms.levels import MAX_LEVELS
 
 #: With fewer rows a level than this, a logistic fit's coefficients are noticeably too large.
 FEW_ROWS = 30

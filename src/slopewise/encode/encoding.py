@@ -13,16 +13,16 @@ from msgspec import Struct
 
 from slopewise.arrays import Array
 from slopewise.encode.absorbed import Absorbed
-from slopewise.encode.calendar import Calendar
-from slopewise.encode.formula import quoted
-from slopewise.encode.levels import UNKNOWN, Levels
-from slopewise.encode.splines import Expansion, Margin, coarse, curve_penalties, product_penalty
 from slopewise.encode.target import Target
-from slopewise.encode.terms import Atom
 from slopewise.penalties import Smooth
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.frames import matrix_names
 from slopewise.readers.table import Format, Kind, Part, Text
+from slopewise.spec.atoms import Atom
+from slopewise.spec.calendar import Calendar
+from slopewise.spec.formula import quoted
+from slopewise.terms.levels import UNKNOWN, Levels
+from slopewise.terms.splines import Expansion, Margin, coarse, curve_penalties, product_penalty
 
 MISSING_LEVEL = "(missing)"
 

@@ -14,9 +14,9 @@ from slopewise.data.coded import Coded, Factor
 from slopewise.data.matrix import Dense, Stored
 from slopewise.data.parts import Local, Parts
 from slopewise.encode.encoding import Encoding, Input, Term
-from slopewise.encode.splines import Expansion
 from slopewise.errors import option
 from slopewise.readers.table import Part, Text
+from slopewise.terms.splines import Expansion
 
 #: A number is far outside training if it lies this many of the column's ranges beyond it.
 FAR = 2

@@ -14,18 +14,18 @@ from msgspec import structs
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.encode.encoding import MISSING_LEVEL, Encoding, Input, Term
-from slopewise.encode.levels import MAX_LEVELS, Levels
 from slopewise.encode.missing_codes import warn_of_missing_codes
 from slopewise.encode.moments import Moments
 from slopewise.encode.request import Request, Selection
-from slopewise.encode.splines import knot_count, knots_of
-from slopewise.encode.tally import FIRST_LEVELS, Tally
-from slopewise.encode.terms import Atom
 from slopewise.encode.weights import thinned
 from slopewise.errors import InputError, Notes, counted, listing, option, suggestion
 from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.columns import MAX_EXACT_INTEGER
 from slopewise.readers.table import Part
+from slopewise.spec.atoms import Atom
+from slopewise.terms.levels import MAX_LEVELS, Levels
+from slopewise.terms.splines import knot_count, knots_of
+from slopewise.terms.tally import FIRST_LEVELS, Tally
 
 #: Incomplete rows are left out as long as that costs no more than this share of them.
 MAX_DROPPED = 0.05

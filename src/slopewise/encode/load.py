@@ -10,12 +10,9 @@ import numpy as np
 from slopewise.data.cluster import Cluster
 from slopewise.data.matrix import Columns
 from slopewise.data.parts import Parts
-from slopewise.encode.calendar import Calendar
 from slopewise.encode.encoding import Encoding
-from slopewise.encode.groups import as_labels, complete, labels_of, numbered
 from slopewise.encode.stored_codes import decoded
 from slopewise.encode.target import Target
-from slopewise.encode.terms import Atom
 from slopewise.encode.weights import labelled, weighed
 from slopewise.errors import InputError, Notes, counted
 from slopewise.readers import cells
@@ -23,6 +20,9 @@ from slopewise.readers.attach import CLUSTERS, COUNTS, OFFSET, TIME, WEIGHTS, at
 from slopewise.readers.columns import library
 from slopewise.readers.inference import infer_types
 from slopewise.readers.table import Part, Table, Text, Wanted
+from slopewise.spec.atoms import Atom
+from slopewise.spec.calendar import Calendar
+from slopewise.terms.groups import as_labels, complete, labels_of, numbered
 
 
 class Roles(NamedTuple):

@@ -14,7 +14,6 @@ from slopewise.encode.encoding import Encoding
 from slopewise.encode.load import KEPT, Group, Roles, Targets, load
 from slopewise.encode.one_hot import collapsed
 from slopewise.encode.target import Target
-from slopewise.encode.terms import Atom, parse_column
 from slopewise.encode.trials import written_out
 from slopewise.errors import InputError, Notes, counted, listing, nearest, option
 from slopewise.readers.attach import COUNTS, OFFSET, WEIGHTS, require_aligned
@@ -24,6 +23,7 @@ from slopewise.readers.frames import matrix_names
 from slopewise.readers.marks import PASSED_OVER
 from slopewise.readers.source import Source, names_files, open_table
 from slopewise.readers.table import Part, Table, Text, fold, tidy
+from slopewise.spec.atoms import Atom, parse_column
 
 
 def matched(

@@ -20,7 +20,6 @@ from slopewise.encode.one_hot import collapsed, one_hot_target
 from slopewise.encode.request import Request, Selection, select
 from slopewise.encode.stored_codes import is_fully_labelled, levels_of_codes, note_partly_labelled
 from slopewise.encode.target import Label, choose_loss, with_baseline
-from slopewise.encode.terms import Atom
 from slopewise.encode.trials import as_trials, written_out
 from slopewise.errors import InputError, Notes
 from slopewise.losses import Logistic, Loss
@@ -28,6 +27,7 @@ from slopewise.readers.attach import require_aligned
 from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.source import open_table
 from slopewise.readers.table import Format, Part, Table
+from slopewise.spec.atoms import Atom
 
 
 class Prepared(NamedTuple):

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.data.device import cupy
-from slopewise.encode.calendar import Calendar
-from slopewise.encode.formula import Formula, parse_formula
 from slopewise.encode.load import Group, Roles, Targets
-from slopewise.encode.terms import Atom, group_of, parse_atom, parse_column, parse_group, parse_term
 from slopewise.errors import (
     InputError,
     listing,
@@ -24,6 +21,9 @@ from slopewise.errors import (
 )
 from slopewise.losses import Loss
 from slopewise.readers.table import Table
+from slopewise.spec.atoms import Atom, group_of, parse_atom, parse_column, parse_group, parse_term
+from slopewise.spec.calendar import Calendar
+from slopewise.spec.formula import Formula, parse_formula
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ import numpy as np
 
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.parts import Parts, total
-from slopewise.encode.levels import Levels
-from slopewise.encode.tally import Tally
-from slopewise.encode.terms import Atom
 from slopewise.errors import InputError, Notes, listing, option, suggestion
 from slopewise.losses import Logistic, Loss, Softmax, Squared
 from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.table import Part, Text
+from slopewise.spec.atoms import Atom
+from slopewise.terms.levels import Levels
+from slopewise.terms.tally import Tally
 
 MAX_CLASSES = 1000
 #: Whole-number targets with no more values than this may well be classes.

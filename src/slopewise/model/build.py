@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise import progress
+from slopewise.analysis.contributions import smooth_terms
+from slopewise.analysis.record import AppliedPenalty, History
+from slopewise.analysis.scoring import Scorer
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
-from slopewise.model.contributions import smooth_terms
+from slopewise.inference.results import Inference
+from slopewise.inference.standard_errors import infer
 from slopewise.model.hints import suggest, suggest_product
 from slopewise.model.model import Model
 from slopewise.model.notes import explain
-from slopewise.model.record import AppliedPenalty, History
-from slopewise.model.scoring import Scorer
+from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.smoothing import Smoothed
-from slopewise.stats.inference import Inference
-from slopewise.stats.path import Path
-from slopewise.stats.standard_errors import infer
 
 
 class Solved(NamedTuple):

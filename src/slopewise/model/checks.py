@@ -6,22 +6,22 @@ import math
 
 import numpy as np
 
+from slopewise.analysis.record import History, Record, Validation
 from slopewise.arrays import Array
 from slopewise.data.split import MAX_FOLDS
 from slopewise.encode.absorbed import Absorbed
-from slopewise.encode.calendar import PARTS
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
-from slopewise.encode.levels import Levels
 from slopewise.errors import InputError
+from slopewise.inference.covariance import CLUSTERED, KINDS, SERIAL
+from slopewise.inference.results import Inference
 from slopewise.losses import NAMED
-from slopewise.model.record import History, Record, Validation
+from slopewise.metrics.results import Metrics
 from slopewise.readers.cells import TEXT
+from slopewise.selection.path import Path
 from slopewise.solve.schur import LEVELS
-from slopewise.stats.covariance import CLUSTERED, KINDS, SERIAL
-from slopewise.stats.inference import Inference
-from slopewise.stats.metrics.results import Metrics
-from slopewise.stats.path import Path
+from slopewise.spec.calendar import PARTS
+from slopewise.terms.levels import Levels
 
 
 def check(model: Record) -> None:

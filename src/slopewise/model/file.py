@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from slopewise.analysis.record import Record
 from slopewise.arrays import Array
 from slopewise.errors import InputError
 from slopewise.files import PathLike, replacing
 from slopewise.model.checks import check
-from slopewise.model.record import Record
 from slopewise.solve.schur import LEVELS
 
 R = TypeVar("R", bound=Record)

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from slopewise.analysis import contributions, estimates, scoring
+from slopewise.analysis.diagnostics import diagnose
+from slopewise.analysis.effects import effects
+from slopewise.analysis.intervals import IntervalScorer
+from slopewise.analysis.record import Record
 from slopewise.arrays import Array
 from slopewise.encode.target import Label
 from slopewise.errors import InputError
 from slopewise.files import PathLike
-from slopewise.model import contributions, estimates, scoring
+from slopewise.metrics.classification import decide
+from slopewise.metrics.results import Metrics
 from slopewise.model.absorbed import listed
-from slopewise.model.diagnostics import diagnose
-from slopewise.model.effects import effects
-from slopewise.model.intervals import IntervalScorer
-from slopewise.model.record import Record
-from slopewise.stats.metrics.classification import decide
-from slopewise.stats.metrics.results import Metrics
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from slopewise.model.sections import Summary
+    from slopewise.model.display.sections import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,7 +129,7 @@ class Model(Record):
 
     def summary(self) -> Summary:
         """Text for a terminal, which a notebook shows as tables."""
-        from slopewise.model.summary import summarise
+        from slopewise.model.display.summary import summarise
 
         return summarise(self)
 

@@ -8,9 +8,9 @@ from slopewise.descent.divergence import has_overshot
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
+from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.schur import LEVELS
-from slopewise.stats.path import Path
 
 MAX_LISTED = 10
 #: A squared error below this share of the target's variance is rounding.

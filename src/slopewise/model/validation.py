@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.analysis.record import History, Validation
+from slopewise.analysis.scoring import Scorer
 from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.parts import Parts
@@ -19,10 +21,8 @@ from slopewise.encode.matching import matched
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import InputError, Notes
 from slopewise.losses import Loss
-from slopewise.model.record import History, Validation
-from slopewise.model.scoring import Scorer
+from slopewise.metrics.results import Metrics
 from slopewise.readers.table import Part
-from slopewise.stats.metrics.results import Metrics
 
 
 def held(parts: Parts[Part], validation: Validation, encoding: Encoding, fold: int) -> Parts[Part]:

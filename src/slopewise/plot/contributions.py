@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from slopewise.analysis.contributions import Explainer, importances
+from slopewise.analysis.effects import Averager
+from slopewise.analysis.estimates import score_name
 from slopewise.arrays import Array
 from slopewise.encode.encoding import Input
 from slopewise.encode.features import feature_matrix
 from slopewise.errors import InputError
-from slopewise.model.contributions import Explainer, importances
-from slopewise.model.effects import Averager
-from slopewise.model.estimates import score_name
 from slopewise.model.model import Model
 from slopewise.plot.points import Points
 from slopewise.plot.style import INK, canvas, colour, plain, short, with_dates

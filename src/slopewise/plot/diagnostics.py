@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from slopewise.analysis.diagnostics import Diagnoser
 from slopewise.arrays import Array
-from slopewise.model.diagnostics import Diagnoser
 from slopewise.model.model import Model
 from slopewise.plot.points import MAX_DOTS, Points
 from slopewise.plot.style import ACCENT, FAINT, INK, SIZE, canvas, colour, dots

@@ -16,22 +16,22 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from slopewise import plot
+from slopewise.analysis.estimates import ratio_name, score_name
 from slopewise.encode.features import known_rows
 from slopewise.encode.matching import matched
 from slopewise.encode.weights import observations
 from slopewise.errors import Notes, counted, printable
 from slopewise.files import PathLike, replacing
-from slopewise.model import facts, summary
-from slopewise.model.estimates import ratio_name, score_name
+from slopewise.inference.covariance import CLASSICAL
+from slopewise.inference.statistics import has_cooks_distance
+from slopewise.model.display import facts, summary
+from slopewise.model.display.sections import Section
 from slopewise.model.model import Model
-from slopewise.model.sections import Section
 from slopewise.model.validation import same_scores
 from slopewise.plot.classes import against_the_rest
 from slopewise.plot.diagnostics import influence, quantiles
 from slopewise.plot.estimates import comparable
 from slopewise.plot.points import MAX_ROWS, Points, axes
-from slopewise.stats.covariance import CLASSICAL
-from slopewise.stats.statistics import has_cooks_distance
 
 MAX_CURVES, MAX_PAIRS = 6, 4
 _TRAINING = "Pictures and thresholds are of the training rows"

@@ -1,0 +1,1 @@
+"""What is asked of a fitted model: scores, effects, explanations, intervals and diagnostics."""

@@ -1,0 +1,196 @@
+"""What a model holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.data.split import Split
+from slopewise.encode.encoding import Encoding
+from slopewise.encode.target import Label
+from slopewise.inference.results import Inference
+from slopewise.losses import NAMED, Loss
+from slopewise.metrics.results import Metrics
+from slopewise.selection.path import Path
+from slopewise.solve.outcome import Optimum, Status
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Item 0 is the start, and item i follows i steps or epochs."""
+
+    cost: Array
+    seconds: Array
+    #: The steps whose parameters were kept: all of them, unless that would take too much room.
+    steps: Array
+    parameters: Array
+    #: Of a small descent in batches: the parameters at the start and after every update.
+    updates: Array | None = None
+    #: Of a descent with `test`: the cost of those rows, with NaN between the `steps`.
+    test_cost: Array | None = None
+
+    @property
+    def coef(self) -> Array:
+        return (
+            self.parameters[:, 0, 1:] if self.parameters.shape[1] == 1 else self.parameters[..., 1:]
+        )
+
+    @property
+    def intercept(self) -> Array:
+        return (
+            self.parameters[:, 0, 0] if self.parameters.shape[1] == 1 else self.parameters[..., 0]
+        )
+
+    def __len__(self) -> int:
+        return len(self.cost)
+
+
+@dataclass(frozen=True)
+class AppliedPenalty:
+    """The penalty as it was applied, with the alpha that cross-validation chose if it was asked."""
+
+    name: str
+    alpha: float
+    l1_ratio: float
+    standardize: bool
+
+
+class SmoothTerm(NamedTuple):
+    """A curve or a pool, as it was fitted to one target."""
+
+    name: str
+    target: str
+    #: Its effective degrees of freedom, and the deviation of its part of the training scores.
+    edf: float
+    importance: float
+    #: Of a pool: the deviation of the effects of all levels, seen or not.
+    spread: float | None
+
+
+class FoldFit(NamedTuple):
+    fold: int
+    encoding: Encoding
+    parameters: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Where `test_metrics` come from: a split of the table, or without one another table."""
+
+    split: Split | None
+    #: Whether only complete rows were scored.
+    complete: bool
+    #: For out-of-fold scores, the fit without each fold.
+    fits: list[FoldFit]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """Immutable, and without any training rows. Coefficients are in the data's own units."""
+
+    loss: str
+    #: The quantile, Tweedie's power, or Huber's threshold for each target.
+    loss_parameters: list[float]
+    penalty: AppliedPenalty | None
+    has_intercept: bool
+    classes: list[Label] | None
+    #: (outputs, 1 + features), intercept first.
+    parameters: Array
+    rows: int
+    cost: float
+    status: Status
+    gap: float
+    notes: list[str]
+    metrics: Metrics
+    test_metrics: Metrics | None
+    #: By position in `features`: the columns stored as 0, each with those that it repeats (−1 is
+    #: the intercept, −2 the absorbed levels), and the columns that separate.
+    redundant: dict[int, list[int]]
+    separating: list[int]
+    #: Each feature's standard deviation (of a sample, if there are many rows), to compare effects.
+    spread: Array
+    encoding: Encoding
+    inference: Inference | None
+    optimum: Optimum | None
+    path: Path | None
+    history: History
+    validation: Validation | None = None
+    #: The mean of each target as it was fitted, or the share of each class.
+    target_mean: Array | None = None
+    #: Of each feature, like `spread`.
+    means: Array | None = None
+    smooths: tuple[SmoothTerm, ...] = ()
+
+    def __post_init__(self) -> None:
+        for record in (self, self.history, self.inference, self.optimum, self.path):
+            for value in vars(record).values() if record is not None else ():
+                if type(value) is np.ndarray:
+                    value.setflags(write=False)
+
+    @property
+    def coef(self) -> Array:
+        return _slopes(self.parameters)
+
+    @property
+    def intercept(self) -> float | Array:
+        return _intercepts(self.parameters)
+
+    @property
+    def std_err(self) -> Array | None:
+        return _slopes(self.inference.std_err) if self.inference else None
+
+    @property
+    def intercept_std_err(self) -> float | Array | None:
+        return _intercepts(self.inference.std_err) if self.inference else None
+
+    @property
+    def p_values(self) -> Array | None:
+        """Two-sided, in the shape of `coef`. Where one is NaN, a note says why."""
+        if self.inference is None:
+            return None
+        return _slopes(np.where(self.penalised, np.nan, self.inference.p_values(self.parameters)))
+
+    @property
+    def penalised(self) -> Array:
+        """Marks the parameters of curves and pools, which are tested only as whole terms."""
+        marks = np.zeros(self.parameters.shape[1], bool)
+        for one in self.encoding.smooths.values():
+            marks[one.parameters] = True
+        return marks
+
+    @property
+    def features(self) -> list[str]:
+        return self.encoding.features
+
+    @property
+    def targets(self) -> list[str]:
+        return [target.name for target in self.encoding.targets]
+
+    @property
+    def formula(self) -> str:
+        return self.encoding.formula(self.has_intercept)
+
+    @property
+    def shows_intercept(self) -> bool:
+        """With absorbed effects it is only their average, and has no error."""
+        return self.has_intercept and not self.encoding.absorbed
+
+    @property
+    def outputs(self) -> list[str]:
+        """What each row of `parameters` is for: a target, or a class of softmax."""
+        return list(map(str, self.classes or ())) if self.loss_function().coupled else self.targets
+
+    def loss_function(self, output: int = 0) -> Loss:
+        kind = NAMED[self.loss]
+        return kind(*self.loss_parameters[output * kind.per_target :][:1])
+
+
+def _slopes(table: Array) -> Array:
+    return table[0, 1:] if len(table) == 1 else table[:, 1:]
+
+
+def _intercepts(table: Array) -> float | Array:
+    return float(table[0, 0]) if len(table) == 1 else table[:, 0]

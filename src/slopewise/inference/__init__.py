@@ -1,0 +1,1 @@
+"""Standard errors, tests and the statistics of a fit."""

@@ -1,0 +1,1 @@
+"""Summaries and tables of models, for a terminal, a notebook or a paper."""

@@ -1,0 +1,1 @@
+"""Choosing by cross-validation: the strength of a penalty, and automatic terms."""

@@ -1,0 +1,1 @@
+"""What the user asked for: formulas, expressions and the roles of columns."""

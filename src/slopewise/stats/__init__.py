@@ -1,1 +1,0 @@
-"""Standard errors, and the tests and statistics that follow from them."""

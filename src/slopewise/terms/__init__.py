@@ -1,0 +1,1 @@
+"""The kinds of term, and the level coder: how columns become features."""

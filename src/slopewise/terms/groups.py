@@ -1,0 +1,121 @@
+"""Numbers for the distinct values of columns, such as clusters and times, alike in every part."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from slopewise.arrays import Array
+from slopewise.data.parts import Parts
+from slopewise.errors import InputError, Notes, counted, listing
+from slopewise.readers.cells import ColumnType, as_text, present
+from slopewise.readers.marks import MISSING
+from slopewise.readers.table import Column, Format, Part, Text
+from slopewise.terms.levels import Levels
+
+
+def labels_of(name: str) -> str:
+    """Under this key a part holds a grouping column's labels. The column may be a number too."""
+    return f"\1{name}"
+
+
+def as_labels(raw: Column, reading: ColumnType, options: Format) -> Column:
+    """A column that was read as numbers, with its missing values marked and nothing else parsed."""
+    if not options.na and not isinstance(raw, Text):
+        return raw
+    text = as_text(raw)
+    kept = present(text, MISSING, options)
+    if options.na:  # which is compared as a number
+        marks = reading.parse(list(options.na))
+        kept &= ~np.isin(reading.parse(text.labels), marks)
+    return Text(text.spread(np.where(kept, np.arange(len(kept)), -1), -1), text.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The combinations of some columns' values that occur."""
+
+    columns: tuple[str, ...]
+    values: list[Levels]
+    #: For several columns: each combination's place in the table of all possible ones.
+    cells: Levels | None = None
+
+    @classmethod
+    def of(cls, parts: Parts[Part], columns: tuple[str, ...]) -> Grouping:
+        values = [Levels.of(parts, partial(_column, name)) for name in columns]
+        if math.prod(map(len, values)) >= 2**62:
+            raise InputError(f"{listing(columns)} have too many combinations. Cross fewer columns.")
+        every = cls(columns, values)
+        return cls(columns, values, Levels.of(parts, every.codes)) if columns[1:] else every
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.values[0] if self.cells is None else self.cells)
+
+    def codes(self, part: Part) -> Array:
+        """Each row's group, or −1."""
+        codes = self.values[0].codes(_column(self.columns[0], part))
+        for name, values in zip(self.columns[1:], self.values[1:], strict=True):
+            inner = values.codes(_column(name, part))
+            codes = np.where((codes < 0) | (inner < 0), -1, codes * len(values) + inner)
+        return codes if self.cells is None else self.cells.codes(codes)
+
+
+def _column(name: str, part: Part) -> Column:
+    return part.columns.get(labels_of(name), part.columns[name])
+
+
+def complete(parts: Parts[Part], names: list[str], strict: bool, notes: Notes) -> Parts[Part]:
+    """The parts without the rows that belong to no group, which if `strict` are refused."""
+
+    def count(part: Part) -> tuple[int, int]:
+        for name in names:
+            part.require_finite(name, missing_too=strict)
+        observations = part.observations
+        return int(observations[part.incomplete(names)].sum()), int(observations.sum())
+
+    lost, rows = parts.reduce(count)
+    if lost == rows:
+        raise InputError(f"No row has a value in {listing(names)}. Name another column.")
+    if lost:
+        notes.warn(f"Left out {counted(lost, 'row')} with missing values in {listing(names)}.")
+    return parts.map(lambda part: part.keeping(~part.incomplete(names))) if lost else parts
+
+
+def numbered(parts: Parts[Part], clusters: list[tuple[str, ...]], time: str | None) -> Parts[Part]:
+    """The parts with their rows' "time" and "cluster". The third way of two is their product."""
+    ways = [*clusters, *[tuple(dict.fromkeys(sum(clusters, ())))] * (len(clusters) > 1)]
+    groupings = [Grouping.of(parts, columns) for columns in ways]
+    times = Levels.of(parts, lambda part: part.columns[time]) if time else None
+    if times is not None and times.labels is not None:
+        raise InputError(
+            f'time needs dates or numbers, but "{time}" holds text. If those are dates, give '
+            "their date_format."
+        )
+    for grouping in groupings:
+        _require_several(len(grouping), grouping.name, "cluster")
+    if time and times is not None:
+        _require_several(len(times), time, "time")
+
+    def number(part: Part) -> Part:
+        if groupings:
+            part = part.carrying(cluster=np.stack([one.codes(part) for one in groupings]))
+        if time and times is not None:
+            part = part.carrying(time=times.codes(part.columns[time]))
+        return part
+
+    return parts.map(number)
+
+
+def _require_several(count: int, name: str, role: str) -> None:
+    if count < 2:
+        raise InputError(
+            f'"{name}" has only one value, so there is only one {role}. Name a column with more, '
+            f"or leave {role} out."
+        )
