@@ -1,4 +1,4 @@
-"""Calls a function of `native` in a process of its own, with limits on its memory and processor time.
+"""Calls a function of `native` in a child process, with limits on its memory and time.
 
 The compiled readers of workbooks and of Stata, SPSS and SAS files trust the sizes and offsets that
 a file states. A damaged file can make them crash or fill the memory, which no `except` can catch.
