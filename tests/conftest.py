@@ -54,19 +54,19 @@ def run(monkeypatch, capfd):
 
 ROUTES = {
     "least squares": "solve.exact.least_squares",
-    "factored": "solve.newton.Cholesky.at",
+    "factored": "solve.methods.newton.Cholesky.at",
     "matrix-free": "solve.hessian.MatrixFree.solve",
     "eliminated": "solve.schur._sums",
-    "sampled": "solve.sampling.sampling_aim",
+    "sampled": "solve.methods.sampling.sampling_aim",
     "proximal": "solve.exact.proximal_newton",
-    "sampled proximal": "solve.l1.proximal.sampling_aim",
+    "sampled proximal": "solve.methods.l1.proximal.sampling_aim",
     "working set": "solve.design.Design.columns",
-    "continued": "solve.l1.proximal._continued",
-    "row space": "solve.row_space.solve_in_row_space",
-    "simplex": "solve.quantile.band.best_vertex",
-    "interior point": "solve.quantile.band.interior_point",
-    "band": "solve.quantile.band._Pinball.on_band",
-    "hold": "solve.separation._with_hold",
+    "continued": "solve.methods.l1.proximal._continued",
+    "row space": "solve.methods.row_space.solve_in_row_space",
+    "simplex": "solve.methods.quantile.band.best_vertex",
+    "interior point": "solve.methods.quantile.band.interior_point",
+    "band": "solve.methods.quantile.band._Pinball.on_band",
+    "hold": "solve.methods.separation._with_hold",
     "float32": "data.block.Block.float32",
 }
 

@@ -3,7 +3,7 @@ import pytest
 from problems import pinball_optimum
 
 import slopewise as sw
-from slopewise.solve.quantile.simplex import best_vertex
+from slopewise.solve.methods.quantile.simplex import best_vertex
 
 
 @pytest.mark.parametrize("seed", range(20))

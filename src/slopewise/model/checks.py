@@ -19,7 +19,7 @@ from slopewise.losses import NAMED
 from slopewise.metrics.results import Metrics
 from slopewise.readers.cells import TEXT
 from slopewise.selection.path import Path
-from slopewise.solve.schur import LEVELS
+from slopewise.solve.redundancy import LEVELS
 from slopewise.spec.calendar import PARTS
 from slopewise.terms.levels import Levels
 

@@ -13,7 +13,7 @@ from slopewise.arrays import Array
 from slopewise.errors import InputError
 from slopewise.files import PathLike, replacing
 from slopewise.model.checks import check
-from slopewise.solve.schur import LEVELS
+from slopewise.solve.redundancy import LEVELS
 
 R = TypeVar("R", bound=Record)
 

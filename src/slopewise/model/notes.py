@@ -10,7 +10,7 @@ from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
-from slopewise.solve.schur import LEVELS
+from slopewise.solve.redundancy import LEVELS
 
 MAX_LISTED = 10
 #: A squared error below this share of the target's variance is rounding.

@@ -17,8 +17,9 @@ from slopewise.data.rows import Rows
 from slopewise.data.split import Keys, Split
 from slopewise.penalties import ElasticNet, Ridge
 from slopewise.selection.gram_folds import FOLD_TOL, GramFold, checked, fold_sums
-from slopewise.solve import row_space, tuning
+from slopewise.solve import tuning
 from slopewise.solve.exact import solve
+from slopewise.solve.methods import row_space
 from slopewise.solve.problem import Problem
 
 #: A fold may leave an absorbed level with one class. A ridge worth this share of a row holds it.

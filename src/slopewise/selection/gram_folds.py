@@ -19,8 +19,8 @@ from slopewise.penalties import ElasticNet
 from slopewise.solve.certificate import penalty_gap
 from slopewise.solve.design import Design, spread_of
 from slopewise.solve.hessian import MIN_CURVATURE
-from slopewise.solve.l1.active_set import Formed, minimum
 from slopewise.solve.loop import Result, Step, minimise
+from slopewise.solve.methods.l1.active_set import Formed, minimum
 from slopewise.solve.problem import GAP_FLOOR, Problem
 
 #: The folds' fits only rank the alphas, so they need not be as exact as the final one.

@@ -12,18 +12,19 @@ from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
 from slopewise.losses import Huber, Loss, Quantile, Squared
 from slopewise.penalties import ElasticNet
-from slopewise.solve import row_space, tuning
+from slopewise.solve import tuning
 from slopewise.solve.basis import TAME_VIF, whiten
 from slopewise.solve.design import Design
-from slopewise.solve.l1.proximal import proximal_newton
-from slopewise.solve.least_squares import least_squares
 from slopewise.solve.loop import ROUNDING, Result, Step, minimise
-from slopewise.solve.newton import Aim, newton
+from slopewise.solve.methods import row_space
+from slopewise.solve.methods.l1.proximal import proximal_newton
+from slopewise.solve.methods.least_squares import least_squares
+from slopewise.solve.methods.newton import Aim, newton
+from slopewise.solve.methods.quantile.band import quantile_steps
+from slopewise.solve.methods.sampling import from_sample
+from slopewise.solve.methods.scale import robust_scale
+from slopewise.solve.methods.separation import solve_separable
 from slopewise.solve.problem import MAX_FACTORED, Problem
-from slopewise.solve.quantile.band import quantile_steps
-from slopewise.solve.sampling import from_sample
-from slopewise.solve.scale import robust_scale
-from slopewise.solve.separation import solve_separable
 
 #: Small fits, and fits with standard errors, go on to this gap: some nine digits of each estimate.
 POLISHED = 1e-17

@@ -20,9 +20,8 @@ from slopewise.errors import NotFinite
 from slopewise.solve.basis import whiten
 from slopewise.solve.hessian import LOST_VIF, MIN_CURVATURE, SATURATED, Hessian
 from slopewise.solve.problem import Curvature, Independent, Problem
+from slopewise.solve.redundancy import LEVELS
 
-#: Stands among the columns that a redundant one repeats for the eliminated levels.
-LEVELS = -2
 #: A column of which the levels leave less than this share is measured again on the rows. If under
 #: ABSORBED is then left, it is none but rounding. Past MAX_VIF it repeats the columns before it.
 DELICATE, ABSORBED, MAX_VIF = 1e-3, 1e-14, 1e11
@@ -38,7 +37,7 @@ class Schur(Hessian):
         """Without `independent`, it finds that out. `floor` is as for `Cholesky`, and `summed`
         is that of one with the same curvature, to spare the pass. A `rough` one is good for a step,
         but not for errors."""
-        from slopewise.solve.levels import LevelSystem
+        from slopewise.solve.linalg.levels import LevelSystem
 
         super().__init__(problem, curvature)
         design, penalty = problem.design, problem.penalty
@@ -192,7 +191,7 @@ class Schur(Hessian):
 
     def rank(self, among: Sequence[int] | None = None) -> int:
         """Of the intercept and the levels of all eliminated columns, or of some."""
-        from slopewise.solve.levels import level_rank
+        from slopewise.solve.linalg.levels import level_rank
 
         among = range(len(self.counts)) if among is None else among
         tables = {

@@ -20,7 +20,7 @@ from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.data.threads import import_linear_algebra
 from slopewise.penalties import Penalty, Quadratic, Smooth
-from slopewise.solve import line_search
+from slopewise.solve.methods import line_search
 from slopewise.solve.problem import Curvature, Point, Problem
 from slopewise.solve.schur import Schur
 

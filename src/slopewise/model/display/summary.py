@@ -25,7 +25,7 @@ from slopewise.model.display.facts import (
     verdict,
 )
 from slopewise.model.display.sections import Section, Summary
-from slopewise.solve.schur import LEVELS
+from slopewise.solve.redundancy import LEVELS
 
 #: Beyond these, only the features with the largest effects, and no confusion matrix, are shown.
 MAX_FEATURES = 300

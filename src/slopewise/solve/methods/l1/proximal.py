@@ -9,14 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.solve import line_search, tuning
+from slopewise.solve import tuning
 from slopewise.solve.basis import Axes
 from slopewise.solve.hessian import Hessian, MatrixFree, damped_curvature, next_damping, row_matrix
-from slopewise.solve.l1.active_set import Formed, QuadraticModel, kkt_violations, minimum
 from slopewise.solve.loop import Step, approach
-from slopewise.solve.newton import Aim, eliminating, measured
+from slopewise.solve.methods import line_search
+from slopewise.solve.methods.l1.active_set import Formed, QuadraticModel, kkt_violations, minimum
+from slopewise.solve.methods.newton import Aim, eliminating, measured
+from slopewise.solve.methods.sampling import sample_of, sampling_aim
 from slopewise.solve.problem import Curvature, Point, Problem
-from slopewise.solve.sampling import sample_of, sampling_aim
 from slopewise.solve.schur import Schur
 
 #: A sample's Hessian is given up when a step leaves more than this share of the gap.

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array, row_sums
-from slopewise.solve import compensated
 from slopewise.solve.hessian import Cholesky
+from slopewise.solve.linalg import compensated
 from slopewise.solve.loop import Step
 from slopewise.solve.problem import Problem
 

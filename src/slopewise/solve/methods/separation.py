@@ -19,9 +19,9 @@ from slopewise.penalties import NO_PENALTY, Penalty
 from slopewise.solve.basis import whiten
 from slopewise.solve.hessian import SATURATED, Hessian, MatrixFree, lift, row_matrix, without_shift
 from slopewise.solve.loop import Result, Separation, minimise
-from slopewise.solve.newton import Aim, newton
+from slopewise.solve.methods.newton import Aim, newton
+from slopewise.solve.methods.sampling import from_sample
 from slopewise.solve.problem import Curvature, Independent, Problem
-from slopewise.solve.sampling import from_sample
 from slopewise.solve.schur import Schur
 
 #: The strongest hold: the ridge on each separating column, standardised, times the number of rows.

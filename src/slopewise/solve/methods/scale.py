@@ -10,9 +10,9 @@ from slopewise.arrays import Array, quantile
 from slopewise.losses import Absolute, Loss
 from slopewise.solve.design import Design
 from slopewise.solve.loop import approach
-from slopewise.solve.newton import Aim, newton
+from slopewise.solve.methods.newton import Aim, newton
+from slopewise.solve.methods.quantile.band import fit_in_memory
 from slopewise.solve.problem import Problem
-from slopewise.solve.quantile.band import fit_in_memory
 
 #: Beyond this many columns, a median fit takes many times as long as the fit that it serves.
 MAX_MEDIAN_COLUMNS = 500

@@ -22,12 +22,12 @@ from slopewise.solve.basis import TAME_VIF, Basis
 from slopewise.solve.certificate import imbalance
 from slopewise.solve.design import Design
 from slopewise.solve.hessian import Hessian
-from slopewise.solve.l1.proximal import proximal_newton
 from slopewise.solve.loop import Step, approach
-from slopewise.solve.newton import Aim, newton
+from slopewise.solve.methods.l1.proximal import proximal_newton
+from slopewise.solve.methods.newton import Aim, newton
+from slopewise.solve.methods.quantile.interior import interior_point
+from slopewise.solve.methods.quantile.simplex import best_vertex
 from slopewise.solve.problem import Problem
-from slopewise.solve.quantile.interior import interior_point
-from slopewise.solve.quantile.simplex import best_vertex
 
 #: The interior point method aims here, so that the answer is a vertex to working precision.
 FINE = 1e-12

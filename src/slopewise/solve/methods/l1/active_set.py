@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.solve.l1.thresholding import rough_minimum
+from slopewise.solve.methods.l1.thresholding import rough_minimum
 
 #: A slope that exceeds the penalty by less than this share of it does so by rounding.
 MARGIN = 1e-11

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.arrays import Array, row_sums
-from slopewise.solve import line_search, tuning
+from slopewise.solve import tuning
 from slopewise.solve.certificate import certify
 from slopewise.solve.hessian import (
     Cholesky,
@@ -25,6 +25,7 @@ from slopewise.solve.hessian import (
     next_damping,
 )
 from slopewise.solve.loop import Step
+from slopewise.solve.methods import line_search
 from slopewise.solve.problem import Point, Problem
 from slopewise.solve.schur import Schur
 

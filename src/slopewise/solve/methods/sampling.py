@@ -8,7 +8,7 @@ from slopewise.arrays import EPSILON, Array
 from slopewise.solve import tuning
 from slopewise.solve.hessian import Cholesky
 from slopewise.solve.loop import approach, minimise
-from slopewise.solve.newton import Aim, newton
+from slopewise.solve.methods.newton import Aim, newton
 from slopewise.solve.problem import Problem
 
 MAX_STEPS = 25
