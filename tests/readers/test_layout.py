@@ -72,6 +72,20 @@ def test_a_surveys_second_header_row(rows, lines):
     assert sw.fit(sw.read(path, header=True)).rows == rows + 1
 
 
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("id,Q1,Q2,Q3 / Response ID,Have you a cat?,A dog?,Your sex?", ["Q1", "Q2"]),
+        ("id,Pets,,Sex / ,Cat,Dog,Response", ["Pets Cat", "Pets Dog"]),
+    ],
+)
+def test_questions_and_tick_boxes(header, names, lines):
+    answers = [f"{k},{['Cat,', 'Cat,Dog', ',Dog'][k % 3]},{'FM'[k % 2]}" for k in range(15)]
+    model = sw.fit(lines(" / ".join([header, *answers])))
+    assert (model.classes, model.rows) == (["F", "M"], 15)
+    assert [name.partition("=")[0] for name in model.features] == names
+
+
 def test_a_first_row_with_gaps_is_data(lines):
     assert sw.fit(lines("x,g,y / ,a,no / 1,a,yes / 2,b,no / 3,b,yes / 4,a,no")).rows == 5
 
@@ -90,6 +104,7 @@ MORNING_AND_NOON = ["morning in", "morning out", "noon in", "noon out"]
         ("stop,in,,out, / ,2019,2020,2019,2020", ["in 2019", "in 2020", "out 2019", "out 2020"]),
         ("stop,age,pets,,y / ,Response,cat,dog,Response", ["age", "pets cat", "pets dog", "y"]),
         ("stop,q,,, / ,a,,b, / ,i,o,i,o", ["q a i", "q a o", "q b i", "q b o"]),
+        (",morning,morning,noon,noon / ,in,out,in,out / stop,,,,", MORNING_AND_NOON),
         ("Source,ACME,,, / ,a,b,c,d", ["a", "b", "c", "d"]),
         (",first,,second, / stop,a,b,c,d", ["a", "b", "c", "d"]),
     ],
@@ -132,6 +147,17 @@ def test_rows_that_sum_only_some_columns_are_named(lines):
     path = lines(with_subtotals("Yhteensä", True, 4, share=True))
     with pytest.warns(sw.DataWarning, match="Kept line 5 and 3 more.*subtotals"):
         assert sw.fit(path, features="x").rows == 18
+
+
+def test_subtotals_can_be_kept_as_a_level(lines):
+    model = sw.fit(lines(with_subtotals("소계", True, 4)), categorical="item")
+    assert (model.rows, "item=소계" in model.features) == (18, True)
+
+
+def test_a_total_that_holds_no_sums_is_named(lines):
+    rows = ["a,1,3", "b,2,5", "소계,2,2", *(f"a,{k},{k % 3}" for k in range(5)), "Total,9,9"]
+    with pytest.warns(sw.DataWarning, match=r'Kept the rows labelled "소계"\.'):
+        assert sw.fit(lines(" / ".join(["g,x,y", *rows]))).rows == 8
 
 
 def test_a_design_of_one_two_and_three_has_no_subtotals(lines):

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
-from slopewise.readers.cells import ColumnType
-from slopewise.readers.marks import digits_in, is_digit_order
+from slopewise.arrays import Array, on_gpu
+from slopewise.readers.cells import ColumnType, as_text, present
+from slopewise.readers.columns import label_of
+from slopewise.readers.marks import MISSING, digits_in, is_digit_order
+from slopewise.readers.table import Column, Format, Text
 
 #: The order of the fields, by the number of digits.
 ORDERS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -23,20 +25,55 @@ _DATE_NAME = re.compile(
 #: Under 4% of such numbers are dates. Without a telling name, it takes this many different ones,
 #: from more than one month, to rule out chance and a quantity that varies little.
 MIN_DATES = 4
+#: How many cells get the quick look, and the least number that is a date without a given order.
+FIRST_CELLS, _LEAST_DATE = 20, 190_001
 
 Evidence = dict[Any, int]
 
 
-def may_be_dates(first: str, orders: Collection[str]) -> bool:
-    """A quick look at one cell. `orders` are those that an option or a model gives."""
-    if not (first.isascii() and first.isdigit()):
+def evidence(name: str, column: Column, options: Format, orders: Collection[str]) -> Evidence:
+    """`orders` are those that an option or a model gives. Most columns need only a quick look."""
+    first = _first_cells(column, orders)
+    if not first or 2 * sum(_is_plausible(name, cell, orders) for cell in first) < len(first):
+        return {}
+    text = as_text(column)
+    counts = text.counts()[:-1] * present(text, MISSING, options)
+    found = _count_dates(list(map(_digits, text.labels)), counts, orders)
+    if not isinstance(column, Text):  # whose number of cells includes the missing ones
+        found["missing"] = len(column) - int(counts.sum())
+    return found
+
+
+def _digits(cell: str) -> str:
+    return cell.strip().removesuffix(".0")
+
+
+def _first_cells(column: Column, orders: Collection[str]) -> set[str]:
+    if isinstance(column, Text):
+        if column.declared and not orders:
+            return set()
+        return set(map(_digits, column.labels[:FIRST_CELLS])) - MISSING
+    if column.dtype.kind not in "fiu" or on_gpu(column):
+        return set()
+    values = column[:FIRST_CELLS].tolist()
+    if values and values[0] != values[0]:
+        values = column[column == column][:FIRST_CELLS].tolist()
+    if not orders and max(values, default=0) < _LEAST_DATE:
+        return set()
+    return {label_of(value) for value in values if value == value}
+
+
+def _is_plausible(name: str, cell: str, orders: Collection[str]) -> bool:
+    if not (cell.isascii() and cell.isdigit()):
         return False
-    if any(is_digit_order(order) and 0 <= digits_in(order) - len(first) <= 1 for order in orders):
+    if any(is_digit_order(order) and 0 <= digits_in(order) - len(cell) <= 1 for order in orders):
         return True  # a number loses the zero before a day or a month
-    return len(first) in ORDERS and first.startswith(_CENTURIES)
+    if len(cell) not in ORDERS or (len(cell) == 6 and not _DATE_NAME.search(name)):
+        return False
+    return cell.startswith(_CENTURIES) and "01" <= cell[4:6] <= "12"
 
 
-def evidence(cells: list[str], counts: Array, orders: Collection[str]) -> Evidence:
+def _count_dates(cells: list[str], counts: Array, orders: Collection[str]) -> Evidence:
     """How many cells are dates in each order, and the first few days and months among them."""
     found: Evidence = {}
     widths = {len(cell) for cell in cells[:100]}

@@ -42,10 +42,11 @@ def file_table(
 
     def read(wanted: Wanted, notes: Notes) -> Parts[Part]:
         predicting = trained is not None and not wanted.labelled
+        categorical = set(wanted.verbatim) - set(wanted.labels) if trained is None else set()
 
         def new_totals() -> Totals | None:
             if wanted.labelled or predicting:
-                return Totals(wanted.levels, kept=predicting)
+                return Totals(wanted.levels, categorical, kept=predicting)
             return None  # the rows are paired with values that come beside them
 
         def settled(part: Part, total_lines: list[int]) -> Part:

@@ -8,21 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array, on_gpu
+from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.errors import InputError, Notes, listing, option
 from slopewise.readers import digit_dates
-from slopewise.readers.cells import (
-    BY_DTYPE,
-    COMMA,
-    NUMBER,
-    POINT,
-    TEXT,
-    TRUTH,
-    ColumnType,
-    as_text,
-    present,
-)
+from slopewise.readers.cells import BY_DTYPE, COMMA, NUMBER, POINT, TEXT, TRUTH, ColumnType, present
 from slopewise.readers.marks import MISSING, TEXT_MISSING, is_figure
 from slopewise.readers.table import Column, Format, Part, Table, Text
 
@@ -35,8 +25,6 @@ _GROUPED = re.compile(r"[-+]?([1-9]\d{0,2}\.\d{3}|\d+)")  # 1.234 may be over a 
 FEW_LABELS = 20
 #: How many labels are looked at to see whether a column can be anything but words.
 SAMPLED_LABELS = 100
-#: How many cells are looked at to see whether numbers can be dates, and the least that can.
-FIRST_CELLS, LEAST_DIGIT_DATE = 20, 190_001
 
 #: Counts over a column, under a `ColumnType` (the cells that it can read) or one of a few words.
 Evidence = dict[Any, int]
@@ -81,35 +69,6 @@ def _candidates(options: Format, styles: list[str]) -> list[ColumnType]:
     dates = [ColumnType("date", order) for order in DATE_ORDERS if order not in styles]
     marks = [ColumnType("number", options.decimal)] if options.decimal else [POINT, COMMA]
     return [*marks, *given, *dates, ColumnType("time")]
-
-
-def _digit_date_evidence(column: Column, options: Format, styles: list[str]) -> Evidence:
-    """Only a column that starts with such a date is looked at in full."""
-    if isinstance(column, Text):
-        if column.declared and not styles:
-            return {}
-        start = [label.strip() for label in column.labels[:FIRST_CELLS]]
-    elif column.dtype.kind in "fiu" and not on_gpu(column):
-        first = column[:FIRST_CELLS].tolist()
-        if first and first[0] != first[0]:
-            first = column[column == column][:FIRST_CELLS].tolist()
-        if not styles and max(first, default=0) < LEAST_DIGIT_DATE:
-            return {}
-        whole = (value for value in first if value % 1 == 0)
-        start = [str(int(value)) for value in whole]
-    else:
-        return {}
-    if not any(digit_dates.may_be_dates(cell.removesuffix(".0"), styles) for cell in start):
-        return {}
-    if not isinstance(column, Text) and np.nanmax(np.abs(column % 1)) > 0:
-        return {}
-    text = as_text(column)
-    counts = text.counts()[:-1] * present(text, MISSING, options)
-    cells = [label.strip().removesuffix(".0") for label in text.labels]
-    found = digit_dates.evidence(cells, counts, styles)
-    if not isinstance(column, Text):  # whose `evidence` counts its missing cells too
-        found["missing"] = len(column) - int(counts.sum())
-    return found
 
 
 def evidence(column: Column, options: Format, delimited: bool, styles: list[str]) -> Evidence:
@@ -200,7 +159,7 @@ def infer_types(
             found[name] = evidence(column, options, delimited, styles)
             may_be_dates = known.kind == "date" if known else name in datable
             if may_be_dates:
-                as_digits[name] = _digit_date_evidence(column, options, styles)
+                as_digits[name] = digit_dates.evidence(name, column, options, styles)
         return found, as_digits
 
     found, as_digits = parts.reduce(on_part)

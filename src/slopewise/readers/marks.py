@@ -15,13 +15,12 @@ MISSING = TEXT_MISSING | {
     *["-", "--", "–", "—", ".", "..", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"],
 }
 
-_TOTAL_WORDS = (
-    "(grand |sub[- ]?)?totals?|sums?|average|mean|all|(gesamt|zwischen)?summe|(ins)?gesamt"
-    "|(sub)?totale|sous-total|(sub)?totaal|summa|suma|razem|celkem|toplam|итого|всего"
-    "|[합총소]계|[合小総總][計计]|总计"
+_SUM_WORDS = (
+    "(grand |sub[- ]?)?totals?|(gesamt|zwischen)?summe|(ins)?gesamt|(sub)?totale|sous-total"
+    "|(sub)?totaal|summa|suma|razem|celkem|toplam|итого|всего|[합총소]계|[合小総總][計计]|总计"
 )
 #: A cell that labels a row of sums or averages. Python and Polars read the pattern alike.
-TOTAL_LABEL = rf"(?i)^\s*({_TOTAL_WORDS})\b\W*(\(.*\))?\s*$"
+TOTAL_LABEL = rf"(?i)^\s*({_SUM_WORDS}|sums?|average|mean|all)\b\W*(\(.*\))?\s*$"
 
 PASSED_OVER = "Passed over empty, comment or header lines within the table."
 
@@ -40,6 +39,11 @@ _FIGURE = re.compile(
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number, date, time or truth value, in any spelling."""
     return len(cell) < 64 and bool(_FIGURE.fullmatch(cell))
+
+
+def is_sum_word(cell: str) -> bool:
+    """Whether it can hardly mean anything but a total, as "Average" and "All" can."""
+    return bool(re.fullmatch(_SUM_WORDS, cell.strip(), re.IGNORECASE))
 
 
 def is_total_label(cell: str) -> bool:

@@ -13,8 +13,8 @@ from slopewise.readers.marks import MISSING, is_figure
 from slopewise.readers.table import MAX_COLUMNS, Format, Table, fold, unique_names
 
 HEAD_ROWS = 200
-#: With this many rows below it, a label that never comes again stands out.
-ENOUGH_ROWS = 10
+#: A first row is no data if the chance of one so unlike the others is below this.
+UNLIKELY = 0.01
 
 
 class Row(NamedTuple):
@@ -69,6 +69,7 @@ def find_layout(
     if options.header is not False:
         stack, stacked = _find_stack(rows, header, shape)
     if stacked:
+        stack, stacked = _with_index_names(stack, stacked, rows)
         header, cells = stack[0], _preferred_names(stacked, stack, known)
         joined = [name for name in cells if not any(name in row.cells for row in stack)]
         if joined and not known:
@@ -133,31 +134,45 @@ def _more_headers(body: list[Row], shape: _Shape) -> list[Row]:
 
 
 def _recurs(row: Row, rows: list[Row]) -> bool:
-    """Whether any of its cells comes again below it, in the same column."""
-    below = (other.cells for other in rows if other.first > row.first)
-    return any(a and a == b for cells in below for a, b in zip(cells, row.cells, strict=False))
+    """Whether any of its cells comes again below it, in the same column.
+
+    That does not count for a survey's tick box, whose column holds its own label or nothing.
+    """
+    below = [other.cells for other in rows if other.first > row.first]
+    for j, cell in enumerate(row.cells):
+        column = {cells[j] for cells in below if j < len(cells)}
+        if cell and cell in column and column != {cell, ""}:
+            return True
+    return False
 
 
 def _is_subheading(body: list[Row], shape: _Shape, is_new_data: bool) -> bool:
     """Whether the first row holds labels such as "Response", as a survey's second header does.
 
-    It has no figure, leaves empty a column that every other row fills, and none of its cells comes
-    again. One odd label could still be a rare level, so that needs more support than two.
+    It has no figure, and its labels do not come again in columns whose other values do. That must
+    be too unlikely for a row of data. In a table too short to tell, the row must have one label
+    twice, and leave a column empty that every other row fills.
     """
     if len(body) < 2 or any(map(is_figure, body[0].cells)) or _recurs(body[0], body):
         return False
-    row, below = body[0], body[1:]
-    labels = [cell for cell in row.cells if cell not in shape.missing]
-    has_gap, odd_labels = False, 0
-    for j, cell in enumerate(row.cells):
-        column = [other.cells[j] for other in below if j < len(other.cells)]
-        if not cell:
-            has_gap |= len(column) == len(below) and all(column)
-        elif cell in labels:
-            repeats = 2 * len(set(column)) <= len(column)
-            odd_labels += j in shape.figures or repeats or labels.count(cell) > 1
-    supported = len(below) >= ENOUGH_ROWS and not is_new_data
-    return has_gap and odd_labels >= (1 if supported else 2)
+    labels = [cell for cell in body[0].cells if cell not in shape.missing]
+    chance, has_gap, is_odd = 1.0, False, False
+    for j, cell in enumerate(body[0].cells):
+        column = Counter(row.cells[j] if j < len(row.cells) else "" for row in body[1:])
+        blanks = sum(column[mark] for mark in shape.missing)
+        if cell in shape.missing:
+            alike = blanks
+            has_gap |= not blanks
+        elif j in shape.figures:
+            alike = 0
+        else:  # a new label is as likely as one that comes once (Good and Turing)
+            alike = column[cell] + list(column.values()).count(1)
+            is_odd |= 2 * alike < len(body) - 1 and not column[cell]
+        chance *= (alike + 1) / len(body)
+    if has_gap and len(set(labels)) < len(labels):
+        return True
+    # Each new row gets a prediction, so one new level among missing values is not enough.
+    return is_odd and chance < UNLIKELY and (len(labels) > 1 or not is_new_data)
 
 
 def _find_stack(
@@ -175,6 +190,19 @@ def _find_stack(
             if names and all(_labels_columns(a, b, rows, shape) for a, b in pairwise(stack)):
                 return stack, names
     return [], None
+
+
+def _with_index_names(
+    stack: list[Row], names: list[str], rows: list[Row]
+) -> tuple[list[Row], list[str]]:
+    """Below stacked names, pandas writes a row that names only the columns of its index."""
+    row = next((row for row in rows if row.first > stack[-1].last), None)
+    if row is None or len(row.cells) != len(names) or any(map(is_figure, row.cells)):
+        return stack, names
+    pairs = list(zip(names, row.cells, strict=True))
+    if any(name and cell for name, cell in pairs):
+        return stack, names
+    return [*stack, row], [name or cell for name, cell in pairs]
 
 
 def _labels_columns(upper: Row, row: Row, rows: list[Row], shape: _Shape) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from slopewise.arrays import Array
-from slopewise.errors import Notes
+from slopewise.errors import Notes, listing, option
 from slopewise.readers.formats.subtotals import TOLERANCE, Label, find_subtotals
-from slopewise.readers.marks import TOTAL_LABEL
+from slopewise.readers.marks import TOTAL_LABEL, is_sum_word
 
 #: How many rows at the end are looked at, beside the first; and how many show the usual sizes.
 LAST_ROWS, FIRST_ROWS = 4, 50
@@ -30,10 +30,12 @@ class Totals:
     """Is shown all the rows in order, and then names them. A label among `levels` is data.
 
     Those that it names are left out, unless they are `kept` because each row gets a prediction.
+    Subtotals that only their sums show are also kept if the user made their column `categorical`.
     """
 
-    def __init__(self, levels: Collection[str], kept: bool) -> None:
-        self.levels, self.kept = levels, kept
+    def __init__(self, levels: Collection[str], categorical: Collection[str], kept: bool) -> None:
+        self.levels, self.categorical, self.kept = levels, categorical, kept
+        self.names: list[str] = []
         self.rows, self.subtotals = 0, list[int]()
         self.labels, self.sums = Counter[tuple[int, str]](), np.zeros(1)
         self.first: list[_Row] = []
@@ -46,7 +48,7 @@ class Totals:
         self.suspects: list[int] = []
 
     def see(self, frame: pl.DataFrame, lines: Array, figures: list[int]) -> None:
-        self.figures = figures
+        self.figures, self.names = figures, frame.columns
         self.waiting.append((frame, lines))
         enough = sum(len(lines) for _, lines in self.waiting) >= _sample_rows(frame)
         if enough or self.subtotal_labels is not None:
@@ -65,9 +67,13 @@ class Totals:
         sample = pl.concat(heads, how="vertical_relaxed").head(size)
         lines = np.concatenate([lines[:size] for _, lines in self.waiting])[:size]
         certain, suspect = find_subtotals(sample, self.figures)
-        self.subtotal_labels = [label for label in certain if label.word not in self.levels]
-        for label in suspect:
-            if label.word not in self.levels:
+        self.subtotal_labels = []
+        for label in certain + suspect:
+            if label.word in self.levels:
+                continue
+            if label in certain and self.names[label.place] not in self.categorical:
+                self.subtotal_labels.append(label)
+            else:
                 self.suspects += lines[label.rows(sample)].tolist()
 
     def _count(self, frame: pl.DataFrame, lines: Array) -> None:
@@ -77,7 +83,7 @@ class Totals:
         for place, column in enumerate(frame):
             if column.dtype != pl.String:
                 continue
-            labels = column.filter(column.str.contains(TOTAL_LABEL))
+            labels = column.filter(column.str.contains(TOTAL_LABEL) & pl.Series(~is_subtotal))
             self.labels.update((place, cell) for cell in labels)
             # A spreadsheet ends the rows of "North" with one of "North Total".
             if (ends := column.str.contains(" [Tt]otal$")).any():
@@ -105,7 +111,11 @@ class Totals:
         totals = sorted(self._labelled_ends() | self._summing_ends())
         verb = "Predicted like any other row" if self.kept else "Left out"
         if self.subtotals:
-            notes.warn(f"{verb} the subtotals in {_first_of(unit, self.subtotals)}.")
+            note = f"{verb} the subtotals in {_first_of(unit, self.subtotals)}."
+            if self.subtotal_labels and not self.kept:
+                column = self.names[self.subtotal_labels[0].place]
+                note += f" To keep them, pass {option('categorical', column)}."
+            notes.warn(note)
         for line in totals:
             notes.warn(f"{verb} {unit} {line}, which sums up the others.")
         suspects = sorted(set(self.suspects) - {*self.subtotals, *totals})
@@ -114,7 +124,17 @@ class Totals:
                 f"Kept {_first_of(unit, suspects)}, which in some columns hold the sums of the "
                 "rows beside them. If they are subtotals, delete them."
             )
+        elif not self.kept and (labels := self._remaining_labels(totals)):
+            notes.warn(
+                f"Kept the rows labelled {listing(labels)}. If they sum up others, delete them."
+            )
         return [*self.subtotals, *totals]
+
+    def _remaining_labels(self, left_out: list[int]) -> list[str]:
+        ends = {row.line: row for row in self.first + self.last if row.line in left_out}
+        gone = Counter(cell for row in ends.values() for cell in enumerate(row.cells))
+        labels = {label for _, label in self.labels - gone if label not in self.levels}
+        return sorted(filter(is_sum_word, labels))
 
     def _labelled_ends(self) -> set[int]:
         ends = self.first[:1] + self.last
