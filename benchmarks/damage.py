@@ -11,6 +11,7 @@ import bz2
 import datetime
 import faulthandler
 import gzip
+import io
 import json
 import lzma
 import random
@@ -29,6 +30,8 @@ MAX_SECONDS, MAX_MEGABYTES = 2, 500
 HANG_SECONDS = 30
 #: The same table in the formats that no library of the project writes.
 FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
+#: A zip's checksums catch nearly any damage, so these are also damaged within a sound archive.
+MEMBERS = {"xlsx-sheet": "xl/worksheets/sheet1.xml", "ods-sheet": "content.xml"}
 ACCEPTED = ("result", "refused")
 
 
@@ -80,6 +83,7 @@ def write_samples(folder):
     for name, engine in {"xlsx": "xlsxwriter", "ods": "odf"}.items():
         with (folder / name).open("wb") as file:
             table.to_excel(file, index=False, engine=engine)
+        (folder / f"{name}-sheet").write_bytes((folder / name).read_bytes())
     labels = {"rooms": {1: "one", 2: "two", 3: "three"}}
     pyreadstat.write_dta(table, folder / "stata", variable_value_labels=labels)
     pyreadstat.write_dta(table, folder / "stata-old", variable_value_labels=labels, version=12)
@@ -111,6 +115,18 @@ def damaged(content, seed):
     return bytes(data)
 
 
+def damaged_file(path, seed):
+    if path.name not in MEMBERS:
+        return damaged(path.read_bytes(), seed)
+    content = io.BytesIO()
+    with zipfile.ZipFile(path) as sound, zipfile.ZipFile(content, "w") as archive:
+        for member in sound.infolist():
+            data = sound.read(member)
+            is_sheet = member.filename == MEMBERS[path.name]
+            archive.writestr(member, damaged(data, seed) if is_sheet else data)
+    return content.getvalue()
+
+
 def peak_megabytes():
     """Of this process, together with the largest one that it has started."""
     with open("/proc/self/status") as status:
@@ -125,7 +141,7 @@ def fit_cases(folder, cases):
     warnings.simplefilter("ignore")
     path = folder / "damaged"
     for name, seed in cases:
-        path.write_bytes(damaged((folder / name).read_bytes(), seed))
+        path.write_bytes(damaged_file(folder / name, seed))
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         start = time.perf_counter()
         try:

@@ -109,10 +109,13 @@ def test_a_model_that_took_months_as_numbers_still_does(save):
 
 
 @pytest.mark.parametrize(("kind", "display"), [("sav", "TIME8"), ("xport", "TIME8.")])
-def test_a_duration_may_pass_24_hours(kind, display, save):
+def test_a_duration_may_pass_24_hours(kind, display, save, run, tmp_path):
     hours = np.array([1.5, 23, 25.5, 100])
     path = save(kind, {"x": 3600 * hours, "y": 2 * hours + 1}, variable_format={"x": display})
-    assert_allclose(sw.fit(path).parameters, [[1, 2]])
+    model = sw.fit(path)
+    assert_allclose(model.parameters, [[1, 2]])
+    model.save(tmp_path / "model.json")
+    assert "\n25:30:00," in run("predict", tmp_path / "model.json", path, "--keep", "x").out
 
 
 def test_statas_float_has_single_precision(tmp_path):

@@ -28,6 +28,8 @@ from slopewise.model.model import Model
 from slopewise.readers.source import Source
 from slopewise.readers.table import Column, Text, unique_names
 
+HOUR_NANOSECONDS = 3600 * 10**9
+
 
 class Extras(NamedTuple):
     keep: tuple[str, ...]
@@ -115,7 +117,17 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
 def _series(column: Column) -> pl.Series:
     if isinstance(column, Text):
         return pl.Series([None, *column.labels], dtype=pl.String).gather(column.codes + 1)
+    if column.dtype.kind == "m":
+        return _clock_text(pl.Series(column))
     return pl.Series(column, nan_to_null=True)
+
+
+def _clock_text(durations: pl.Series) -> pl.Series:
+    """As "25:30:00", since CSV has no type for durations."""
+    nanoseconds = durations.dt.total_nanoseconds()
+    hours, rest = nanoseconds.abs() // HOUR_NANOSECONDS, nanoseconds.abs() % HOUR_NANOSECONDS
+    text = hours.cast(str) + rest.cast(pl.Time).dt.to_string(":%M:%S%.f")
+    return ("-" + text).zip_with(nanoseconds < 0, text)
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:

@@ -56,7 +56,9 @@ def _first_cells(column: Column, orders: Collection[str]) -> set[str]:
     if column.dtype.kind not in "fiu" or on_gpu(column):
         return set()
     values = column[:FIRST_CELLS].tolist()
-    if values and values[0] != values[0]:
+    if not values or values[0] % 1 > 0:
+        return set()
+    if values[0] != values[0]:
         values = column[column == column][:FIRST_CELLS].tolist()
     if not orders and max(values, default=0) < _LEAST_DATE:
         return set()

@@ -158,8 +158,8 @@ def infer_types(
             styles, known = styles_of(name), trained.get(name)
             found[name] = evidence(column, options, delimited, styles)
             may_be_dates = known.kind == "date" if known else name in datable
-            if may_be_dates:
-                as_digits[name] = digit_dates.evidence(name, column, options, styles)
+            if may_be_dates and (dates := digit_dates.evidence(name, column, options, styles)):
+                as_digits[name] = dates
         return found, as_digits
 
     found, as_digits = parts.reduce(on_part)
@@ -169,7 +169,7 @@ def infer_types(
     readings: dict[str, ColumnType] = {}
     for name, one in found.items():
         known = trained.get(name)
-        if as_digits.get(name):
+        if name in as_digits:
             counted = as_digits[name] | {"cells": one.get("cells", 0)}
             dates = digit_dates.reading(name, counted, styles_of(name), bool(known))
             if dates:

@@ -14,8 +14,12 @@ from slopewise.readers.parsing import numbers
 
 #: Printed sums are rounded, each on its own.
 TOLERANCE = 1e-4
+#: The error of a running sum, as a share of the sizes that went into it.
+ROUNDING = 1e-13
 #: This many different sums are no chance, and no design such as doses of 1, 2 and 3.
 CERTAIN_SUMS, SUSPECT_SUMS = 3, 2
+#: A first look at a label takes this many of its rows.
+SCREENED_ROWS = 5
 
 
 class Label(NamedTuple):
@@ -30,8 +34,8 @@ class Label(NamedTuple):
 
 
 def _words(column: pl.Series, end: int) -> pl.Series:
-    pattern = r"^\s*(\S+)" if end == 0 else r"(\S+)\s*$"
-    return column.cast(pl.String).str.extract(pattern).fill_null("")
+    words = column.cast(pl.String).fill_null("").str.strip_chars().str.split(" ")
+    return words.list.get(end)
 
 
 def as_figures(frame: pl.DataFrame, figures: list[int]) -> Array:
@@ -50,41 +54,46 @@ def as_figures(frame: pl.DataFrame, figures: list[int]) -> Array:
 def find_subtotals(frame: pl.DataFrame, figures: list[int]) -> tuple[list[Label], list[Label]]:
     """The labels that certainly mark subtotals in these rows, and those that may."""
     certain, suspect = list[Label](), list[Label]()
-    sums = None
-    for place, column in enumerate(frame):
-        if column.dtype != pl.String or not figures:
-            continue
-        for end in (-1, 0) if column.str.contains(" ", literal=True).any() else (-1,):
-            words = _words(column, end)
-            if place in figures:  # only a word can be a label there
-                words = words.set(~words.str.contains(r"^\p{L}"), None)
-            groups = dict(_spaced_rows(words))
-            if not groups:
-                continue
-            sums = sums or _Sums(as_figures(frame, figures))
-            for word in sums.promising(groups):
-                count, explained = max(sums.match(groups[word], above) for above in (True, False))
-                if (count >= CERTAIN_SUMS and explained) or (count and is_total_label(word)):
-                    certain.append(Label(place, end, word))
-                elif count >= SUSPECT_SUMS:
-                    suspect.append(Label(place, end, word))
+    groups = dict(_spaced_labels(frame, figures)) if figures else {}
+    if not groups:
+        return certain, suspect
+    sums = _Sums(as_figures(frame, figures))
+    for label in sums.promising(groups):
+        count, explained = max(sums.match(groups[label], above) for above in (True, False))
+        if (count >= CERTAIN_SUMS and explained) or (count and is_total_label(label.word)):
+            certain.append(label)
+        elif count >= SUSPECT_SUMS:
+            suspect.append(label)
     return certain, suspect
 
 
-def _spaced_rows(words: pl.Series) -> Iterator[tuple[str, Array]]:
-    """Each word that recurs, mostly with two or more other rows between, and its rows."""
-    rows = pl.col("row")
-    groups = (
-        words.rename("word")
-        .to_frame()
-        .with_row_index("row")
-        .drop_nulls()
-        .group_by("word", maintain_order=True)
-        .agg(rows, gap=rows.diff().median())
-        .filter(pl.col("gap") > 2)
+def _spaced_labels(frame: pl.DataFrame, figures: list[int]) -> Iterator[tuple[Label, Array]]:
+    """Each label that recurs, mostly with two or more other rows between, and its rows."""
+    columns = frame.get_columns()
+    places = [place for place, column in enumerate(columns) if column.dtype == pl.String]
+    if not places:
+        return
+    cells = pl.DataFrame(
+        {
+            "cell": pl.concat([columns[place] for place in places]),
+            "place": np.repeat(places, len(frame)),
+            "row": np.tile(np.arange(len(frame)), len(places)),
+        }
     )
-    for word, found, _ in groups.iter_rows():
-        yield word, np.array(found)
+    has_words = cells.filter(pl.col("cell").str.contains(" ", literal=True))["place"].unique()
+    for end in (-1, 0):
+        some = cells if end == -1 else cells.filter(pl.col("place").is_in(has_words.to_list()))
+        # Among figures, only a word can be a label.
+        is_label = ~pl.col("place").is_in(figures) | pl.col("word").str.contains(r"^\p{L}")
+        groups = (
+            some.with_columns(word=_words(some["cell"], end))
+            .filter(is_label)
+            .group_by("place", "word", maintain_order=True)
+            .agg("row", gap=pl.col("row").diff().median())
+            .filter(pl.col("gap") > 2)
+        )
+        for place, word, rows, _ in groups.iter_rows():
+            yield Label(place, end, word), np.array(rows)
 
 
 class _Sums:
@@ -94,24 +103,27 @@ class _Sums:
         self.values = values
         filled = np.vstack([np.zeros(values.shape[1]), np.nan_to_num(values)])
         self.running, self.nonzero = filled.cumsum(axis=0), (filled != 0).cumsum(axis=0)
+        self.running_size = np.abs(filled).cumsum(axis=0)
 
     def _compare(self, rows: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
         """Which cells of the rows equal the sum of their run, and which sum two or more values."""
         sums = self.running[stops] - self.running[starts]
-        equal = np.abs(self.values[rows] - sums) <= TOLERANCE * np.abs(sums) + 1e-9
+        cells, rounding = self.values[rows], ROUNDING * self.running_size[stops]
+        equal = np.abs(cells - sums) <= TOLERANCE * np.abs(sums) + rounding
         several = self.nonzero[stops] - self.nonzero[starts] > 1
-        return equal, equal & several & (self.values[rows] != 0)
+        return equal, equal & several & (TOLERANCE * np.abs(cells) > rounding)
 
-    def promising(self, groups: dict[str, Array]) -> list[str]:
-        """All the words are screened at once: some row must sum those up to its neighbour."""
-        earlier = np.concatenate([rows[:-1] for rows in groups.values()])
-        later = np.concatenate([rows[1:] for rows in groups.values()])
+    def promising(self, groups: dict[Label, Array]) -> list[Label]:
+        """All the labels are screened at once: some row must sum those up to its neighbour."""
+        firsts = [rows[:SCREENED_ROWS] for rows in groups.values()]
+        earlier = np.concatenate([rows[:-1] for rows in firsts])
+        later = np.concatenate([rows[1:] for rows in firsts])
         hits = np.zeros(len(later), bool)
         for rows in (earlier, later):
             hits |= self._compare(rows, earlier + 1, later)[1].any(axis=1)
-        counts = np.array([len(rows) - 1 for rows in groups.values()])
+        counts = np.array([len(rows) - 1 for rows in firsts])
         found = np.add.reduceat(hits.astype(int), counts.cumsum() - counts)
-        return [word for word, kept in zip(groups, 4 * found >= counts, strict=True) if kept]
+        return [label for label, kept in zip(groups, 4 * found >= counts, strict=True) if kept]
 
     def match(self, rows: Array, above: bool) -> tuple[int, bool]:
         """How many different sums the rows hold of the runs above them, or below, and whether

@@ -83,8 +83,9 @@ class Totals:
         for place, column in enumerate(frame):
             if column.dtype != pl.String:
                 continue
-            labels = column.filter(column.str.contains(TOTAL_LABEL) & pl.Series(~is_subtotal))
-            self.labels.update((place, cell) for cell in labels)
+            if (labelled := column.str.contains(TOTAL_LABEL)).any():
+                labels = column.filter(labelled & pl.Series(~is_subtotal))
+                self.labels.update((place, cell) for cell in labels)
             # A spreadsheet ends the rows of "North" with one of "North Total".
             if (ends := column.str.contains(" [Tt]otal$")).any():
                 before = str(self.last[-1].cells[place]) if self.last else None
