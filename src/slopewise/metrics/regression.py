@@ -3,17 +3,59 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.encode.target import Target, in_own_units
 from slopewise.errors import NotFinite
 from slopewise.losses import Loss
 from slopewise.metrics.results import Errors, Metrics, mean_of
+
+#: A target whose standard deviation is below this share of its mean varies only by rounding.
+CONSTANT_WITHIN = 1e-15
+
+
+@dataclass(slots=True)
+class _Sums:
+    """Over some rows. The arrays have an item for each target."""
+
+    observations: int
+    weight: float
+    squared_error: Array
+    absolute_error: Array
+    mean: Array
+    #: The sum of squares about `mean`, in which a target far from zero keeps its digits.
+    scatter: Array
+
+    def __add__(self, other: _Sums) -> _Sums:
+        """The means and scatters are merged as by Chan, Golub and LeVeque (1979)."""
+        weight = self.weight + other.weight
+        share = other.weight / weight
+        difference = other.mean - self.mean
+        return _Sums(
+            observations=self.observations + other.observations,
+            weight=weight,
+            squared_error=self.squared_error + other.squared_error,
+            absolute_error=self.absolute_error + other.absolute_error,
+            mean=self.mean + share * difference,
+            scatter=self.scatter + other.scatter + self.weight * share * difference**2,
+        )
+
+    def errors(self, target: int) -> Errors:
+        mse = self.squared_error.item(target) / self.weight
+        if not math.isfinite(mse):
+            raise NotFinite
+        variance = self.scatter.item(target) / self.weight
+        r2 = None
+        if variance > (CONSTANT_WITHIN * self.mean.item(target)) ** 2:
+            r2 = 1 - mse / variance
+        mae = self.absolute_error.item(target) / self.weight
+        return {"mse": mse, "rmse": math.sqrt(mse), "mae": mae, "r2": r2}
 
 
 def regression(rows: Rows, theta: Array, loss: Loss, targets: list[Target]) -> Metrics:
@@ -22,49 +64,26 @@ def regression(rows: Rows, theta: Array, loss: Loss, targets: list[Target]) -> M
     A target whose logarithm was fitted is scored in its own units.
     """
 
-    def natural(values: Array) -> Array:
-        return in_own_units(values, targets)
+    def sums_of(block: Block) -> Any:
+        if not len(block):
+            return None
+        actual = in_own_units(block.y, targets)
+        predicted = in_own_units(loss.mean(block.scores(theta)), targets)
+        error = np.abs(predicted - actual)
+        weight = float(block.weight)
+        mean = block.total(actual) / weight
+        deviation = actual - mean[:, None]
+        totals = block.total(error * error), block.total(error), mean, block.total(deviation**2)
+        return _Sums(int(block.observations), weight, *to_host(totals))
 
-    def errors(block: Block) -> tuple[Array, Array]:
-        error = np.abs(natural(loss.mean(block.scores(theta))) - natural(block.y))
-        return block.total(error * error), block.total(error)
+    sums: _Sums = rows.reduce(sums_of)
+    metrics: Any = {"rows": sums.observations}
+    if len(targets) == 1:
+        return metrics | sums.errors(0)
 
-    def moments(block: Block) -> list[tuple[int, float, Array, Array]]:
-        """About the block's own mean, so that a far-off target keeps its digits."""
-        y, weight = natural(block.y), block.weight
-        mean = block.total(y) / weight
-        moved = y - mean[:, None]
-        return (
-            [(block.observations, weight, mean, block.total(moved * moved))] if len(block) else []
-        )
-
-    squared, absolute = rows.reduce(errors)
-    (count, weight, mean, scatter), *others = rows.reduce_targets(moments)
-    for more, added, its_mean, its_scatter in others:
-        step, share = its_mean - mean, added / (weight + added)
-        mean, scatter = mean + share * step, scatter + its_scatter + weight * share * step**2
-        count, weight = count + more, weight + added
-    count, weight = int(count), float(weight)
-    each: list[Any] = []
-    for sse, sae, sst, middle in zip(
-        *(a.tolist() for a in (squared, absolute, scatter, mean)), strict=True
-    ):
-        if not math.isfinite(sse):
-            raise NotFinite
-        varies = sst > weight * (1e-15 * middle) ** 2
-        each.append(
-            Errors(
-                mse=sse / weight,
-                rmse=math.sqrt(sse / weight),
-                mae=sae / weight,
-                r2=1 - sse / sst if varies else None,
-            )
-        )
-    if len(each) == 1:
-        return Metrics(rows=count) | each[0]
-    means: Any = {key: mean_of([one[key] for one in each]) for key in each[0]}
-    return (
-        Metrics(rows=count)
-        | means
-        | {"targets": {t.name: one for t, one in zip(targets, each, strict=True)}}
-    )
+    by_target: list[Any] = [sums.errors(target) for target in range(len(targets))]
+    for figure in ("mse", "rmse", "mae", "r2"):
+        metrics[figure] = mean_of([errors[figure] for errors in by_target])
+    names = [target.name for target in targets]
+    metrics["targets"] = dict(zip(names, by_target, strict=True))
+    return metrics

@@ -34,5 +34,8 @@ class Metrics(TypedDict, total=False):
 
 
 def mean_of(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None
+    """Of the values that are defined, if any is."""
+    defined = [value for value in values if value is not None]
+    if not defined:
+        return None
+    return sum(defined) / len(defined)
