@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 EPSILON = sys.float_info.epsilon
+#: Added to a number that may be 0, so that it can divide or have a logarithm.
+TINY = 1e-300
 #: log(x) is taken as log(2x) − LOG_2 where x is often near 1. Libraries take logarithms there by a
 #: branch that doubles their time.
 LOG_2 = math.log(2)

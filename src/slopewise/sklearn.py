@@ -10,7 +10,7 @@ from slopewise.analysis.column_importance import importance_by_column
 from slopewise.arrays import Array
 from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
-from slopewise.losses import NAMED, Loss, as_loss
+from slopewise.losses import NAMED, Loss, as_loss, loss_names
 from slopewise.penalties import ElasticNet
 from slopewise.readers.attach import OFFSET
 from slopewise.readers.columns import library
@@ -154,7 +154,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         self.terms, self.categorical, self.missing = terms, categorical, missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        require_choice("loss", self.loss, [n for n, kind in NAMED.items() if not kind.classifies])
+        require_choice("loss", self.loss, loss_names(classifies=False))
         median = 0.5 if self.loss == "quantile" and self.quantile is None else self.quantile
         loss = as_loss(self.loss, quantile=median, delta=self.delta, power=self.power) or self.loss
         X, y = self._training(X, y, multi_output=True, y_numeric=True)
@@ -175,7 +175,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = bool(getattr(NAMED.get(self.loss), "domain", ""))
+        tags.target_tags.positive_only = self.loss in NAMED and bool(NAMED[self.loss]().domain)
         return tags
 
 
@@ -210,7 +210,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.terms, self.categorical, self.missing = terms, categorical, missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        of_classes = [name for name, kind in NAMED.items() if kind.classifies]
+        of_classes = loss_names(classifies=True)
         require_choice("loss", self.loss, ["auto", *of_classes])
         X, y = self._training(X, y)
         labels = np.unique(y)

@@ -52,9 +52,10 @@ def ratio_name(model: Record) -> str:
 
 
 def score_name(model: Record) -> str:
-    return (
-        "the log-odds" if model.classes else "the logarithm" if ratio_name(model) else "the target"
-    )
+    link = model.loss_function().link
+    if link.name != "identity":
+        return f"the {link.score_name}"
+    return "the logarithm" if ratio_name(model) else "the target"
 
 
 def frame(

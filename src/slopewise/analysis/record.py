@@ -12,7 +12,7 @@ from slopewise.data.split import Split
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.target import Label
 from slopewise.inference.results import Inference
-from slopewise.losses import NAMED, Loss
+from slopewise.losses import Loss, restored
 from slopewise.metrics.results import Metrics
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Optimum, Status
@@ -184,8 +184,7 @@ class Record:
         return list(map(str, self.classes or ())) if self.loss_function().coupled else self.targets
 
     def loss_function(self, output: int = 0) -> Loss:
-        kind = NAMED[self.loss]
-        return kind(*self.loss_parameters[output * kind.per_target :][:1])
+        return restored(self.loss, self.loss_parameters, output)
 
 
 def _slopes(table: Array) -> Array:

@@ -46,7 +46,7 @@ class Scorer:
     def check_threshold(self, threshold: float | None) -> None:
         if threshold is not None:
             require_number("threshold", threshold, 0, 1)
-            if not self.classes or self.loss.coupled:
+            if not self.loss.binary:
                 raise InputError(
                     "A threshold applies only to a logistic model, which has two classes."
                 )
@@ -62,7 +62,7 @@ class Scorer:
         return values[0] if len(values) == 1 else values.T
 
     def probabilities(self, scores: Array) -> Array:
-        return self.loss.mean(np.concatenate([-scores, scores]) if len(scores) == 1 else scores).T
+        return self.loss.probabilities(scores).T
 
     def finished(self, block: Block, scores: Array) -> Array:
         """What `finish` is given in place of the scores."""

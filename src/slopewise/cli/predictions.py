@@ -22,7 +22,6 @@ from slopewise.encode.load import KEPT
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable
 from slopewise.files import replacing
-from slopewise.metrics.classification import decide
 from slopewise.model.display.facts import medians
 from slopewise.model.model import Model
 from slopewise.readers.source import Source
@@ -76,9 +75,8 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
         scores, unseen = scores.T, add(unseen, unmatched)
         columns = [(name, _series(part.columns[KEPT + name])) for name in extras.keep]
         if model.classes:
-            columns.append(
-                (goals[0], pl.Series(model.classes).gather(decide(scores, extras.threshold)))
-            )
+            chosen = scorer.loss.classify(scores, extras.threshold)
+            columns.append((goals[0], pl.Series(model.classes).gather(chosen)))
         else:
             columns += zip(
                 goals, map(pl.Series, scorer.values(scores).reshape(-1, len(goals)).T), strict=True

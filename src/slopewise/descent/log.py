@@ -22,7 +22,7 @@ def _shown(name: str, values: Array) -> str:
 def log_line(problem: Problem, epoch: int, cost: float, theta: Array, gradient: bool) -> str:
     def right(block: Block) -> Array:
         scores = block.scores(theta)
-        chosen = scores.argmax(axis=0) if len(theta) > 1 else scores[0] > 0
+        chosen = problem.loss.classify(scores)
         return block.total(1.0 * (chosen == block.y[0]))
 
     design, items = problem.design, [f"epoch {epoch:>6}", f"cost {cost:<13.8g}"]

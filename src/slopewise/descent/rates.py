@@ -20,7 +20,7 @@ def curvature_bound(problem: Problem) -> float:
     def largest(block: Block) -> list[Array]:
         """It has no bound, but a descent stays between its start and a perfect fit."""
         ends = [0 * block.y, to_device_of(start, block.y) + 0 * block.y]
-        ends = [*(end + block.offset for end in ends), loss.link(block.y + 1e-300)]
+        ends = [*(end + block.offset for end in ends), loss.saturated_score(block.y)]
         slopes = (loss.value_and_gradient(end, block.y)[1] for end in ends)
         pairs = zip(ends, slopes, strict=True)
         return [loss.curvature(end, block.y, slope).max() for end, slope in pairs if len(block)]

@@ -89,6 +89,7 @@ class Walk:
         long |= epochs * design.count >= COMPILE_FROM_ROW_VISITS
         compiled = long and 0 < batch * design.width <= MAX_COMPILED_CELLS
         compiled &= not storage.gpu and (storage.dense or design.width <= 1000)
+        compiled &= self.problem.loss.compilable
         if self.batch:
             return self._mini_batches(self.batch, compiled)
         return self._compiled_epochs() if compiled else self._epochs()

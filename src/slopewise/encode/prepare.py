@@ -100,7 +100,7 @@ def open_dataset(data: Any, request: Request, notes: Notes) -> Dataset:
         parts = collapsed(parts, targets[0])
     if trials := as_trials(loaded, request.loss):
         parts, targets = written_out(parts, trials), [trials]
-    asked = Logistic() if trials else request.loss
+    asked = (request.loss or Logistic()) if trials else request.loss
     loss, classes = choose_loss(parts, targets, asked, selection.categorical, notes)
     if baseline := (name := targets[0].column) in selection.reference:
         classes = with_baseline(classes, name, selection.reference.pop(name))

@@ -134,7 +134,7 @@ def choose_loss(
         )
     if loss and not loss.coupled and len(classes) > 2:
         raise InputError(
-            f'The logistic loss takes two classes, but "{name}" has {len(classes)}: '
+            f'The {loss.name} loss takes two classes, but "{name}" has {len(classes)}: '
             f"{listing(classes)}. Use {option('loss', 'softmax')}."
         )
     return loss or (Logistic() if len(classes) == 2 else Softmax()), classes

@@ -21,7 +21,7 @@ ROUNDING = 0.005 + 1e-9
 def as_trials(loaded: Loaded, loss: Loss | None) -> Target | None:
     """The target, if it is a share of trials."""
     (target, *others), roles = loaded.targets, loaded.roles
-    binary = loss is not None and loss.classifies and not loss.coupled
+    binary = loss is not None and loss.binary
     plain = not others and not target.log and target.reading != TEXT
     if roles.y.successes:
         if not plain or not (binary or loss is None):

@@ -60,7 +60,7 @@ def expected_hessian(result: Result) -> Cholesky | Schur:
         basis = result.basis
         curvature = Curvature(loss, None, constant=basis.curvature)
         return Cholesky(problem, curvature, basis, basis.inner, basis.root, False)
-    if loss.dispersed and not loss.quadratic:
+    if not loss.canonical:
         return result.hessian_with(Information(loss, result.theta))
     return result.exact_hessian()
 
@@ -71,8 +71,7 @@ def observed_hessian(result: Result, expected: Cholesky | Schur) -> Cholesky | S
     if not loss.smooth:
         density = density_at(result)
         return result.hessian_with(density) if density else None
-    same = loss.quadratic or not (loss.dispersed or loss.shift_invariant)
-    return expected if same else result.exact_hessian()
+    return expected if loss.canonical else result.exact_hessian()
 
 
 def _directions(result: Result, hessian: Cholesky | Schur) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,58 +13,65 @@ from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import NotFinite
 from slopewise.losses import Loss
-from slopewise.metrics.auc import log_odds, ranking_for
+from slopewise.metrics.auc import ranking_for, ranking_scores
 from slopewise.metrics.results import Metrics, mean_of
-
-
-def decide(scores: Array, threshold: float | None) -> Array:
-    """The class number that each row's scores choose."""
-    if len(scores) > 1:
-        return scores.argmax(axis=0)
-    if threshold is None:
-        return (scores[0] > 0).astype(np.intp)
-    return (scores[0] >= np.log(threshold / (1 - threshold))).astype(np.intp)
 
 
 def classification(
     rows: Rows, theta: Array, loss: Loss, classes: Sequence[Any], threshold: float | None = None
 ) -> Metrics:
     """Accuracy, log loss, AUC (each class against the rest, averaged) and the confusion matrix."""
-    count = len(classes)
+    class_count = len(classes)
     ranking = ranking_for(rows, theta, loss)
 
-    def tally(block: Block) -> Any:
+    def sums_of(block: Block) -> Any:
         if not len(block):
             return None
         scores, cost, _ = block.evaluate(loss, theta)
-        label = block.y[0].astype(np.intp)
-        confusion = np.bincount(label * count + decide(scores, threshold), block.weights, count**2)
-        own = (
-            label[None] if len(scores) == 1 else label == array_module(label).arange(count)[:, None]
-        )
-        return (
-            block.observations,
-            cost,
-            confusion,
-            ranking.tally(log_odds(scores, loss), own, block.weights),
-        )
+        actual = block.y[0].astype(np.intp)
+        cells = actual * class_count + loss.classify(scores, threshold)
+        confusion = np.bincount(cells, block.weights, class_count**2)
+        is_member = _membership(actual, len(scores))
+        tally = ranking.tally(ranking_scores(scores, loss), is_member, block.weights)
+        return block.observations, cost, confusion, tally
 
-    number, cost, confusion, tallies = rows.reduce(tally)
-    if not np.isfinite(cost).all():
+    observations, cost, cells, tallies = rows.reduce(sums_of)
+    log_loss = cost.item(0)
+    if not math.isfinite(log_loss):
         raise NotFinite
-    confusion = confusion.reshape(count, count).astype(float)
-    weight, right = float(confusion.sum()), confusion.diagonal().tolist()
 
-    def shares(totals: Array) -> dict[str, float | None]:
-        triples = zip(classes, right, totals.tolist(), strict=True)
-        return {str(label): hits / total if total else None for label, hits, total in triples}
-
+    # Python's lists are quicker than NumPy's arrays at the size of most confusion matrices.
+    confusion = cells.reshape(class_count, class_count).astype(float).tolist()
+    correct = [row[place] for place, row in enumerate(confusion)]
+    actual_totals = [sum(row) for row in confusion]
+    predicted_totals = [sum(column) for column in zip(*confusion, strict=True)]
+    weight = sum(actual_totals)
     return {
-        "rows": int(number),
-        "accuracy": sum(right) / weight,
-        "log_loss": float(cost[0]) / weight,
+        "rows": int(observations),
+        "accuracy": sum(correct) / weight,
+        "log_loss": log_loss / weight,
         "auc": mean_of(ranking.aucs(tallies)),
-        "precision": shares(confusion.sum(axis=0)),
-        "recall": shares(confusion.sum(axis=1)),
-        "confusion": confusion.tolist(),
+        "precision": _shares(classes, correct, predicted_totals),
+        "recall": _shares(classes, correct, actual_totals),
+        "confusion": confusion,
     }
+
+
+def _membership(actual: Array, outputs: int) -> Array:
+    """(outputs, rows): 1 where a row is of the class that the output scores."""
+    if outputs == 1:
+        return actual[None]
+    return actual == array_module(actual).arange(outputs)[:, None]
+
+
+def _shares(
+    classes: Sequence[Any], correct: list[float], totals: list[float]
+) -> dict[str, float | None]:
+    """For each class, the share of its total that is correct. None where the total is 0."""
+    shares: dict[str, float | None] = {}
+    for label, hits, total in zip(classes, correct, totals, strict=True):
+        if total:
+            shares[str(label)] = hits / total
+        else:
+            shares[str(label)] = None
+    return shares

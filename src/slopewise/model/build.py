@@ -14,6 +14,7 @@ from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes
 from slopewise.inference.results import Inference
 from slopewise.inference.standard_errors import infer
+from slopewise.losses import saved_parameters
 from slopewise.model.hints import suggest, suggest_product
 from slopewise.model.model import Model
 from slopewise.model.notes import explain
@@ -51,12 +52,9 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
     inference = _inference(solved, se, notes) if se else None
 
     sampled = design.sampled
-    # A loss that is set for each target has a parameter for each; any other has at most one.
-    posed = outcome.results if prepared.loss.per_target else outcome.results[:1]
-    parameters = [float(one.problem.loss.parameter) for one in posed if prepared.loss.option]
     return Model(
         loss=prepared.loss.name,
-        loss_parameters=parameters,
+        loss_parameters=saved_parameters([result.problem.loss for result in outcome.results]),
         penalty=penalty,
         has_intercept=design.intercept,
         classes=prepared.classes,

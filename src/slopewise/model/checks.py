@@ -12,10 +12,9 @@ from slopewise.data.split import MAX_FOLDS
 from slopewise.encode.absorbed import Absorbed
 from slopewise.encode.encoding import Encoding
 from slopewise.encode.learn import MAX_FEATURES
-from slopewise.errors import InputError
 from slopewise.inference.covariance import CLUSTERED, KINDS, SERIAL
 from slopewise.inference.results import Inference
-from slopewise.losses import NAMED
+from slopewise.losses import is_restorable
 from slopewise.metrics.results import Metrics
 from slopewise.readers.cells import TEXT
 from slopewise.selection.path import Path
@@ -28,7 +27,7 @@ def check(model: Record) -> None:
     """Raises a ValueError that names the part at fault."""
     width, classes = _check_encoding(model.encoding), model.classes
     _check_loss(model)
-    outputs = len(classes) if classes and NAMED[model.loss].coupled else len(model.targets)
+    outputs = len(classes) if classes and model.loss_function().coupled else len(model.targets)
     shape = outputs, width + 1
     _require("parameters", _shaped(model.parameters, *shape), _shaped(model.spread, width))
     _require("means", model.means is None or _shaped(model.means, width))
@@ -62,22 +61,15 @@ def _shaped(array: Array, *shape: int) -> bool:
 
 def _check_loss(model: Record) -> None:
     parameters, targets, classes = model.loss_parameters, len(model.targets), model.classes or []
-    _require("loss", model.loss in NAMED)
-    kind = NAMED[model.loss]
-    _require(
-        "loss_parameters", len(parameters) == (targets if kind.per_target else bool(kind.option))
-    )
-    try:
-        list(map(kind, parameters))
-    except InputError:
-        _require("loss_parameters", False)
+    _require("loss_parameters", is_restorable(model.loss, parameters, targets))
+    loss = model.loss_function()
     text = any(target.reading == TEXT for target in model.encoding.targets)
-    if not kind.classifies:
+    if not loss.classifies:
         _require("classes", model.classes is None, not text)
         return
     _require("classes", len(model.encoding.class_weights) in (0, len(classes)))
     _require("classes", targets == 1, len(set(classes)) == len(classes) >= 2)
-    _require("classes", len(classes) == 2 or kind.coupled)
+    _require("classes", len(classes) == 2 or loss.coupled)
     _require("classes", len({isinstance(label, str) for label in classes}) == 1)
     _require("classes", text or not isinstance(classes[0], str))
 

@@ -86,7 +86,7 @@ def suggest_product(prepared: Prepared, result: Result, notes: Notes) -> None:
     """For two classes that no straight boundary tells apart but a product of two columns does, as
     in XOR. `result` is the optimum, also after a descent."""
     design, loss, encoding = result.problem.design, result.problem.loss, prepared.encoding
-    if not loss.classifies or loss.coupled or design.absorbed or design.width > MAX_COLUMNS:
+    if not loss.binary or design.absorbed or design.width > MAX_COLUMNS:
         return
     saved = 1 - result.cost / result.problem.null[0]
     if saved > GUESSING or not result.converged:

@@ -15,7 +15,6 @@ from slopewise.arrays import Array
 from slopewise.encode.target import Label
 from slopewise.errors import InputError
 from slopewise.files import PathLike
-from slopewise.metrics.classification import decide
 from slopewise.metrics.results import Metrics
 from slopewise.model.absorbed import listed
 
@@ -42,7 +41,9 @@ class Model(Record):
         scorer = self.scorer
         scorer.check_threshold(threshold)
         if self.classes:
-            return scorer.apply(data, lambda s: scorer.labels(decide(s, threshold)), offset)
+            return scorer.apply(
+                data, lambda s: scorer.labels(scorer.loss.classify(s, threshold)), offset
+            )
         return scorer.apply(data, scorer.values, offset)
 
     def predict_proba(self, data: Any, *, offset: Any = None) -> Any:

@@ -92,10 +92,11 @@ def coefficients(model: Record, most: int = MAX_FEATURES) -> Iterator[Section]:
     if not shown or (model.smooths and not plain):
         return
     title = "Coefficients"
-    if model.classes and len(theta) == 1 and model.optimum:
+    link = model.loss_function().link
+    if model.classes and len(theta) == 1 and model.optimum and link(0.5) == 0:
         title += f" (a positive score predicts {model.classes[1]})"
     elif model.classes and len(theta) == 1:
-        title += f" (log-odds of {model.classes[1]} against {model.classes[0]})"
+        title += f" ({link.score_name} of {model.classes[1]} against {model.classes[0]})"
     elif model.classes and not (model.penalty and model.penalty.l1_ratio):
         title += (
             f" (against {outputs[0]})"
