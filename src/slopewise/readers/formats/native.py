@@ -49,7 +49,7 @@ def read_sheet(content: bytes, wanted: str | int | None, types: list[Any]) -> Sh
     else:
         return Sheet(names=names, name=None, others=[], cells=[])
     cells = [
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind, eager=True)
+        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
         for kind in types
     ]
     return Sheet(names=names, name=name, others=others, cells=cells)
