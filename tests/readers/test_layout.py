@@ -86,6 +86,10 @@ def test_questions_and_tick_boxes(header, names, lines):
     assert [name.partition("=")[0] for name in model.features] == names
 
 
+def test_rows_of_numbers_are_no_headings(lines):
+    assert sw.fit(lines("5,5,7,7 / 1,2,1,2 / 3,4,5,6")).rows == 3
+
+
 def test_a_first_row_with_gaps_is_data(lines):
     assert sw.fit(lines("x,g,y / ,a,no / 1,a,yes / 2,b,no / 3,b,yes / 4,a,no")).rows == 5
 

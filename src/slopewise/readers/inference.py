@@ -164,35 +164,42 @@ def infer_types(
 
     found, as_digits = parts.reduce(on_part)
     marks = {
-        mark for one in found.values() if (delimited or len(one) > 3) and (mark := _only_mark(one))
+        mark
+        for seen in found.values()
+        if (delimited or len(seen) > 3) and (mark := _only_mark(seen))
     }
     readings: dict[str, ColumnType] = {}
-    for name, one in found.items():
+    for name, seen in found.items():
         known = trained.get(name)
         if name in as_digits:
-            counted = as_digits[name] | {"cells": one.get("cells", 0)}
+            counted = as_digits[name] | {"cells": seen.get("cells", 0)}
             dates = digit_dates.reading(name, counted, styles_of(name), bool(known))
             if dates:
                 readings[name] = dates
                 continue
-        if NUMBER in one and len(one) == 3 and not delimited and (known or NUMBER).kind == "number":
+        if (
+            NUMBER in seen
+            and len(seen) == 3
+            and not delimited
+            and (known or NUMBER).kind == "number"
+        ):
             readings[name] = NUMBER
             continue
         expected = NUMBER if name in numeric and not known else known
-        best = [TEXT] if name in wordy else _best(one, given, expected)
-        if best[0].kind == "number" and not expected and _is_code(name, one, table, notes):
+        best = [TEXT] if name in wordy else _best(seen, given, expected)
+        if best[0].kind == "number" and not expected and _is_code(name, seen, table, notes):
             best = [TEXT]
         reading = (
-            best[0] if len(best) == 1 else _break_tie(name, best, one, marks, known, table, notes)
+            best[0] if len(best) == 1 else _break_tie(name, best, seen, marks, known, table, notes)
         )
         if reading == NUMBER and marks == {COMMA}:  # whole numbers so far, but new ones may not be
             reading = COMMA
-        if reading.kind == "number" and "labels" in one:
-            reading = reading._replace(unit=_unit(name, one, table))
-        if known and one and (delimited or reading.unit):
+        if reading.kind == "number" and "labels" in seen:
+            reading = reading._replace(unit=_unit(name, seen, table))
+        if known and seen and (delimited or reading.unit):
             _compare_units(name, known.unit, reading.unit, notes)
         if reading == TEXT:
-            _refuse_flags(name, one, table)
+            _refuse_flags(name, seen, table)
         readings[name] = reading
     if options.date_format and not trained:
         _note_unused_format(options.date_format, readings, notes)

@@ -60,33 +60,11 @@ def find_layout(
     if not rows:
         raise InputError(f"{title} holds nothing but comments.")
 
-    header = None
-    if options.header is not False:
-        header = next((row for row in rows[:50] if _names_known(row, known)), None)
-        header = header or _find_header(rows, shape, options)
-    stack: list[Row] = []
-    stacked = None
-    if options.header is not False:
-        stack, stacked = _find_stack(rows, header, shape)
-    if stacked:
-        stack, stacked = _with_index_names(stack, stacked, rows)
-        header, cells = stack[0], _preferred_names(stacked, stack, known)
-        joined = [name for name in cells if not any(name in row.cells for row in stack)]
-        if joined and not known:
-            notes.append(f"Joined {len(stack)} header rows into names like {listing(joined[:1])}.")
-    elif header:
-        stack, cells = [header], header.cells
+    stack, cells = _find_names(rows, shape, options, known, notes)
+    header = stack[0] if stack else None
     if header:
         body = [row for row in rows if row.first > stack[-1].last]
-        more = _more_headers(body, shape)
-        if not more and options.header is None and _is_subheading(body, shape, bool(known)):
-            more = body[:1]
-            notes.warn(
-                f"Took line {body[0].first} as a second row of the header. If it is data, pass "
-                f"{option('header', True)}."
-            )
-        elif more:
-            notes.warn(f"Took {counted(len(more), 'row')} below the names as part of the header.")
+        more = _rest_of_header(body, shape, options, bool(known), notes)
         body, above = body[len(more) :], [*stack, *more][-1].last
     else:
         body = rows if options.skip is not None else list(dropwhile(shape.is_title, rows)) or rows
@@ -109,6 +87,41 @@ def find_layout(
         format=options, separator=separator, notes=notes,
     )  # fmt: skip
     return table, Layout(above, header.last if header else 0, body, shape.figures)
+
+
+def _find_names(
+    rows: list[Row], shape: _Shape, options: Format, known: Collection[str], notes: Notes
+) -> tuple[list[Row], list[str]]:
+    """The rows that name the columns, if any do, and those names."""
+    if options.header is False:
+        return [], []
+    header = next((row for row in rows[:50] if _names_known(row, known)), None)
+    header = header or _find_header(rows, shape, options)
+    stack, stacked = _find_stack(rows, header, shape)
+    if stacked is None:
+        return ([header], header.cells) if header else ([], [])
+    stack, stacked = _with_index_names(stack, stacked, rows)
+    names = _preferred_names(stacked, stack, known)
+    joined = [name for name in names if not any(name in row.cells for row in stack)]
+    if joined and not known:
+        notes.append(f"Joined {len(stack)} header rows into names like {listing(joined[:1])}.")
+    return stack, names
+
+
+def _rest_of_header(
+    body: list[Row], shape: _Shape, options: Format, is_new_data: bool, notes: Notes
+) -> list[Row]:
+    """The first rows below the names, if they are no data either."""
+    if more := _more_headers(body, shape):
+        notes.warn(f"Took {counted(len(more), 'row')} below the names as part of the header.")
+        return more
+    if options.header is None and _is_subheading(body, shape, is_new_data):
+        notes.warn(
+            f"Took line {body[0].first} as a second row of the header. If it is data, pass "
+            f"{option('header', True)}."
+        )
+        return body[:1]
+    return []
 
 
 def _names(header: list[str], body: list[Row], width: int) -> tuple[list[str], set[str]]:
@@ -210,7 +223,8 @@ def _labels_columns(upper: Row, row: Row, rows: list[Row], shape: _Shape) -> boo
     if _recurs(row, rows):
         return False
     if any(map(is_figure, row.cells)):
-        return repeats_under_headings(upper.cells, row.cells, shape.width)
+        are_words = not any(map(is_figure, upper.cells))
+        return are_words and repeats_under_headings(upper.cells, row.cells, shape.width)
     body = [other for other in rows if other.first >= row.first]
     return shape.words(row) > 0 or _is_subheading(body, shape, is_new_data=False)
 
