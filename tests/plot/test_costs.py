@@ -7,7 +7,7 @@ from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
 from PIL import Image
 from problems import draw
-from scipy.interpolate import griddata
+from scipy.interpolate import interpn
 
 import slopewise as sw
 
@@ -42,11 +42,10 @@ def cost_at(monkeypatch):
 
     def cost_at(point):
         last = meshes[-1]
-        whitened = [
-            (one - last.landscape.origin) @ last.inverse.T
-            for one in (last.points.reshape(-1, 2), point)
-        ]
-        return last.cost(griddata(whitened[0], last.heights.ravel(), whitened[1]).item())
+        across, up = last.inverse @ (point - last.landscape.origin)
+        angles = np.linspace(0, 2 * np.pi, len(last.heights))
+        polar = np.arctan2(up, across) % (2 * np.pi), np.hypot(across, up)
+        return last.cost(interpn((angles, last.rings), last.heights, polar).item())
 
     return cost_at
 
