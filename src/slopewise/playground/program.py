@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from slopewise.errors import printable
+from slopewise.errors import listing, printable
 from slopewise.playground.sample import Sample
 from slopewise.playground.space import Optimizer
 
@@ -24,17 +24,17 @@ def _array(name: str, items: list[str]) -> str:
 
 def data_lines(sample: Sample) -> str:
     """The imports and the page's rows, with all their digits."""
-    about_y = f"y is {sample.target}."
+    about_y = f"y holds the target {listing([sample.target])}"
     if sample.classes:
-        about_y = f"y is {sample.target}: 0 for {sample.classes[0]}, 1 for {sample.classes[1]}."
+        about_y += f', as 0 for "{sample.classes[0]}" and 1 for "{sample.classes[1]}"'
     targets = sample.y.astype(int) if sample.classes else sample.y
     lines = [
         "import numpy as np",
         "import slopewise as sw",
         "",
-        _comment(f"X has a row for each example, and holds {' and '.join(sample.columns)}."),
+        _comment(f"X has a row for each example, and holds {listing(sample.columns)}."),
         _array("X", [f"[{','.join(map(repr, row))}]" for row in sample.X.tolist()]),
-        _comment(about_y),
+        _comment(f"{about_y}."),
         _array("y", [repr(value) for value in targets.tolist()]),
     ]
     return "\n".join(lines) + "\n"
