@@ -78,7 +78,7 @@ if __name__ == "__main__":
         (best, theirs), plain = boosted(*given), ours(*given, se=None)[0]
         error, seconds, model = ours(*given, terms="auto")
         rows.append([plain / best, error / best, seconds, theirs])
-        pairs = f"{sum(len(term.atoms) > 1 for term in model.encoding.terms)}, {model.loss}"
+        pairs = f"{sum(len(term.margins) > 1 for term in model.encoding.terms)}, {model.loss}"
         print(
             f"| {entry[1]} | {plain / best:.3f} | {error / best:.3f} | {pairs} | {seconds:.2f} s | "
             f"{theirs:.2f} s |"

@@ -244,7 +244,7 @@ X3, Y3 = [[1.0, 2], [2, 1], [3, 5]], [1.0, 2, 4]
         (X3, Y3, {"folds": 3}, "only where test"),
         (X3, Y3, {"loss": "huber", "se": "classical"}, "only robust"),
         (X3, [1j, 2, 3], {}, "complex"),
-        (np.zeros((3, 2, 2)), Y3, {}, "shape"),
+        (X3, np.zeros((3, 2, 2)), {}, "shape"),
         (X3, ["a", "a", "a"], {}, "only one class"),
         (X3, [1, 1, 1], {}, "only one class"),
         (X3, [0, 1, 2], {"loss": "logistic"}, "softmax"),

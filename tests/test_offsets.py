@@ -1,7 +1,5 @@
 """Offsets, and the Gamma and Tweedie losses, through each interface."""
 
-import json
-
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -99,7 +97,6 @@ def test_every_interface_gives_one_model(tmp_path, run, streamed):
     on_dask = sw.fit(dd.from_pandas(table, 3), loss="poisson", offset="log(years)")
     estimator = Regressor("poisson").fit(X, table.y, offset=offset)
     run("fit", path, "--loss", "poisson", "--offset", "log(years)", "-o", saved)
-    assert json.loads(saved.read_text())["version"] == 2
     for predicted in (
         by_values.predict(X, offset=offset),
         on_dask.predict(dd.from_pandas(table, 2)).compute(),

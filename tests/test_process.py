@@ -119,7 +119,7 @@ def test_errors_that_were_raw(tmp_path):
         sw.fit(DIABETES, penalty=sw.Ridge("cv"), folds=np.arange(442) % 5)
     sw.fit(DIABETES).save(path := tmp_path / "model.json")
     path.write_text(path.read_text().replace('"encoding":null', '"encoding":"none such"'))
-    with pytest.raises(sw.InputError, match="unknown encoding"):
+    with pytest.raises(sw.InputError, match="no encoding"):
         sw.load(path)
 
 

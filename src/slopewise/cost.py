@@ -10,7 +10,6 @@ from slopewise.arrays import EPSILON, Array
 from slopewise.descent.settings import parameters
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import open_dataset
-from slopewise.encode.request import Request
 from slopewise.errors import InputError, Notes, require_number
 from slopewise.losses import Loss, as_loss
 from slopewise.model.display.facts import figure
@@ -18,6 +17,7 @@ from slopewise.model.display.sections import Section, Summary
 from slopewise.solve.design import Design
 from slopewise.solve.exact import joint_loss, pose
 from slopewise.solve.problem import Problem
+from slopewise.spec.request import Request
 
 #: `step` shows this many rows and columns.
 MAX_ROWS, MAX_COLUMNS = 20, 6

@@ -21,7 +21,6 @@ from slopewise.descent.settings import Descent
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.matching import matched
 from slopewise.encode.prepare import Dataset, open_dataset
-from slopewise.encode.request import Request
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import (
     DivergenceError,
@@ -48,6 +47,7 @@ from slopewise.solve.exact import Exact, joint_loss, pose, solve
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.problem import Problem
 from slopewise.solve.smoothing import smooth
+from slopewise.spec.request import Request
 
 FOLDS = 5
 Names = str | Sequence[str] | None
@@ -122,13 +122,33 @@ def fit(
     if se not in ("auto", None) and cluster is not None and not _splits(penalty, test):
         raise InputError(f"{option('se', se)} takes rows as independent. Leave out se or cluster.")
     penalty = penalty if penalty and penalty.alpha else None
+    roles = {
+        "weights": weights,
+        "counts": counts,
+        "offset": offset,
+        "cluster": cluster,
+        "time": time,
+    }
     request = Request(
-        y=y, formula=formula, target=target, features=features, drop=drop, categorical=categorical,
-        terms=terms, reference=reference, loss=chosen, weights=weights, counts=counts,
-        offset=offset, cluster=cluster, time=time, absorb=absorb,
-        class_weight=class_weight, intercept=intercept,
-        missing=missing, penalised=penalty is not None, test=test, seed=seed, device=device,
-    )  # fmt: skip
+        y=y,
+        formula=formula,
+        target=target,
+        features=features,
+        drop=drop,
+        categorical=categorical,
+        terms=terms,
+        reference=reference,
+        loss=chosen,
+        roles={keyword: value for keyword, value in roles.items() if value is not None},
+        absorb=absorb,
+        class_weight=class_weight,
+        intercept=intercept,
+        missing=missing,
+        penalised=penalty is not None,
+        test=test,
+        seed=seed,
+        device=device,
+    )
     notes = Notes()
     with np.errstate(all="ignore"):
         dataset = open_dataset(data, request, notes)
@@ -193,26 +213,22 @@ class _Fit:
     def check(self) -> None:
         """Refuse what only the default solver, on the CPU, can fit."""
         request, selection, loss = self.dataset.request, self.dataset.selection, self.dataset.loss
-        smoothing = request.automatic or any(
-            atom.smooth for term in selection.terms for atom in term
-        )
+        smoothing = request.automatic or selection.has_smooth_terms
         if not (smoothing or selection.absorbed):
             return
+        what = "take curves or pools" if smoothing else "absorb columns"
+        if request.automatic:
+            what = 'take terms="auto"'
+        if request.device == "cuda":
+            raise InputError(f"A GPU cannot {what}. Pass {option('device', 'cpu')}.")
         obstacles = {
             "Descent": isinstance(self.solver, Descent),
-            "A GPU": request.device == "cuda",
             "An L1 penalty": smoothing and self.penalty and self.penalty.l1_ratio,
             f"The {loss.name} loss": not loss.smooth,
         }
-        what = (
-            'take terms="auto"'
-            if request.automatic
-            else "take curves or pools"
-            if smoothing
-            else "absorb columns"
-        )
-        for name in (name for name, present in obstacles.items() if present):
-            raise InputError(f"{name} cannot {what}. Leave one of the two out.")
+        for name, is_present in obstacles.items():
+            if is_present:
+                raise InputError(f"{name} cannot {what}. Leave one of the two out.")
 
     def tested(self, test: Any, se: str | None, notes: Notes) -> tuple[Model, Outcome]:
         self.check()

@@ -12,10 +12,10 @@ from slopewise.errors import InputError, import_extra, listing, require_choice
 from slopewise.fitting import fit
 from slopewise.losses import NAMED, Loss, as_loss, loss_names
 from slopewise.penalties import ElasticNet
-from slopewise.readers.attach import OFFSET
 from slopewise.readers.columns import library
 from slopewise.readers.frames import matrix_names
 from slopewise.solve.exact import Exact
+from slopewise.spec.roles import OFFSET
 
 import_extra("sklearn", "sklearn")
 
@@ -85,7 +85,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _checked(self, X: Any, offset: Any) -> Any:
         check_is_fitted(self)
         encoding = self.model_.encoding
-        if offset is None and encoding.offset and encoding.offset.column == OFFSET:
+        if offset is None and encoding.offset and encoding.offset.name == OFFSET:
             raise InputError(
                 "The model was fitted with offset values, so it needs those of the new rows too. "
                 "In a search or cross-validation, first call "

@@ -166,8 +166,8 @@ def test_a_headerless_file_matches_by_position_with_or_without_its_target(write)
 
 
 def test_limits_are_refused(monkeypatch):
-    monkeypatch.setattr("slopewise.encode.learn.FIRST_LEVELS", 5)
-    monkeypatch.setattr("slopewise.encode.learn.MAX_LEVELS", 10)
+    monkeypatch.setattr("slopewise.terms.survey.FIRST_LEVELS", 5)
+    monkeypatch.setattr("slopewise.terms.learn.MAX_LEVELS", 10)
     assert len(sw.fit({"k": [f"k{k % 9}" for k in range(100)], "y": range(100)}).features) == 8
     with pytest.raises(sw.InputError, match="levels, which is the limit"):
         sw.fit({"k": [f"k{k % 20}" for k in range(100)], "y": range(100)})

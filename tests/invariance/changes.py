@@ -276,8 +276,8 @@ ROUTES = {
     "data.matrix.MAX_UNCOMPILED_WORK": 0,
     "data.matrix.MIN_SKIPPED_WIDTH": 0,
     "terms.levels.SMALL_TABLE": -(10**9),
-    "terms.splines.CELLS": 0,
-    "analysis.scoring.DIRECT_CELLS": 0,
+    "terms.features.RUN_ROWS": 37,
+    "analysis.plan.DIRECT_CELLS": 0,
     "readers.frames.MAX_COPIED_CELLS": 0,
     "solve.basis.SMALL": 0,
     "solve.basis.LAPACK_SIZE": 0,
@@ -301,6 +301,6 @@ def routes(case, rng, folder, patch):
 @change
 def eliminated(case, rng, folder, patch):
     """The route for text columns of very many levels, which then get no errors of their own."""
-    patch.setattr("slopewise.encode.encoding.MAX_UNELIMINATED", 0)
-    patch.setattr("slopewise.encode.encoding.MANY_LEVELS", 3)
+    patch.setattr("slopewise.terms.encoding.MAX_UNELIMINATED", 0)
+    patch.setattr("slopewise.terms.encoding.MANY_LEVELS", 3)
     return replace(case, same_coefficients=False, same_errors=False)

@@ -24,8 +24,8 @@ def test_a_curve_agrees_with_mgcv():
 @pytest.mark.parametrize("many", [False, True])
 def test_a_pool_agrees_with_lme4(many, monkeypatch, routes):
     if many:
-        monkeypatch.setattr("slopewise.encode.encoding.MAX_UNELIMINATED", 0)
-        monkeypatch.setattr("slopewise.encode.encoding.MANY_LEVELS", 10)
+        monkeypatch.setattr("slopewise.terms.encoding.MAX_UNELIMINATED", 0)
+        monkeypatch.setattr("slopewise.terms.encoding.MANY_LEVELS", 10)
     model = sw.fit(data("lme4", "sleepstudy"), formula="Reaction ~ Days + pool(Subject)")
     assert ("eliminated" in routes) == many
     spreads = model.smooths[0].spread, model.inference.statistics[0].residual_sd
@@ -88,7 +88,7 @@ def test_the_fit_is_at_the_optimum_of_its_penalties(loss, monkeypatch):
     )
     table = shaped(loss, 400)
     model = sw.fit(table, formula="y ~ curve(a) + pool(g) + idle", loss=loss)
-    knots = model.encoding.by_name["a"].knots
+    knots = next(iter(model.encoding.smooths)).knots
     hats = np.column_stack([np.interp(table.a, knots, row) for row in np.eye(len(knots))[1:]])
     X = np.column_stack([hats, pd.get_dummies(table.g), table.idle])
     slopes = losses_and_slopes(model, X, table.y.to_numpy())[1]

@@ -6,7 +6,7 @@ import numpy as np
 
 from slopewise.analysis.record import Record
 from slopewise.arrays import Array
-from slopewise.encode.encoding import Term
+from slopewise.terms.base import Term
 
 
 def importance_by_column(model: Record) -> Array:
@@ -18,9 +18,9 @@ def importance_by_column(model: Record) -> Array:
     if encoding.is_matrix:
         return np.sqrt(np.mean((coef * model.spread) ** 2, axis=0))
     variances = dict.fromkeys(encoding.order, 0.0)
-    for term, span in zip(encoding.terms, encoding.spans, strict=True):
+    for term, span in encoding.elements.items():
         variance = _variance(model, term, span)
-        for column in {encoding.sources[atom.column] for atom in term.atoms}:
+        for column in encoding.sources(term.columns):
             variances[column] += variance
     return np.sqrt([variances[column] for column in encoding.order])
 
@@ -30,8 +30,8 @@ def _variance(model: Record, term: Term, span: slice) -> float:
     if deviations := [fit.importance for fit in model.smooths if fit.name == term.name]:
         return float(np.mean(np.square(deviations)))
     coef, means = model.parameters[:, 1:][:, span], np.asarray(model.means)[span]
-    if span.stop - span.start == 1:
-        return float(np.mean((coef * model.spread[span]) ** 2))
+    if not term.factors:  # its features are taken as uncorrelated, as those of poly are
+        return float(np.mean(coef**2 @ model.spread[span] ** 2))
     # At most one of a term's features is not 0 in a row, so E(Σ βx)² = Σ β² E x².
     mean_square = coef**2 @ (model.spread[span] ** 2 + means**2)
     return float(np.mean(np.maximum(mean_square - (coef @ means) ** 2, 0)))

@@ -12,13 +12,13 @@ from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells, to_block
-from slopewise.encode.features import unknown_rows
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.inference.covariance import CLASSICAL, Information
 from slopewise.inference.sandwich import Projection
 from slopewise.inference.statistics import cooks_distance, has_cooks_distance
 from slopewise.readers.table import Part
+from slopewise.terms.new_rows import unknown_rows
 
 if TYPE_CHECKING:
     import polars as pl

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from slopewise.analysis.record import Record
 from slopewise.analysis.scoring import Scorer
 from slopewise.arrays import Array, to_device_of, to_host
 from slopewise.data.block import Block
-from slopewise.encode.features import UnseenValues, unknown_rows
 from slopewise.errors import InputError, option, require_choice, require_number
 from slopewise.inference.results import ESTIMABLE, critical
 from slopewise.readers.table import Part
+from slopewise.terms.new_rows import Surprises, unknown_rows
 
 #: Critical values are interpolated on this grid of 1/dof, in which they are nearly straight.
 _INVERSE_DOFS = np.append(1e-18, np.geomspace(1e-4, 1, 400))
@@ -54,7 +55,12 @@ class IntervalScorer(Scorer):
             )
             self.noise = widen(np.vstack([np.nan_to_num(noise), np.isnan(noise)]))
 
-    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, UnseenValues]:
+    @cached_property
+    def plan(self) -> None:
+        """Every row takes the general route, which gives the blocks that the errors need."""
+        return None
+
+    def on_part(self, part: Part, finish: Callable[[Array], Array]) -> tuple[Array, Surprises]:
         if self.weighed and part.weights is None:
             raise InputError(
                 "The model has weights, so a prediction interval needs those of the new rows. Add "

@@ -9,13 +9,13 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.split import Split
-from slopewise.encode.encoding import Encoding
-from slopewise.encode.target import Label
 from slopewise.inference.results import Inference
 from slopewise.losses import Loss, restored
 from slopewise.metrics.results import Metrics
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Optimum, Status
+from slopewise.terms.encoding import Encoding
+from slopewise.terms.targets import Label
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,9 @@ import polars as pl
 
 from slopewise.analysis.contributions import Explainer
 from slopewise.analysis.intervals import IntervalScorer
-from slopewise.analysis.scoring import note_unseen
+from slopewise.analysis.scoring import note_surprises
 from slopewise.cli.tables import defused
 from slopewise.data.parts import add
-from slopewise.encode.features import UnseenValues
 from slopewise.encode.load import KEPT
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, printable
@@ -26,6 +25,7 @@ from slopewise.model.display.facts import medians
 from slopewise.model.model import Model
 from slopewise.readers.source import Source
 from slopewise.readers.table import Column, Text, unique_names
+from slopewise.terms.new_rows import Surprises
 
 HOUR_NANOSECONDS = 3600 * 10**9
 
@@ -69,7 +69,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
     beside: Any = {"offset": extras.offset, "weights": extras.weights, "keep": extras.keep}
     notes.extend(filter(None, [medians(model)]))
     explainer = Explainer(model) if extras.explain else None
-    unseen: UnseenValues = {}
+    unseen: Surprises = {}
     for part in matched(source, model.encoding, notes, weighed=weighed, **beside):
         scores, unmatched = scorer.on_part(part, lambda scores: scores.T)
         scores, unseen = scores.T, add(unseen, unmatched)
@@ -109,7 +109,7 @@ def _frames(model: Model, source: Source, extras: Extras, notes: Notes) -> Itera
         yield pl.DataFrame(
             dict(zip(unique_names(names)[0], (values for _, values in columns), strict=True))
         )
-    note_unseen(unseen, notes)
+    note_surprises(unseen, notes)
 
 
 def _series(column: Column) -> pl.Series:

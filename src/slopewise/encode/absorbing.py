@@ -9,15 +9,16 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
-from slopewise.encode.absorbed import Absorbed
-from slopewise.encode.encoding import Encoding
-from slopewise.encode.target import Label, target_values
+from slopewise.encode.target import target_values
 from slopewise.errors import InputError, Notes, counted, listing, option
 from slopewise.losses import Loss
 from slopewise.readers.cells import ColumnType
 from slopewise.readers.table import Part
+from slopewise.terms.encoding import Encoding
+from slopewise.terms.fixed_effects import FixedEffect
 from slopewise.terms.groups import Grouping
 from slopewise.terms.levels import MAX_LEVELS
+from slopewise.terms.targets import Label
 
 #: With fewer rows a level than this, a logistic fit's coefficients are noticeably too large.
 FEW_ROWS = 30
@@ -89,7 +90,7 @@ def absorb(
         parts = whole.map(lambda part: part.keeping(mixed(part)))
         tallies = parts.reduce(tally)
     absorbed = tuple(
-        Absorbed(one, [types[name] for name in one.columns], own[0, 1:].astype(np.int64))
+        FixedEffect(one, [types[name] for name in one.columns], own[0, 1:].astype(np.int64))
         for one, own in zip(groupings, tallies, strict=True)
     )
     lost = int(first[0][0].sum() - tallies[0][0].sum())
@@ -103,7 +104,7 @@ def absorb(
 
 
 def _note(
-    absorbed: tuple[Absorbed, ...], signs: list[Array], lost: int, classes: bool, notes: Notes
+    absorbed: tuple[FixedEffect, ...], signs: list[Array], lost: int, classes: bool, notes: Notes
 ) -> None:
     def levels(counts: list[Any]) -> str:
         pairs = zip(counts, absorbed, strict=True)

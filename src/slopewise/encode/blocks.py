@@ -17,12 +17,14 @@ from slopewise.data.matrix import Dense, Sparse
 from slopewise.data.parts import Local, Parts
 from slopewise.data.rows import Rows
 from slopewise.data.spill import Spilled
-from slopewise.encode.encoding import Encoding
-from slopewise.encode.features import feature_matrix, row_columns
-from slopewise.encode.target import Label, target_values
+from slopewise.encode.target import target_values
 from slopewise.errors import InputError, NotFinite
 from slopewise.losses import Loss
 from slopewise.readers.table import Part, spelt
+from slopewise.terms.encoding import Encoding
+from slopewise.terms.features import training_matrix
+from slopewise.terms.new_rows import prediction_matrix, row_columns
+from slopewise.terms.targets import Label
 
 SEARCHED_ROWS = 10_000
 
@@ -30,7 +32,7 @@ SEARCHED_ROWS = 10_000
 def to_block(
     part: Part, encoding: Encoding, classes: list[Label] | None, loss: Loss, predicting: bool
 ) -> Block:
-    X: Any = feature_matrix(encoding, part, predicting)[0]
+    X: Any = prediction_matrix(encoding, part)[0] if predicting else training_matrix(encoding, part)
     y = part.near(target_values(part, encoding.targets, classes, loss))
     weights = None if part.weights is None else part.near(part.weights)
     if encoding.absorbed and encoding.absorbed[0].effects is None:
@@ -76,9 +78,9 @@ def to_rows(
 
 
 def _has_single_columns(encoding: Encoding) -> bool:
-    grouped = encoding.absorbed or encoding.split_by != "row"
-    products = any(len(term.atoms) > 1 or term.smooth for term in encoding.terms)
-    return not (encoding.is_matrix or encoding.groups or products or grouped)
+    if encoding.is_matrix or encoding.groups or encoding.absorbed or encoding.split_by != "row":
+        return False
+    return not any(len(term.margins) > 1 or term.is_smooth for term in encoding.terms)
 
 
 def _to_card(block: Block, local: bool) -> Block:

@@ -10,9 +10,9 @@ import numpy as np
 from slopewise.arrays import Array, to_device_of
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
-from slopewise.encode.target import Label
 from slopewise.errors import InputError, option, suggestion
 from slopewise.terms.levels import Levels
+from slopewise.terms.targets import Label
 
 
 def class_weights(rows: Rows, classes: list[Label] | None, given: Any) -> tuple[float, ...]:

@@ -8,11 +8,11 @@ import numpy as np
 
 from slopewise.arrays import to_host
 from slopewise.data.parts import Parts
-from slopewise.encode.target import Target
 from slopewise.errors import InputError
 from slopewise.readers.cells import NUMBER, TEXT
 from slopewise.readers.frames import matrix_names
 from slopewise.readers.table import Column, Part, Text
+from slopewise.terms.targets import Target
 
 
 def one_hot_target(targets: list[Target], taken: Collection[str]) -> Target:

@@ -11,11 +11,11 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from slopewise.data.parts import Parts
-from slopewise.encode.encoding import Encoding
 from slopewise.errors import Notes, listing, option
 from slopewise.readers.cells import as_text
 from slopewise.readers.declared import TimeScale, ValueLabels, with_code
 from slopewise.readers.table import Column, Part, Table, Text
+from slopewise.terms.encoding import Encoding
 from slopewise.terms.levels import exact_number, in_order
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,50 +10,15 @@ from slopewise.arrays import Array, to_device_of
 from slopewise.data.parts import Parts, total
 from slopewise.errors import InputError, Notes, listing, option, suggestion
 from slopewise.losses import Logistic, Loss, Softmax, Squared
-from slopewise.readers.cells import TEXT, ColumnType
+from slopewise.readers.cells import TEXT
 from slopewise.readers.table import Part, Text
-from slopewise.spec.atoms import Atom
 from slopewise.terms.levels import Levels
 from slopewise.terms.tally import Tally
+from slopewise.terms.targets import Label, Target
 
 MAX_CLASSES = 1000
 #: Whole-number targets with no more values than this may well be classes.
 FEW_VALUES = 10
-
-Label = bool | int | float | str
-
-
-@dataclass(frozen=True)
-class Target:
-    """One target column. With `log`, its logarithm is fitted."""
-
-    column: str
-    reading: ColumnType
-    log: bool = False
-    plus_one: bool = False
-    #: Whether it holds the share or the number of successes among each row's count of trials.
-    trials: Literal["shares", "successes"] | None = None
-    #: The one-hot columns that it was given as. Its classes are their names, or else their places.
-    members: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, atom: Atom, reading: ColumnType) -> Target:
-        return cls(atom.column, reading, atom.log, atom.plus_one)
-
-    @property
-    def atom(self) -> Atom:
-        return Atom(self.column, 1, self.log, self.plus_one)
-
-    @property
-    def name(self) -> str:
-        return self.atom.name
-
-
-def in_own_units(values: Array, targets: list[Target]) -> Array:
-    """(targets, rows) with any logarithm undone."""
-    if not any(target.log for target in targets):
-        return values
-    return np.stack([target.atom.undo(row) for target, row in zip(targets, values, strict=True)])
 
 
 def _few_values(values: Array, weights: Array | None, most: int) -> dict[Any, float] | None:
@@ -68,6 +32,7 @@ def _few_values(values: Array, weights: Array | None, most: int) -> dict[Any, fl
             return {value: weight for value, (_, weight) in counts.items()}
     elif len(first) > most or len(np.unique(values[: 4 * most])) > most:
         return None
+    totals: Array
     if weights is None:
         distinct, totals = np.unique(values, return_counts=True)
     else:
@@ -217,11 +182,11 @@ def target_values(
         values = part.array(target.column)
         if target.log:
             refuse(
-                target.atom.undefined(values),
+                target.has_no_logarithm(values),
                 target,
                 "which has no logarithm. Fit the column itself, or remove the row.",
             )
-            values = target.atom.apply(values)
+            values = target.logarithm(values)
         if (invalid := loss.invalid(values)) is not None:
             refuse(invalid, target, f"but the {loss.name.capitalize()} loss {loss.domain}.")
         rows.append(values[None])

@@ -8,22 +8,22 @@ import numpy as np
 
 from slopewise.data.parts import Parts
 from slopewise.encode.load import Loaded
-from slopewise.encode.target import Target
 from slopewise.errors import InputError, option
 from slopewise.losses import Loss
 from slopewise.readers.cells import TEXT
 from slopewise.readers.table import Part
+from slopewise.terms.targets import Target
 
 #: A share may have been rounded to two decimals.
 ROUNDING = 0.005 + 1e-9
 
 
-def as_trials(loaded: Loaded, loss: Loss | None) -> Target | None:
+def as_trials(loaded: Loaded, successes: bool, loss: Loss | None) -> Target | None:
     """The target, if it is a share of trials."""
-    (target, *others), roles = loaded.targets, loaded.roles
+    target, *others = loaded.targets
     binary = loss is not None and loss.binary
     plain = not others and not target.log and target.reading != TEXT
-    if roles.y.successes:
+    if successes:
         if not plain or not (binary or loss is None):
             raise InputError("Successes out of trials are one target, for the logistic loss.")
         return replace(target, trials="successes")
@@ -40,7 +40,7 @@ def as_trials(loaded: Loaded, loss: Loss | None) -> Target | None:
     inside, outside = loaded.parts.reduce(look)
     if outside or not inside:
         return None
-    if not roles.counts:
+    if "counts" not in loaded.roles:
         raise InputError(
             f'The target "{target.column}" holds shares. Say of how many trials each is with '
             f"{option('counts', 'COLUMN')}, or if they are two classes, make them categorical."

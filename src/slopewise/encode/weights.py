@@ -11,42 +11,12 @@ import numpy as np
 from slopewise.arrays import Array, row_sums, to_host
 from slopewise.data.parts import Local, Parts
 from slopewise.data.split import Keys, Split, uniform
-from slopewise.encode.target import Label, Target, class_numbers
+from slopewise.encode.target import class_numbers
 from slopewise.errors import InputError, Notes, counted, listing
 from slopewise.readers.table import Part, Text
+from slopewise.terms.targets import Label, Target
 
-#: Up to here a float holds every whole number, with room for their sum.
-MAX_COUNT = 1e12
 MAX_SAMPLE_BYTES = 1e8
-
-
-def weighed(parts: Parts[Part], weights: str | None, counts: str | None) -> Parts[Part]:
-    def numbers(part: Part, name: str, what: str) -> Array:
-        values = part.columns[name]
-        if isinstance(values, Text):
-            raise InputError(f'The {what} must be numbers, but "{name}" holds text.')
-        return values.astype(float)
-
-    def weigh(part: Part) -> Part:
-        if weights:
-            values = numbers(part, weights, "weights")
-            wrong = ~(values >= 0) | np.isinf(values)
-            part.refuse(wrong, "the weight is {}. Weights must be numbers, 0 or more.", weights)
-            part = part.changed(weights=values)
-        if counts:
-            values = numbers(part, counts, "counts")
-            wrong = ~((values >= 0) & (values <= MAX_COUNT)) | (values != np.floor(values))
-            advice = "Counts are whole numbers, 0 or more. Pass other numbers as weights."
-            part.refuse(wrong, f"the count is {{}}. {advice}", counts)
-            part = part.counting(np.nan_to_num(values))
-        return part
-
-    if not (weights or counts):
-        return parts
-    parts = parts.map(weigh)
-    if not parts.reduce(lambda part: int(np.any(part.weights))):
-        raise InputError("The data has no rows to use: all the weights or counts are zero.")
-    return parts
 
 
 def labelled(parts: Parts[Part], targets: list[Target], strict: bool, notes: Notes) -> Parts[Part]:

@@ -12,7 +12,6 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
 from slopewise.inference import covariance
@@ -25,6 +24,7 @@ from slopewise.solve.loop import Result
 from slopewise.solve.problem import MAX_FACTORED
 from slopewise.solve.schur import Schur
 from slopewise.solve.smoothing import Smoothed
+from slopewise.terms.encoding import Encoding
 
 #: A variance of their own needs this many rows that lack a value.
 MIN_MARKED = 30
@@ -217,7 +217,7 @@ def _not_by_coding(result: Result, encoding: Encoding, null_space: Array) -> Arr
     design = result.problem.design
     full, coded = np.zeros((2, design.width + 1), bool)
     for term, span in encoding.groups.items():
-        coded[1:][span], full[1:][span] = True, term.coding == "full" and len(term.atoms) > 1
+        coded[1:][span], full[1:][span] = True, term.keeps_a_baseline
     return ~full[np.array(list(result.redundant)) + 1] | null_space[:, ~coded[design.others]][
         :, 1:
     ].any(axis=1)
@@ -238,7 +238,7 @@ def _note_withheld(
     if many := [
         term.name
         for term, span in encoding.groups.items()
-        if span in design.eliminated and not term.smooth
+        if span in design.eliminated and not term.is_smooth
     ]:
         notes.append(
             f"The levels of {listing(many)} are so many that they get no errors of their own."

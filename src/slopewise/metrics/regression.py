@@ -11,10 +11,10 @@ import numpy as np
 from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
-from slopewise.encode.target import Target, in_own_units
 from slopewise.errors import NotFinite
 from slopewise.losses import Loss
 from slopewise.metrics.results import Errors, Metrics, mean_of
+from slopewise.terms.targets import Target, in_own_units
 
 #: A target whose standard deviation is below this share of its mean varies only by rounding.
 CONSTANT_WITHIN = 1e-15

@@ -11,11 +11,11 @@ from slopewise.analysis.record import Record
 from slopewise.arrays import Array
 from slopewise.encode.absorbing import Pure
 from slopewise.encode.blocks import to_block
-from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import InputError
 from slopewise.readers.table import Part
 from slopewise.solve.outcome import Outcome
+from slopewise.terms.encoding import Encoding
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise import progress
-from slopewise.analysis.contributions import smooth_terms
 from slopewise.analysis.record import AppliedPenalty, History
 from slopewise.analysis.scoring import Scorer
 from slopewise.encode.prepare import Prepared
@@ -18,6 +17,7 @@ from slopewise.losses import saved_parameters
 from slopewise.model.hints import suggest, suggest_product
 from slopewise.model.model import Model
 from slopewise.model.notes import explain
+from slopewise.model.smooth_terms import smooth_terms
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.smoothing import Smoothed

@@ -9,9 +9,7 @@ import numpy as np
 from slopewise.analysis.record import History, Record, Validation
 from slopewise.arrays import Array
 from slopewise.data.split import MAX_FOLDS
-from slopewise.encode.absorbed import Absorbed
-from slopewise.encode.encoding import Encoding
-from slopewise.encode.learn import MAX_FEATURES
+from slopewise.errors import InputError
 from slopewise.inference.covariance import CLUSTERED, KINDS, SERIAL
 from slopewise.inference.results import Inference
 from slopewise.losses import is_restorable
@@ -19,7 +17,12 @@ from slopewise.metrics.results import Metrics
 from slopewise.readers.cells import TEXT
 from slopewise.selection.path import Path
 from slopewise.solve.redundancy import LEVELS
-from slopewise.spec.calendar import PARTS
+from slopewise.spec.evaluation import is_computable
+from slopewise.spec.expressions import Expression
+from slopewise.spec.roles import ROLES
+from slopewise.terms.encoding import Encoding
+from slopewise.terms.fixed_effects import FixedEffect
+from slopewise.terms.learn import MAX_FEATURES
 from slopewise.terms.levels import Levels
 
 
@@ -118,7 +121,7 @@ def _check_inference(inference: Inference, model: Record, shape: tuple[int, int]
         )
 
 
-def _check_absorbed(absorbed: Absorbed, outputs: int) -> None:
+def _check_absorbed(absorbed: FixedEffect, outputs: int) -> None:
     grouping, effects = absorbed.grouping, absorbed.effects
     _require(
         "absorbed", 0 < len(grouping.columns) == len(grouping.values) == len(absorbed.readings)
@@ -132,6 +135,8 @@ def _check_absorbed(absorbed: Absorbed, outputs: int) -> None:
         _require("absorbed", cells is not None and cells[0] >= 0 and cells[-1] < possible)
     _require("absorbed", effects is not None and _shaped(effects, outputs, len(grouping)))
     _require("absorbed", _shaped(absorbed.rows, len(grouping)))
+    sets = absorbed.connected_set
+    _require("absorbed", sets is None or _shaped(sets, len(grouping)))
 
 
 def _check_levels(levels: Levels) -> None:
@@ -158,26 +163,38 @@ def _check_encoding(encoding: Encoding) -> int:
     """Returns the number of features."""
     _require("encoding", encoding.targets, len(encoding.by_name) == len(encoding.inputs))
     "".encode(encoding.format.encoding or "utf-8")  # raises a LookupError if there is none such
+    _check_computed_columns(encoding)
     if encoding.width is not None:
         _require("encoding", not encoding.inputs, not encoding.terms, encoding.first in (0, 1))
         return encoding.width
-    _require("calendar", *(one.part in PARTS for one in encoding.calendar))
-    for one in encoding.inputs:
-        text = one.reading == TEXT
-        _require("inputs", len(one.levels) == len(one.shares), bool(one.levels) == text)
-    for term in encoding.terms:
-        _require("terms", term.atoms, *(atom.column in encoding.by_name for atom in term.atoms))
-        for atom in (atom for atom in term.atoms if atom.smooth):
-            one = encoding.by_name[atom.column]
-            _require(
-                "terms",
-                one.levels
-                if atom.smooth == "pool"
-                else not one.levels and 2 <= len(one.knots) <= 1000,
-            )
-            _require("knots", (np.diff(one.knots) > 0).all(), len(term.atoms) <= 8)
-        _require("terms", *(1 <= atom.power <= 99 for atom in term.atoms))
-        _require("terms", term.coding != "gap" or not encoding.texts(term))
-    width = sum(map(encoding.size, encoding.terms))
-    _require("terms", width <= MAX_FEATURES)
-    return width
+    for column in encoding.inputs:
+        is_text = column.reading == TEXT
+        _require("inputs", len(column.levels) == len(column.shares), bool(column.levels) == is_text)
+    _require("terms", *(term.check(encoding.by_name) for term in encoding.terms))
+    _require("terms", encoding.feature_count <= MAX_FEATURES)
+    _require("terms", len(encoding.elements) == sum(len(term.elements) for term in encoding.terms))
+    for names, places in encoding.occupied_cells:
+        _require("occupied_cells", places.ndim == 1, *(encoding.by_name[n].levels for n in names))
+    return encoding.feature_count
+
+
+def _check_computed_columns(encoding: Encoding) -> None:
+    """Each expression must be one that a formula could have given, of earlier columns."""
+    later = {column.name for column in encoding.derived}
+    try:
+        for column in encoding.derived:
+            _require("derived", column.expression.columns, not later & set(column.readings))
+            later.discard(column.name)
+            _require("derived", column.read_as(column.readings) == column, column.reading)
+            _check_learnt(column.argument)
+        for keyword, ways in encoding.roles.items():
+            _require("roles", keyword in ROLES, ways, *ways)
+        if encoding.offset is not None:
+            _require("roles", encoding.offset.columns)
+            _check_learnt(encoding.offset)
+    except InputError as error:
+        raise ValueError(error) from None
+
+
+def _check_learnt(expression: Expression) -> None:
+    _require("an expression", is_computable(expression))

@@ -12,11 +12,11 @@ from slopewise.analysis.effects import effects
 from slopewise.analysis.intervals import IntervalScorer
 from slopewise.analysis.record import Record
 from slopewise.arrays import Array
-from slopewise.encode.target import Label
 from slopewise.errors import InputError
 from slopewise.files import PathLike
 from slopewise.metrics.results import Metrics
 from slopewise.model.absorbed import listed
+from slopewise.terms.targets import Label
 
 if TYPE_CHECKING:
     import polars as pl

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.descent.divergence import has_overshot
-from slopewise.encode.encoding import Encoding
 from slopewise.encode.prepare import Prepared
 from slopewise.errors import Notes, listing
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.redundancy import LEVELS
+from slopewise.terms.encoding import Encoding
 
 MAX_LISTED = 10
 #: A squared error below this share of the target's variance is rounding.

@@ -16,13 +16,13 @@ from slopewise.data.rows import Rows
 from slopewise.data.split import Split
 from slopewise.descent.landscape import summed_costs
 from slopewise.encode.blocks import to_block
-from slopewise.encode.encoding import Encoding
 from slopewise.encode.matching import matched
 from slopewise.encode.weights import among, observations, with_folds
 from slopewise.errors import InputError, Notes
 from slopewise.losses import Loss
 from slopewise.metrics.results import Metrics
 from slopewise.readers.table import Part
+from slopewise.terms.encoding import Encoding
 
 
 def held(parts: Parts[Part], validation: Validation, encoding: Encoding, fold: int) -> Parts[Part]:

@@ -13,10 +13,10 @@ from slopewise.arrays import Array
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import Dataset, Prepared, open_dataset
-from slopewise.encode.request import Request
 from slopewise.errors import InputError, Notes, NotFinite, listing, option, require_choice
 from slopewise.losses import Loss, as_loss
 from slopewise.readers.cells import TEXT
+from slopewise.spec.request import Request
 
 MAX_ROWS = 200
 #: With larger or smaller columns, the costs of the page's runs could overflow.

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from slopewise.analysis.averages import Averager
 from slopewise.analysis.contributions import Explainer, importances
-from slopewise.analysis.effects import Averager
 from slopewise.analysis.estimates import score_name
 from slopewise.arrays import Array
-from slopewise.encode.encoding import Input
-from slopewise.encode.features import feature_matrix
 from slopewise.errors import InputError
 from slopewise.model.model import Model
 from slopewise.plot.points import Points
 from slopewise.plot.style import INK, canvas, colour, plain, short, with_dates
 from slopewise.readers.table import Column, Part, Text
+from slopewise.terms.features import training_matrix
+from slopewise.terms.inputs import Input
 
 GRID, MAX_LEVELS, DOTS = 50, 24, 500
 
@@ -55,9 +55,8 @@ def pair(
     """A map of what the terms that hold just these two columns add to the score."""
     encoding, inputs = model.encoding, [Averager(model).require(name) for name in (first, second)]
     spans = {
-        term: span for term, span in zip(encoding.terms, encoding.spans, strict=True)
-        if {atom.column for atom in term.atoms} == {first, second}
-    }  # fmt: skip
+        term: span for term, span in encoding.elements.items() if {*term.columns} == {first, second}
+    }
     if not spans or first == second or output not in range(len(model.parameters)):
         raise InputError(
             f'The model has no product of "{first}" and "{second}", or no such output.'
@@ -70,7 +69,7 @@ def pair(
         for one, cells in zip(inputs, np.meshgrid(*grids), strict=True)
     }
     own = replace(encoding, terms=list(spans), inputs=inputs)
-    X = feature_matrix(own, Part(columns, len(grids[0]) * len(grids[1])))[0].ready()
+    X = training_matrix(own, Part(columns, len(grids[0]) * len(grids[1]))).ready()
     places = np.r_[tuple(spans.values())]
     coef = model.parameters[output, places + 1]
     effect = X.matvec(coef[None]).reshape(len(grids[1]), -1) - (

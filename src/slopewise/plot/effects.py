@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from slopewise.analysis.effects import Averager, setting
+from slopewise.analysis.averages import Averager, setting
 from slopewise.arrays import Array
-from slopewise.encode.encoding import Input
-from slopewise.encode.features import known_rows
-from slopewise.encode.target import in_own_units
 from slopewise.encode.weights import observations, thinned
 from slopewise.inference.results import critical
 from slopewise.model.model import Model
 from slopewise.plot.points import MAX_DOTS, Points
 from slopewise.plot.style import FAINT, canvas, colour, dots, legend, plain, short, with_dates
 from slopewise.readers.table import Part, Text
+from slopewise.terms.inputs import Input
+from slopewise.terms.new_rows import known_rows
+from slopewise.terms.targets import in_own_units
 
 GRID = 60
 MAX_LEVELS = 25

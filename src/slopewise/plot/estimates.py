@@ -18,14 +18,16 @@ def comparable(model: Model) -> tuple[Array, Array]:
     for: a standard deviation of a number, and from the baseline to a level."""
     encoding, steps = model.encoding, model.spread.copy()
     alone = np.full(len(steps), encoding.is_matrix)
-    for name, one in encoding.by_name.items():
-        terms = {t: span for t, span in encoding.terms_of(name).items() if t.coding != "gap"}
-        for term, span in terms.items() if len(terms) == 1 else ():
-            alone[span] = term.atoms[0].power == 1 and not (term.atoms[1:] or term.smooth)
-            if one.levels or (
-                one.range == (0, 1) and np.isclose(steps[span] ** 2, one.mean * (1 - one.mean), 0.1)
-            ):
-                steps[span] = 1.0
+    for name, column in encoding.by_name.items():
+        terms = {term: span for term, span in encoding.terms_of(name).items() if term.in_formula}
+        if len(terms) != 1:
+            continue
+        ((term, span),) = terms.items()
+        alone[span] = term.is_single_effect
+        binary_variance = column.mean * (1 - column.mean)
+        is_binary = column.range == (0, 1) and np.allclose(steps[span] ** 2, binary_variance, 0.1)
+        if column.levels or is_binary:
+            steps[span] = 1.0
     alone[[*model.redundant, *model.separating]] = False
     return np.flatnonzero(alone), steps
 

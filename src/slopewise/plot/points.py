@@ -15,14 +15,15 @@ from slopewise.data.parts import Parts
 from slopewise.data.rows import Rows
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.class_weights import weigh_classes
-from slopewise.encode.features import feature_matrix, known_rows
 from slopewise.encode.matching import matched
-from slopewise.encode.target import in_own_units
 from slopewise.encode.weights import among, observations, thinned
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.model.model import Model
 from slopewise.model.validation import held, out_of_fold, split_again
 from slopewise.readers.table import Part
+from slopewise.terms.features import training_matrix
+from slopewise.terms.new_rows import known_rows
+from slopewise.terms.targets import in_own_units
 
 #: Rows that curves and metrics are computed from, and how many of them are drawn as dots.
 MAX_ROWS = 50_000
@@ -79,7 +80,7 @@ class Points:
     def sampled(
         cls, model: Model, parts: Parts[Part], encode: Callable[[Parts[Part]], Rows]
     ) -> Points:
-        sample = thinned(parts, min(MAX_ROWS, 10**8 // (8 * len(model.encoding.terms or [0]))))
+        sample = thinned(parts, min(MAX_ROWS, 10**8 // (8 * max(len(model.encoding.elements), 1))))
         points = cls(model, sample, encode, encode(sample).collect())
         with naming_bad_cells(sample):
             if not np.isfinite(points.scores).all():
@@ -126,7 +127,7 @@ def scores_at(model: Model, columns: list[Array], theta: Array | None = None) ->
     """The scores on a grid, given as one array for each of the model's `axes`."""
     matrix = None if model.encoding.width is None else Dense(np.column_stack(columns))
     part = Part(dict(zip(axes(model), columns, strict=True)), len(columns[0]), matrix=matrix)
-    block = Block.unlabelled(feature_matrix(model.encoding, part)[0].ready())
+    block = Block.unlabelled(training_matrix(model.encoding, part).ready())
     return to_host(block.scores(model.parameters if theta is None else theta))
 
 

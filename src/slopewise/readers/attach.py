@@ -12,10 +12,6 @@ from slopewise.readers.columns import library
 from slopewise.readers.frames import side_columns
 from slopewise.readers.table import Column, Part, Text, length_of, take
 
-#: What values that come beside the data are called. No name in brackets is a target.
-WEIGHTS, COUNTS, OFFSET, TIME = "(weights)", "(counts)", "(offset)", "(time)"
-CLUSTERS = "(cluster)", "(second cluster)"
-
 
 def require_aligned(data: Any, *beside: Any) -> None:
     """Rows are paired by position, which is in doubt if pandas labels them in another order."""

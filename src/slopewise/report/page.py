@@ -17,7 +17,6 @@ from matplotlib.figure import Figure
 
 from slopewise import plot
 from slopewise.analysis.estimates import ratio_name, score_name
-from slopewise.encode.features import known_rows
 from slopewise.encode.matching import matched
 from slopewise.encode.weights import observations
 from slopewise.errors import Notes, counted, printable
@@ -32,6 +31,7 @@ from slopewise.plot.classes import against_the_rest
 from slopewise.plot.diagnostics import influence, quantiles
 from slopewise.plot.estimates import comparable
 from slopewise.plot.points import MAX_ROWS, Points, axes
+from slopewise.terms.new_rows import known_rows
 
 MAX_CURVES, MAX_PAIRS = 6, 4
 _TRAINING = "Pictures and thresholds are of the training rows"
@@ -97,9 +97,9 @@ def _curved(model: Model) -> list[str]:
     encoding, sizes = model.encoding, np.abs(model.parameters[:, 1:]).max(axis=0) * model.spread
     alone, weights = set(comparable(model)[0].tolist()), {}
     for name, one in encoding.by_name.items():
-        terms = {t: span for t, span in encoding.terms_of(name).items() if t.coding != "gap"}
+        terms = {t: span for t, span in encoding.terms_of(name).items() if t.in_formula}
         own = np.r_[(slice(0), *terms.values())].astype(int)
-        logged = any(atom.log for term in terms for atom in term.atoms)
+        logged = not all(term.is_plain for term in terms)
         if logged or len(one.levels) > 2 or not alone.issuperset(own.tolist()):
             weights[name] = np.linalg.norm(sizes[own])
             if smooth := [
@@ -131,10 +131,10 @@ def _pictures(
             + ".",
         )
     sizes = {one.name: one.importance for one in model.smooths}
-    pairs = [term for term in model.encoding.terms if len(term.atoms) == 2 and term.name in sizes]
+    pairs = [term for term in model.encoding.terms if len(term.columns) == 2 and term.name in sizes]
     for term in sorted(pairs, key=lambda term: -sizes[term.name])[: MAX_PAIRS * bool(points)]:
         yield (
-            partial(plot.pair, model, points, *(atom.column for atom in term.atoms)),
+            partial(plot.pair, model, points, *term.columns),
             "What the pair adds to its two columns' own effects. Dots show where the rows are.",
         )
     if points and model.classes and inputs == 2:

@@ -14,8 +14,6 @@ from slopewise import progress
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
 from slopewise.data.split import Split
-from slopewise.encode.encoding import Input
-from slopewise.encode.learn import learn
 from slopewise.encode.prepare import Dataset
 from slopewise.encode.weights import thinned, with_folds
 from slopewise.errors import Notes
@@ -24,9 +22,12 @@ from slopewise.readers.cells import TEXT
 from slopewise.readers.table import Part
 from slopewise.selection.pairs import Modes, best_pairs, single_gains
 from slopewise.selection.rough_fit import FEW_ROWS, RoughFit
-from slopewise.spec.atoms import Atom
-from slopewise.spec.calendar import Calendar
-from slopewise.terms.splines import MIN_KNOTS, PRODUCT_KNOTS
+from slopewise.spec.derived import Derived
+from slopewise.spec.expressions import Call, Expression, Name
+from slopewise.spec.variables import Product
+from slopewise.terms.inputs import Input
+from slopewise.terms.knots import MIN_KNOTS
+from slopewise.terms.splines import PRODUCT_KNOTS
 
 SAMPLE_ROWS = 30_000
 #: Past this many columns, those that say least about the target on their own are left out.
@@ -45,36 +46,43 @@ PER_CURVE = 1.5
 FLAT_FUTURE = 0.05
 
 
-def _atom(one: Input) -> Atom:
-    return Atom(one.column, smooth="pool" if one.levels else "curve")
+def _smooth_variable(column: Input) -> Expression:
+    return Call("pool" if column.levels else "curve", [Name(column.column)])
 
 
 def with_calendar(dataset: Dataset) -> Dataset:
     """With a column for each part of each date that comes round often enough."""
-    added = []
-    for name in (name for name in dataset.selection.main if dataset.types[name].kind == "date"):
-        days = np.concatenate([part.array(name) for part in thinned(dataset.parts, SAMPLE_ROWS)])
-        span = np.ptp(days := days[days == days]) if (days == days).any() else 0
-        parts = [part for part, cycle in CYCLES.items() if span >= cycle]
-        added += [
-            Calendar(part, name, dataset.types[name])
-            for part in parts
-            if part != "hour" or (days % 1).any()
-        ]
-    added = [one for one in added if one.name not in dataset.types]
+    added: dict[str, Derived] = {}
+    for name in dataset.selection.main:
+        if dataset.types[name].kind != "date":
+            continue
+        for part in _cycles(dataset.parts, name):
+            call = Call(part, [Name(name)])
+            if call.name not in dataset.types:
+                added[call.name] = Derived(call.name, call, call).read_as(dataset.types)
     if not added:
         return dataset
-    names, selection = [one.name for one in added], dataset.selection
-
-    def with_parts(part: Part) -> Part:
-        return part.changed(columns=part.columns | {one.name: one.levels(part) for one in added})
-
+    parts, selection = dataset.parts, dataset.selection
+    for column in added.values():
+        parts = parts.map(column.added_to)
     return dataset._replace(
-        parts=dataset.parts.map(with_parts),
-        types=dataset.types | dict.fromkeys(names, TEXT),
-        encoding=replace(dataset.encoding, calendar=(*dataset.encoding.calendar, *added)),
-        selection=selection._replace(main=selection.main + names, named=selection.named | {*names}),
+        parts=parts,
+        all_rows=parts,
+        types=dataset.types | dict.fromkeys(added, TEXT),
+        encoding=replace(dataset.encoding, derived=(*dataset.encoding.derived, *added.values())),
+        selection=replace(
+            selection, main=[*selection.main, *added], named={*selection.named, *added}
+        ),
     )
+
+
+def _cycles(parts: Parts[Part], name: str) -> list[str]:
+    days = np.concatenate([part.array(name) for part in thinned(parts, SAMPLE_ROWS)])
+    days = days[days == days]
+    span = np.ptp(days) if len(days) else 0
+    cycles = [part for part, needed in CYCLES.items() if span >= needed]
+    has_times = (days % 1).any()
+    return [part for part in cycles if part != "hour" or has_times]
 
 
 def choose_terms(
@@ -82,30 +90,29 @@ def choose_terms(
 ) -> Dataset:
     """The dataset with the terms, and if `free_link` the loss, chosen from the rows in `parts`."""
     progress.tell(stage="Choosing terms")
-    encoding, parts = learn(
-        parts, dataset.encoding, dataset.types, dataset.selection, dataset.request, found := Notes()
-    )
+    found = Notes()
+    encoding, parts = dataset.learn(parts, found)
     notes.absorb(found)
     inputs = [
         one for one in encoding.inputs if len(one.levels) > 1 or (one.range and np.ptp(one.range))
     ]
     sample = with_folds(thinned(parts, SAMPLE_ROWS), split, encoding.targets[0], dataset.classes)
 
-    def with_terms(atoms: list[tuple[Atom, ...]], loss: Loss) -> Dataset:
-        selection = dataset.selection._replace(main=[], terms=atoms)
+    def with_terms(atoms: list[Product], loss: Loss) -> Dataset:
+        selection = replace(dataset.selection, main=[], terms=atoms)
         return dataset._replace(selection=selection, loss=loss)
 
     outputs = len(dataset.classes or ()) if dataset.loss.coupled else 1
     most = max(min(MAX_COLUMNS, 3500 // (MIN_KNOTS * outputs)), 1)
     constant, offered = RoughFit.of(with_terms([], dataset.loss), sample), len(inputs)
 
-    def additive(most: int, least: float) -> tuple[list[tuple[Atom, ...]], RoughFit]:
+    def additive(most: int, least: float) -> tuple[list[Product], RoughFit]:
         """With at most so many columns, each of which gains at least so much on its own."""
         chosen = list(range(offered))
         if most < offered or least > -np.inf:
             gains = single_gains(_modes(constant, inputs), *constant.slopes())
             chosen = sorted(j for j in np.argsort(-gains, stable=True)[:most] if gains[j] > least)
-        terms: list[tuple[Atom, ...]] = [(_atom(inputs[j]),) for j in chosen]
+        terms: list[Product] = [(_smooth_variable(inputs[j]),) for j in chosen]
         return terms, RoughFit.of(with_terms(terms, dataset.loss), sample) if terms else constant
 
     if offered > most:
@@ -117,10 +124,12 @@ def choose_terms(
     if not singles:
         return with_terms([], dataset.loss)
     count, nothing = rough.block.observations, constant.criterion()
-    numbers = {atom.column for (atom,) in singles if atom.smooth == "curve"}
+    numbers = {variable.columns[0] for (variable,) in singles if variable.is_call("curve")}
 
-    def with_lines(columns: set[str]) -> tuple[list[tuple[Atom, ...]], RoughFit]:
-        terms = [(Atom(term[0].column),) if term[0].column in columns else term for term in singles]
+    def with_lines(columns: set[str]) -> tuple[list[Product], RoughFit]:
+        terms = [
+            (Name(*term[0].columns),) if term[0].columns[0] in columns else term for term in singles
+        ]
         return terms, RoughFit.of(with_terms(terms, dataset.loss), sample)
 
     # A curve levels off at its ends, and pays for its freedom, so lines may predict better.
@@ -196,13 +205,16 @@ def _modes(rough: RoughFit, inputs: list[Input]) -> list[Modes]:
     return [Modes.of(values(one), weights, len(one.levels), MAX_PAIRED_LEVELS) for one in inputs]
 
 
-def _pairs(rough: RoughFit, split: Split, outputs: int) -> list[tuple[Atom, ...]]:
+def _pairs(rough: RoughFit, split: Split, outputs: int) -> list[Product]:
     encoding, block = rough.prepared.encoding, rough.block
     edf = dict(zip(encoding.smooths, np.sum([fit.edf for fit in rough.fits], axis=0), strict=True))
-    terms = [term for term in sorted(edf, key=lambda term: -edf[term]) if term.coding != "gap"]
-    inputs = [encoding.by_name[term.atoms[0].column] for term in terms]
+    terms = [term for term in sorted(edf, key=lambda term: -edf[term]) if term.in_formula]
+    inputs = [encoding.by_name[term.columns[0]] for term in terms]
     inputs = [one for one in inputs if len(one.levels) <= MAX_PAIRED_LEVELS][:MAX_PAIRED]
-    sizes = np.array([len(one.levels) or min(len(one.knots), PRODUCT_KNOTS) for one in inputs])
+    knots = rough.knots
+    sizes = np.array(
+        [len(one.levels) or min(len(knots[one.column]), PRODUCT_KNOTS) for one in inputs]
+    )
     room: Any = min(MAX_PAIR_PARAMETERS, 4000 / outputs - block.X.shape[1])
     if len(inputs) < 2 or room <= 0:
         return []
@@ -214,6 +226,11 @@ def _pairs(rough: RoughFit, split: Split, outputs: int) -> list[tuple[Atom, ...]
     )
     order = list(encoding.by_name)
     return [
-        tuple(map(_atom, sorted((inputs[a], inputs[b]), key=lambda one: order.index(one.column))))
+        tuple(
+            map(
+                _smooth_variable,
+                sorted((inputs[a], inputs[b]), key=lambda one: order.index(one.column)),
+            )
+        )
         for a, b in chosen
     ]

@@ -19,20 +19,21 @@ def design_of(prepared: Prepared, seed: int, lasso: bool) -> Design:
     design = replace(design, baseline=True) if encoding.baseline else design
     if not (encoding.terms or encoding.absorbed):
         return design
-    absorbed, smooths = sum(len(one.grouping) for one in encoding.absorbed), encoding.smooths
+    absorbed = sum(len(effect.grouping) for effect in encoding.absorbed)
     spans = encoding.eliminated(
         loss.smooth and not (loss.coupled or lasso or design.rows.storage.gpu)
     )
-    design = replace(design, eliminated=spans, absorbed=absorbed, smooths=tuple(smooths.values()))
+    design = replace(design, eliminated=spans, absorbed=absorbed)
     others = len(design.others) if spans else design.width + 1
     if others <= MAX_FACTORED and (not spans or others * design.width <= MAX_LEVEL_SUMS):
-        return design
+        # Only now, since a penalty matrix takes the square of its term's features.
+        return replace(design, smooths=tuple(encoding.smooths.values()))
     if absorbed:
         raise InputError(
             f"Beside {absorbed:,} absorbed levels, {others - 1:,} features are too many. Absorb "
             "the text columns among them too."
         )
-    if smooths:
+    if encoding.has_smooth_terms:
         raise InputError(
             f"With curves or pools, a model takes up to {MAX_FACTORED - 1:,} features, beside the "
             f"levels of large columns under a loss of one score. This one has {others - 1:,}. Drop "

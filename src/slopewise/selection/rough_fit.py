@@ -20,6 +20,7 @@ from slopewise.selection.folds import fold_problems
 from slopewise.selection.gram_folds import FOLD_TOL
 from slopewise.solve.exact import pose, solve
 from slopewise.solve.smoothing import Smoothed, smooth
+from slopewise.terms.splines import Spline
 
 #: The fit that only serves the choice takes this share of the usual care.
 EFFORT = 0.5
@@ -99,20 +100,25 @@ class RoughFit(NamedTuple):
     @property
     def curves(self) -> int:
         """Those that have not been shrunk away, over all the targets."""
-        curved = [term.curved for term in self.prepared.encoding.smooths]
+        curved = [term.is_curve for term in self.prepared.encoding.smooths]
         return sum(int(np.count_nonzero(fit.edf[curved] > 0.3)) for fit in self.fits)
 
     def straight(self) -> set[str]:
         """The columns whose curve is strong, and as good as a line."""
-        encoding, found = self.prepared.encoding, set()
-        for term, (places, _) in encoding.smooths.items():
-            knots = encoding.by_name[term.atoms[0].column].knots
-            for fit in self.fits if len(knots) > 2 and term.coding != "gap" else ():
+        found = set()
+        for term, (places, _) in self.prepared.encoding.smooths.items():
+            if not isinstance(term, Spline) or len(term.knots) <= 2:
+                continue
+            for fit in self.fits:
                 heights = np.append(0.0, fit.theta[-1, places])
                 strong = heights.var() * fit.problem.typical_curvature > fit.dispersion
-                if strong and abs(np.corrcoef(knots, heights)[0, 1]) > STRAIGHT:
-                    found.add(term.atoms[0].column)
+                if strong and abs(np.corrcoef(term.knots, heights)[0, 1]) > STRAIGHT:
+                    found.add(term.column)
         return found
+
+    @property
+    def knots(self) -> dict[str, tuple[float, ...]]:
+        return _knots(self.prepared)
 
     def slopes(self) -> tuple[Array, Array]:
         """Each row's slope and curvature as in a log-likelihood, for each output."""
@@ -128,9 +134,13 @@ class RoughFit(NamedTuple):
         return slope, curvature
 
 
+def _knots(prepared: Prepared) -> dict[str, tuple[float, ...]]:
+    return {term.column: term.knots for term in prepared.encoding.terms if isinstance(term, Spline)}
+
+
 def _levelled(prepared: Prepared, theta: Array) -> Array:
     encoding, ends = prepared.encoding, {}
-    for name in (one.column for one in encoding.inputs if one.knots):
+    for name in _knots(prepared):
         each = (p.array(name).repeat(p.observations.clip(0, 2).astype(int)) for p in prepared.parts)
         values = np.concatenate(list(each))
         values = np.sort(values[values == values])

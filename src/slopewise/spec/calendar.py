@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from slopewise.errors import InputError
-from slopewise.readers.cells import ColumnType
-from slopewise.readers.table import Part, Text
+from slopewise.arrays import Array
+from slopewise.readers.table import Text
 
 #: The levels of each part. Years are as they come.
 PARTS = {
@@ -17,41 +14,29 @@ PARTS = {
     "weekday": ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"],
     "hour": [str(hour) for hour in range(24)],
 }
+#: 1970 began on a Thursday.
+FIRST_WEEKDAY = 3
+#: A time of day is stored as a rounded fraction of a day, so it may lie just short of its hour.
+ROUNDING_HOURS = 1e-7
 
 
-class Calendar(NamedTuple):
-    part: str
-    column: str
-    reading: ColumnType = ColumnType("date")
+def calendar_levels(part: str, hours_since_1970: Array) -> Text:
+    known = np.isfinite(hours_since_1970)
+    hours = np.floor(np.where(known, hours_since_1970, 0) + ROUNDING_HOURS).astype(np.int64)
+    if part == "year":
+        years, codes = np.unique(_elapsed(hours, "Y") + 1970, return_inverse=True)
+        return Text(np.where(known, codes, -1), [str(year) for year in years], declared=True)
+    if part == "month":
+        elapsed = _elapsed(hours, "M")
+    elif part == "weekday":
+        elapsed = hours // 24 + FIRST_WEEKDAY
+    else:
+        elapsed = hours
+    labels = PARTS[part]
+    codes = np.where(known, elapsed % len(labels), -1)
+    return Text(codes, labels, declared=True, categories=labels)
 
-    @classmethod
-    def named(cls, name: str) -> Calendar:
-        part, _, column = name.removesuffix(")").partition("(")
-        return cls(part, column)
 
-    @property
-    def name(self) -> str:
-        return f"{self.part}({self.column})"
-
-    def read_as(self, reading: ColumnType) -> Calendar:
-        if reading.kind != "date" and (reading.kind, self.part) != ("time", "hour"):
-            raise InputError(
-                f'The term "{self.name}" needs dates, and "{self.column}" was not read as such. '
-                "Give its date_format, or make it categorical to use it as levels."
-            )
-        return self._replace(reading=reading)
-
-    def levels(self, part: Part) -> Text:
-        values = part.array(self.column)
-        known = np.isfinite(values)
-        hours = np.where(known, values, 0) * (24 if self.reading.kind == "date" else 1)
-        hours = np.floor(hours + 1e-7).astype(np.int64)  # a day's fraction is rounded
-        labels = PARTS[self.part]
-        if self.part in ("hour", "weekday"):  # 1970 began on a Thursday
-            codes = hours if self.part == "hour" else hours // 24 + 3
-        else:
-            codes = hours.astype("M8[h]").astype(f"M8[{self.part[0].upper()}]").astype(np.int64)
-        if labels:
-            return Text(np.where(known, codes % len(labels), -1), labels, True, labels)
-        years, codes = np.unique(codes + 1970, return_inverse=True)
-        return Text(np.where(known, codes, -1), [str(year) for year in years], True)
+def _elapsed(hours: Array, unit: str) -> Array:
+    """The whole years or months since 1970."""
+    return hours.astype("datetime64[h]").astype(f"datetime64[{unit}]").astype(np.int64)

@@ -1,219 +1,306 @@
-"""Formulas in the notation of Wilkinson and Rogers, as R writes them. Nothing is evaluated.
+"""Formulas in the notation of Wilkinson and Rogers, as R and fixest read them.
 
-formula = target {"+" target} "~" sum ["|" sum]
-sum     = ["-"] cross {("+" | "-") cross}
-cross   = product {"*" product}
-product = power {":" power}
-power   = ("(" sum ")" | "." | "0" | "1" | name | function "(" ... ")") ["^" number]
+`parser` gives the tree. Here its `+`, `-`, `:`, `*`, `/`, `%in%` and `^` are multiplied out into a
+list of terms. Unlike in R, the power of a single variable is its square, cube and so on.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
-from slopewise.errors import InputError, suggestion
+from slopewise.errors import InputError
 from slopewise.readers.table import Table
-from slopewise.spec.atoms import FUNCTIONS, SMOOTH, Atom, called
+from slopewise.spec.expressions import (
+    PRECEDENCE,
+    Call,
+    Constant,
+    Expression,
+    Name,
+    constant_number,
+    unbracketed,
+)
+from slopewise.spec.parser import parse
+from slopewise.spec.variables import (
+    LEVEL_FUNCTIONS,
+    Product,
+    as_variable,
+    raised,
+    split_product,
+    whole_power,
+)
 
 MAX_TERMS = 50_000
-MAX_DEPTH = 50
-_SIGNS = "~+-:*|()^/,"
-_BARE = rf"[^\s`{re.escape(_SIGNS)}]+"
-_TOKEN = re.compile(rf"`(?:[^`]|``)+`|{_BARE}|\S")
+#: Each pair of fixed effects takes a table of its own.
+MAX_FIXED_EFFECTS = 50
 
-Product: TypeAlias = tuple[Atom, ...]
-#: Products in the order written, under a key that ignores the order of their atoms.
-Terms: TypeAlias = dict[frozenset[Atom], Product]
-
-
-def quoted(name: str) -> str:
-    plain = re.fullmatch(_BARE, name) and not re.fullmatch(r"[.\d]+", name)
-    return name if plain else f"`{name.replace('`', '``')}`"
+#: Products in the order written, under a key that ignores the order of their variables.
+Terms: TypeAlias = dict[frozenset[Expression], Product]
 
 
 @dataclass
 class Formula:
-    #: Each target, with the column of trials that it is divided by, if any.
-    targets: list[tuple[Atom, str | None]] = field(default_factory=list)
+    targets: list[Expression] = field(default_factory=list)
+    #: The column that the target is divided by, if it is a share of trials.
+    trials: str | None = None
+    #: The columns that are terms as they stand, and are followed by all other `terms`.
+    columns: list[str] = field(default_factory=list)
     terms: list[Product] = field(default_factory=list)
     absorbed: list[Product] = field(default_factory=list)
     intercept: bool = True
-    categorical: set[str] = field(default_factory=set)
-    offset: Atom | None = None
-    #: The columns that are written out, rather than reached by ".".
+    offset: Expression | None = None
+    #: The columns that the terms write out, rather than reach by ".".
     named: set[str] = field(default_factory=set)
 
 
-def parse_formula(text: object, table: Table, passed_over: Collection[str | None]) -> Formula:
-    """ "." stands for every column but the targets, the absorbed ones and those `passed_over`."""
+def parse_formula(text: object, table: Table, passed_over: Collection[str]) -> Formula:
+    """A dot stands for every column that has no other part in it and is not `passed_over`."""
     if not isinstance(text, str) or "~" not in text:
         raise InputError(f'formula cannot be {text!r:.80}. It looks like "y ~ a + b".')
-    first = _Parser(text, table, []).formula()
-    if "." not in _TOKEN.findall(text):
-        return first
-    taken = {*passed_over, *(name for atom, per in first.targets for name in (atom.column, per))}
-    taken |= {atom.column for atoms in first.absorbed for atom in atoms}
-    taken.add(first.offset.column if first.offset else None)
-    return _Parser(text, table, [name for name in table.names if name not in taken]).formula()
+    try:
+        return _formula(parse(text, table), table, passed_over)
+    except InputError as error:
+        raise InputError(f'Cannot read the formula "{text[:200]}". {error}') from None
 
 
-class _Parser:
-    def __init__(self, text: str, table: Table, others: list[str]) -> None:
-        self.text, self.table, self.others = text, table, others
-        self.tokens = ["", *reversed(_TOKEN.findall(text))]
-        self.found, self.depth, self.plain = Formula(), 0, set[str]()
+def parse_terms(text: str, table: Table) -> list[Product]:
+    """An item of the keyword `terms`."""
+    try:
+        product = split_product(text, table)
+        if product is not None:
+            return [product]
+        algebra = _Algebra(table, [])
+        terms = algebra.terms(parse(text, table))
+        if algebra.offsets or not algebra.intercept or not terms:
+            raise InputError("It must add a term. The offset and intercept have their own options.")
+        return sorted(terms.values(), key=len)
+    except InputError as error:
+        examples = 'Terms look like "a:b", "a^2", "I(a / b)", "curve(a)" and "month(date)".'
+        raise InputError(f'Cannot read the term "{text[:200]}". {error} {examples}') from None
 
-    def fail(self, fact: str) -> NoReturn:
-        raise InputError(f'Cannot read the formula "{self.text[:200]}". {fact}')
 
-    def accept(self, *tokens: str) -> str:
-        return self.tokens.pop() if self.tokens[-1] in tokens else ""
+def parse_group(text: str, table: Table) -> Product:
+    """The variables of "state", "firm:year", "firm^year" or "month(date)"."""
+    product = split_product(text, table)
+    if product is None:
+        if not set(text) & set(":^("):
+            table.require(text)
+        product = _group(parse(text, table), table)
+    return _as_labels(product)
 
-    def expect(self, token: str) -> None:
-        if self.tokens[-1] != token:
-            self.unexpected(f'"{token}"' if token else "A sign such as +")
-        self.tokens.pop()
 
-    def unexpected(self, wanted: str) -> NoReturn:
-        place = f'at "{self.tokens[-1]}"' if self.tokens[-1] else "at the end"
-        self.fail(f"{wanted} is expected {place}. Put a name with spaces or signs in `backticks`.")
+def _formula(tree: Expression, table: Table, passed_over: Collection[str]) -> Formula:
+    if not (isinstance(tree, Call) and tree.function == "~"):
+        raise InputError('It looks like "y ~ a + b".')
+    left, right = tree.arguments
+    if left.is_call("~"):
+        raise InputError('It takes one "~". Instruments, as in y ~ x | d ~ z, are not fitted.')
+    formula = Formula()
+    _read_targets(formula, left, table)
+    if isinstance(right, Call) and right.function == "|":
+        right, effects = right.arguments
+        formula.absorbed = _fixed_effects(effects, table)
 
-    def formula(self) -> Formula:
-        found = self.found
-        while not found.targets or self.accept("+"):
-            atom = self.atom()
-            found.targets.append((atom, self.name() if self.accept("/") else None))
-        self.expect("~")
-        found.named.clear()
-        found.terms = sorted(self.sum().values(), key=len)  # main effects first, as in R
-        for name in sorted(self.plain & found.categorical):
-            self.fail(
-                f'"{name}" cannot be both levels and a number. Write factor({quoted(name)}) '
-                "throughout, or give the table a copy of the column for the number."
+    taken = {*passed_over, formula.trials}
+    for expression in (*formula.targets, *(part for group in formula.absorbed for part in group)):
+        taken.update(expression.columns)
+    for offset in (part for part in right.walk() if part.is_call("offset")):
+        taken.update(offset.columns)
+    algebra = _Algebra(table, [name for name in table.names if name not in taken])
+    terms = algebra.terms(right)
+    formula.intercept, formula.named = algebra.intercept, algebra.named
+    offsets = list(algebra.offsets)
+    if offsets:
+        formula.offset = Call("+", offsets) if offsets[1:] else offsets[0]
+    for product in sorted(terms.values(), key=len):  # main effects first, as in R
+        first, *others = product
+        if isinstance(first, Name) and not others and not formula.terms:
+            formula.columns.append(first.column)
+        else:
+            formula.terms.append(product)
+    return formula
+
+
+def _summands(expression: Expression) -> Iterator[Expression]:
+    if isinstance(expression, Call) and expression.function == "+":
+        for argument in expression.arguments:
+            yield from _summands(argument)
+    else:
+        yield expression
+
+
+def _read_targets(formula: Formula, left: Expression, table: Table) -> None:
+    for target in _summands(left):
+        if isinstance(target, Call) and target.function == "/":
+            successes, trials = (as_variable(side, table) for side in target.arguments)
+            if isinstance(successes, Name) and isinstance(trials, Name):
+                target, formula.trials = successes, trials.column
+        target = unbracketed(target)
+        if target.is_call(*PRECEDENCE, "!"):
+            target = Call("I", [target])
+        formula.targets.append(as_variable(target, table))
+
+
+def _fixed_effects(part: Expression, table: Table) -> list[Product]:
+    algebra = _Algebra(table, [])
+    groups: Terms = {}
+    for summand in _summands(part):
+        if isinstance(summand, Constant) and summand.text == "0":
+            continue
+        if summand.is_call("^"):
+            groups |= _as_terms(_group(summand, table))
+        else:
+            groups |= algebra.terms(summand)
+        if len(groups) > MAX_FIXED_EFFECTS:
+            raise InputError(
+                f"It has more than {MAX_FIXED_EFFECTS} fixed effects, which is the limit. To "
+                "absorb the combinations of columns, write a^b."
             )
-        if self.accept("|"):
-            named, found.absorbed = set(found.named), list(self.sum().values())
-            found.named = named
-        self.expect("")
-        return found
+    if algebra.offsets or not algebra.intercept:
+        raise InputError('Only columns may follow "|", or 0 for none.')
+    return [_as_labels(group) for group in groups.values()]
 
-    def sum(self) -> Terms:
-        terms: Terms = {}
-        sign = self.accept("-", "+") or "+"
-        while sign:
-            if number := self.accept("0", "1"):
-                self.found.intercept = (number == "1") == (sign == "+")
-            elif self.tokens[-2:] == ["(", "offset"] and sign == "+":
-                self.offset()
-            elif sign == "+":
-                terms.update({key: one for key, one in self.cross().items() if key not in terms})
-            else:
-                for key in self.cross():
+
+def _group(expression: Expression, table: Table) -> Product:
+    expression = unbracketed(expression)
+    if isinstance(expression, Call) and expression.function in ("^", ":"):
+        return tuple(part for side in expression.arguments for part in _group(side, table))
+    return (as_variable(expression, table),)
+
+
+def _as_labels(group: Product) -> Product:
+    """Any column's cells are labels in a group, so `factor` says nothing there."""
+    labels = []
+    for variable in group:
+        if not (isinstance(variable, Name) or variable.is_call(*LEVEL_FUNCTIONS)):
+            raise InputError(f'"{variable.name}" cannot make groups. Name the column itself.')
+        inner = variable.arguments[0] if isinstance(variable, Call) else variable
+        labels.append(inner if variable.is_call("factor") and isinstance(inner, Name) else variable)
+    return tuple(dict.fromkeys(labels))
+
+
+def _as_terms(product: Product) -> Terms:
+    return {frozenset(product): product}
+
+
+def _joined(first: Terms, second: Terms) -> Terms:
+    terms = dict(first)
+    for key, product in second.items():
+        terms.setdefault(key, product)
+    return terms
+
+
+def _times(left: Terms, right: Terms) -> Terms:
+    _require_few(len(left) * len(right))
+    terms: Terms = {}
+    for first in left.values():
+        for second in right.values():
+            product = tuple(dict.fromkeys(first + second))
+            terms.setdefault(frozenset(product), product)
+    return terms
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_TERMS:
+        raise InputError(f"It has more than {MAX_TERMS:,} terms, which is the limit.")
+
+
+class _Algebra:
+    """Multiplies a formula's right side out, and keeps what it says beside the terms."""
+
+    def __init__(self, table: Table, dot: list[str]) -> None:
+        self.table, self.dot = table, dot
+        self.intercept = True
+        self.offsets: dict[Expression, None] = {}
+        self.named: set[str] = set()
+
+    def terms(self, node: Expression, added: bool = True) -> Terms:
+        """`added` is False under a minus sign, where 1 removes the intercept and 0 restores it."""
+        node = unbracketed(node)
+        if isinstance(node, Constant) and node.text in ("0", "1"):
+            self.intercept = (node.text == "1") == added
+            return {}
+        if not isinstance(node, Call):
+            return self._variable(node)
+        if node.function in ("+", "-"):
+            return self._sum(node, added)
+        if node.function in (":", "*", "/", "%in%"):
+            return self._product(node, added)
+        if node.function == "^":
+            return self._power(node, added)
+        if node.function == ".":
+            return {frozenset([name]): (name,) for name in map(Name, self.dot)}
+        if node.function == "offset":
+            return self._offset(node, added)
+        self._refuse_other_notations(node)
+        return self._variable(node)
+
+    def _variable(self, written: Expression) -> Terms:
+        variable = as_variable(written, self.table)
+        self.named.update(variable.columns)
+        return _as_terms((variable,))
+
+    def _sum(self, node: Call, added: bool) -> Terms:
+        first, *others = node.arguments
+        if node.function == "-" and not others:
+            self.terms(first, not added)
+            return {}
+        terms = self.terms(first, added)
+        for operand in others:
+            if node.function == "-":
+                for key in self.terms(operand, not added):
                     terms.pop(key, None)
-            sign = self.accept("+", "-")
+                continue
+            for key, product in self.terms(operand, added).items():
+                terms.setdefault(key, product)
+            _require_few(len(terms))
         return terms
 
-    def offset(self) -> None:
-        if self.found.offset:
-            self.fail("It takes one offset.")
-        del self.tokens[-2:]
-        named, self.found.offset = set(self.found.named), self.atom()
-        self.found.named = named
-        if self.found.offset.smooth:
-            self.fail("An offset is a column, or its logarithm.")
-        self.expect(")")
+    def _product(self, node: Call, added: bool) -> Terms:
+        numbers = [side for side in node.arguments if constant_number(side) is not None]
+        if any(number.text not in self.table.names for number in numbers):
+            raise InputError(f"A number cannot be crossed. For arithmetic, write I({node.text}).")
+        left, right = (self.terms(side, added) for side in node.arguments)
+        if not (left and right):
+            raise InputError(f'Each side of "{node.function}" needs a column.')
+        if node.function == ":":
+            return _times(left, right)
+        if node.function == "*":
+            return _joined(_joined(left, right), _times(left, right))
+        if node.function == "%in%":
+            return _times(left, _all_together(right))
+        return _joined(left, _times(_all_together(left), right))
 
-    def cross(self) -> Terms:
-        terms = self.product()
-        while self.accept("*"):
-            other = self.product()
-            terms = terms | other | self.times(terms, other)
-        return terms
-
-    def product(self) -> Terms:
-        terms = self.power()
-        while self.accept(":"):
-            terms = self.times(terms, self.power())
-        return terms
-
-    def times(self, left: Terms, right: Terms) -> Terms:
-        if len(left) * len(right) > MAX_TERMS:
-            self.fail(f"It has more than {MAX_TERMS:,} terms, which is the limit.")
-        terms: Terms = {}
-        for first in left.values():
-            for second in right.values():
-                atoms = tuple(dict.fromkeys(first + second))
-                terms.setdefault(frozenset(atoms), atoms)
-        return terms
-
-    def power(self) -> Terms:
-        base: Terms
-        if self.accept("."):
-            base = {frozenset([Atom(name)]): (Atom(name),) for name in self.others}
-        elif self.tokens[-1] == "(":
-            self.open()
-            base = self.sum()
-            self.close()
-        else:
-            return {frozenset([atom := self.atom()]): (atom,)}
-        terms, power = base, self.exponent()
-        if len(base) == 1 and len(only := next(iter(base.values()))) == 1:
-            return {frozenset([atom := only[0].raised(power)]): (atom,)}
+    def _power(self, node: Call, added: bool) -> Terms:
+        base, power = self.terms(node.arguments[0], added), whole_power(node.arguments[1])
+        products = list(base.values())
+        if len(products) == 1 and len(products[0]) == 1:
+            return _as_terms((raised(products[0][0], power),))
+        terms = base
         for _ in range(min(power, len(base)) - 1):  # (a + b)^2 is a*b
-            terms = terms | self.times(terms, base)
+            terms = _joined(terms, _times(terms, base))
         return terms
 
-    def exponent(self) -> int:
-        if not self.accept("^"):
-            return 1
-        if not re.fullmatch("[1-9][0-9]?", self.tokens[-1]):
-            self.fail("A power is a whole number, as in x^2.")
-        return int(self.tokens.pop())
+    def _offset(self, node: Call, added: bool) -> Terms:
+        if len(node.arguments) != 1 or node.keywords or not added:
+            raise InputError("An offset is added, and takes one value: + offset(log(exposure)).")
+        self.offsets[as_variable(node.arguments[0], self.table)] = None
+        return {}
 
-    def open(self) -> None:
-        self.expect("(")
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            self.fail(f"Its brackets are more than {MAX_DEPTH} deep.")
+    def _refuse_other_notations(self, node: Call) -> None:
+        if node.function in ("|", "||"):
+            raise InputError(
+                'One "|" may follow the terms, before the fixed effects. For a random intercept, '
+                "(1 | g), write pool(g). For logic, write I(a | b)."
+            )
+        if node.function == "[":
+            raise InputError("For a slope in each level, g[x], write the term factor(g):x.")
+        if node.is_call(*PRECEDENCE, "!"):
+            raise InputError(f'"{node.function}" is no sign of a formula. Write I({node.text}).')
 
-    def close(self) -> None:
-        self.expect(")")
-        self.depth -= 1
 
-    def atom(self) -> Atom:
-        if self.tokens[-2:-1] != ["("] or self.tokens[-1] in _SIGNS:
-            atom = Atom(self.name()).raised(self.exponent())
-            self.plain.add(atom.column)
-            return atom
-        function, known = self.tokens.pop(), [*FUNCTIONS, "I", "factor", "C"]
-        if function not in known:
-            self.fail(f'There is no function "{function}". {suggestion(function, known)}')
-        self.open()
-        if function == "I":
-            atom = self.atom()
-        elif function in SMOOTH:
-            atom = self.atom().smoothed(function)
-        elif function in FUNCTIONS:
-            atom = called(function, self.name())
-        else:
-            atom = Atom(self.name())
-            self.found.categorical.add(atom.column)
-        if self.tokens[-1] != ")":
-            self.fail(f"{function}(...) takes one column. Compute anything else beforehand.")
-        self.close()
-        return atom.raised(self.exponent())
-
-    def name(self) -> str:
-        if self.tokens[-1] in _SIGNS + "`":
-            self.unexpected("A name")
-        token = self.tokens.pop()
-        try:
-            name = self.table.require(token[1:-1].replace("``", "`") if token[0] == "`" else token)
-        except InputError as error:
-            odd = any(token in known and quoted(known) != known for known in self.table.names)
-            self.fail(f"{error}" + " Put a name with spaces or signs in `backticks`." * odd)
-        self.found.named.add(name)
-        return name
+def _all_together(terms: Terms) -> Terms:
+    """The one product of all their variables, in which `/` and `%in%` nest."""
+    variables = (variable for product in terms.values() for variable in product)
+    return _as_terms(tuple(dict.fromkeys(variables)))

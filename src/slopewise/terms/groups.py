@@ -1,4 +1,4 @@
-"""Numbers for the distinct values of columns, such as clusters and times, alike in every part."""
+"""Groupings of the rows, such as clusters and fixed effects, numbered alike in every part."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.parts import Parts
-from slopewise.errors import InputError, Notes, counted, listing
+from slopewise.errors import InputError, listing
 from slopewise.readers.cells import ColumnType, as_text, present
 from slopewise.readers.marks import MISSING
 from slopewise.readers.table import Column, Format, Part, Text
@@ -69,53 +69,3 @@ class Grouping:
 
 def _column(name: str, part: Part) -> Column:
     return part.columns.get(labels_of(name), part.columns[name])
-
-
-def complete(parts: Parts[Part], names: list[str], strict: bool, notes: Notes) -> Parts[Part]:
-    """The parts without the rows that belong to no group, which if `strict` are refused."""
-
-    def count(part: Part) -> tuple[int, int]:
-        for name in names:
-            part.require_finite(name, missing_too=strict)
-        observations = part.observations
-        return int(observations[part.incomplete(names)].sum()), int(observations.sum())
-
-    lost, rows = parts.reduce(count)
-    if lost == rows:
-        raise InputError(f"No row has a value in {listing(names)}. Name another column.")
-    if lost:
-        notes.warn(f"Left out {counted(lost, 'row')} with missing values in {listing(names)}.")
-    return parts.map(lambda part: part.keeping(~part.incomplete(names))) if lost else parts
-
-
-def numbered(parts: Parts[Part], clusters: list[tuple[str, ...]], time: str | None) -> Parts[Part]:
-    """The parts with their rows' "time" and "cluster". The third way of two is their product."""
-    ways = [*clusters, *[tuple(dict.fromkeys(sum(clusters, ())))] * (len(clusters) > 1)]
-    groupings = [Grouping.of(parts, columns) for columns in ways]
-    times = Levels.of(parts, lambda part: part.columns[time]) if time else None
-    if times is not None and times.labels is not None:
-        raise InputError(
-            f'time needs dates or numbers, but "{time}" holds text. If those are dates, give '
-            "their date_format."
-        )
-    for grouping in groupings:
-        _require_several(len(grouping), grouping.name, "cluster")
-    if time and times is not None:
-        _require_several(len(times), time, "time")
-
-    def number(part: Part) -> Part:
-        if groupings:
-            part = part.carrying(cluster=np.stack([one.codes(part) for one in groupings]))
-        if time and times is not None:
-            part = part.carrying(time=times.codes(part.columns[time]))
-        return part
-
-    return parts.map(number)
-
-
-def _require_several(count: int, name: str, role: str) -> None:
-    if count < 2:
-        raise InputError(
-            f'"{name}" has only one value, so there is only one {role}. Name a column with more, '
-            f"or leave {role} out."
-        )

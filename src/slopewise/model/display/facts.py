@@ -158,5 +158,5 @@ def facts(model: Record) -> dict[str, str]:
         found = {"Fit": ""} | found
     if len(found["Formula"]) > MAX_FORMULA:
         cut = textwrap.shorten(found["Formula"], MAX_FORMULA, placeholder=" ...")
-        found["Formula"] = f"{cut} ({len(encoding.terms):,} terms)"
+        found["Formula"] = f"{cut} ({len(encoding.elements):,} terms)"
     return {label: text for label, text in found.items() if text}

@@ -83,11 +83,21 @@ def test_calendar_terms(tmp_path):
         ("y a", "looks like"),
         ("y ~ a +", "A name is expected at the end"),
         ("y ~ (a + b", r'"\)" is expected'),
-        ("y ~ sqrt(a)", 'no function "sqrt"'),
-        ("y ~ log(a + 1)", "takes one column"),
+        ("y ~ sqroot(a)", 'no function "sqroot". Did you mean "sqrt"'),
+        ("y ~ s(a)", r"Write curve\(x\)"),
+        ("y ~ a + (1 | g)", r"write pool\(g\)"),
+        ("y ~ a | b ~ n", "Instruments"),
+        ("y ~ a > 2", r"Write I\(a > 2\)"),
+        ("y ~ a/1000", r"write I\(a/1000\)"),
+        ("y ~ sqrt(a, 2)", "takes one value"),
+        ("y ~ sqrt(a - 2)", "not a finite number"),
+        ("y ~ I(g + 1)", "holds text"),
+        ("y ~ poly(n, 3)", "more distinct values"),
+        ("y ~ log(curve(a))", "cannot stand inside"),
+        ("month(a) ~ b", "cannot be a target"),
+        ("y ~ a | a*b*g*n*c.d*`odd``: name`", "fixed effects, which is the limit"),
         ("y ~ a^0.5", "whole number"),
         ("y ~ month(a)", "needs dates"),
-        ("y ~ factor(n) + g:n", "both levels and a number"),
         ("y ~ y + a", "cannot also be"),
         ("y ~ __import__('os')", "no function"),
         ("y ~ " + "(" * 500 + "a" + ")" * 500, "deep"),
@@ -101,6 +111,7 @@ def test_a_bad_formula(table, formula, message):
 def test_any_text_gives_a_model_or_a_refusal(table):
     rng, fitted = np.random.default_rng(0), 0
     words = [*"aabbggn++::*-()^210.|`~/, ", "log(", "I(", "factor(", "offset(", "curve(", "pool("]
+    words += ["poly(", "scale(", "sqrt(", "month(", "==", ">", "&", "!", "%in%", "'u'", "[", "="]
     for _ in range(4000):
         with contextlib.suppress(sw.InputError):
             formula = "y ~ " + "".join(rng.choice(words, rng.integers(1, 8)))
