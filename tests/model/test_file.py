@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from fixtures import make_v2_models
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import COMBINATIONS, PENGUINS, ROOT, draw
 
@@ -31,17 +32,50 @@ def test_version_1_files_open_whole(path, tmp_path):
     assert_allclose(
         (model.predict_proba if model.classes else model.predict)(PENGUINS)[:5], expected
     )
-    model.save(tmp_path / "again.json")
-    assert holds(json.loads((tmp_path / "again.json").read_text()), json.loads(path.read_text()))
+    assert_saved_whole(model, path, tmp_path)
+
+
+@pytest.mark.parametrize("name", make_v2_models.MODELS)
+def test_version_2_files_open_whole(name, tmp_path):
+    path, table = ROOT / f"tests/fixtures/model-v2-{name}.json", make_v2_models.table()
+    expected = json.loads((path.parent / "predictions-v2.json").read_text())[name]
+    assert_saved_whole(sw.load(path), path, tmp_path)
+    for model in (sw.load(path), sw.load(tmp_path / "again.json")):
+        assert model.features == expected["features"]
+        predictions = (model.predict_proba if model.classes else model.predict)(table)
+        assert_allclose(predictions[:12], expected["predictions"], rtol=1e-12)
+        assert model.summary()
+        assert model.evaluate(table)["rows"]
+
+
+#: The keys that format 3 writes in another way, which the predictions and features check.
+REWRITTEN = {
+    "terms",
+    "knots",
+    "calendar",
+    "weights",
+    "counts",
+    "offset",
+    "time",
+    "clusters",
+    "strict",
+}
+
+
+def assert_saved_whole(model, old_path, folder):
+    model.save(folder / "again.json")
+    new, old = (json.loads(path.read_text()) for path in (folder / "again.json", old_path))
+    assert new["version"] == 3
+    assert holds(new["model"], old["model"])
 
 
 def holds(new, old):
-    """Whether all of the old record is in the new one, and what is added to it is empty."""
+    """Whether all of the old record is in the new one."""
     if isinstance(old, dict):
-        return all(holds(new[k], old[k]) if k in old else not new[k] for k in old | new)
-    return (
-        all(map(holds, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
-    )
+        return all(holds(new[key], old[key]) for key in old.keys() - REWRITTEN)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
 
 
 def test_a_model_cannot_be_changed():
@@ -67,11 +101,25 @@ def test_a_damaged_or_newer_file_is_refused(change, message, write):
         sw.load(write(change(FIXTURES[0].read_text()), "model.json"))
 
 
+@pytest.fixture(scope="module")
+def saved_models(tmp_path_factory):
+    """The text of files of every version, each with a table that it predicts."""
+    table, path = make_v2_models.table(), tmp_path_factory.mktemp("models") / "model.json"
+    found = [(fixture.read_text(), PENGUINS) for fixture in FIXTURES[:3]]
+    for fixture in sorted(FIXTURES[0].parent.glob("model-v2-*.json")):
+        sw.load(fixture).save(path)
+        found += [(fixture.read_text(), table), (path.read_text(), table)]
+    formula = "I(y/p) ~ poly(p, 2):g + scale(a):I(k > 2) + factor(k) + k + offset(sqrt(p))"
+    sw.fit(table, formula=formula).save(path)
+    return found + [(path.read_text(), table)] * 3
+
+
 @pytest.mark.parametrize("seed", range(300))
-def test_a_mangled_model_works_or_is_refused(seed, write):
+def test_a_mangled_model_works_or_is_refused(seed, write, saved_models):
     rng = random.Random(seed)
-    file = json.loads(rng.choice(FIXTURES).read_text())
-    holder, key = file, "model"
+    text, table = rng.choice(saved_models)
+    file = json.loads(text)
+    holder, key = (file["model"], "encoding") if seed % 2 else (file, "model")
     while (
         isinstance(holder[key], dict | list)
         and holder[key]
@@ -87,7 +135,7 @@ def test_a_mangled_model_works_or_is_refused(seed, write):
         with np.errstate(all="ignore"):
             model = sw.load(write(json.dumps(file), "model.json"))
             assert model.summary()
-            assert len(model.predict(PENGUINS)) == 344
+            assert len(model.predict(table)) in (344, make_v2_models.ROWS)
     except sw.InputError:
         pass
 
