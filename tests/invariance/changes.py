@@ -279,9 +279,9 @@ ROUTES = {
     "terms.features.RUN_ROWS": 37,
     "analysis.plan.DIRECT_CELLS": 0,
     "readers.frames.MAX_COPIED_CELLS": 0,
-    "solve.basis.SMALL": 0,
-    "solve.basis.LAPACK_SIZE": 0,
-    "solve.basis.PANEL": 3,
+    "solve.tuning.MAX_BORDERED_SIZE": 0,
+    "solve.tuning.MIN_LAPACK_SIZE": 0,
+    "solve.tuning.PANEL_COLUMNS": 3,
     "solve.design.FAR": 0.5,
     "solve.exact.SMALL_CELLS": 0,
 }

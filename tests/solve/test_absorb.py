@@ -195,7 +195,7 @@ def test_text_columns_of_many_levels_leave_the_others_their_errors(loss, routes)
     table = {"x": x, "kind": rng.choice(list("abc"), 30_000), "shop": shop}
     table["y"] = target(rng, loss, x / 4 + rng.normal(size=5000)[shop] / 2)
     model = sw.fit(table, categorical="shop", loss=loss, se="classical")
-    assert routes - {"hold"} == {"eliminated"}
+    assert routes - {"separation ridge"} == {"eliminated"}
     absorbed = sw.fit(table, absorb="shop", loss=loss, se="classical")
     assert_allclose([model.coef[:3], model.std_err[:3]], [absorbed.coef, absorbed.std_err], 1e-3)
     assert "kind=c" in model.summary()

@@ -10,7 +10,7 @@ from slopewise.descent.settings import Descent
 from slopewise.solve.exact import Exact, solve
 from slopewise.solve.hessian import hessian_cost_in_passes
 from slopewise.solve.loop import Result, minimise
-from slopewise.solve.methods.newton import first_order
+from slopewise.solve.methods.quasi_newton import first_order
 from slopewise.solve.problem import Problem
 
 #: The seconds that the search may take, however short the descent.

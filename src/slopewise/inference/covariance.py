@@ -13,12 +13,11 @@ from slopewise.inference import sandwich
 from slopewise.inference.density import density_at
 from slopewise.inference.sandwich import Projection
 from slopewise.penalties import Penalty
+from slopewise.solve.curvature import Curvature
 from slopewise.solve.design import Design
-from slopewise.solve.hessian import Cholesky
+from slopewise.solve.hessian import Factored, constant_hessian, factored_hessian
 from slopewise.solve.loop import Result
 from slopewise.solve.outcome import centred
-from slopewise.solve.problem import Curvature
-from slopewise.solve.schur import Schur
 
 KINDS = "classical", "robust", "HC3", "clustered", "Newey–West"
 CLASSICAL, HC1, HC3, CLUSTERED, SERIAL = KINDS
@@ -51,45 +50,37 @@ class Covariance(NamedTuple):
     lag: int | None = None
 
 
-def expected_hessian(result: Result) -> Cholesky | Schur:
+def expected_hessian(result: Result) -> Factored:
     """For the losses of the error alone, every row counts alike."""
     problem, loss = result.problem, result.problem.loss
     if loss.shift_invariant and not loss.quadratic:
-        if problem.design.eliminated:
-            return Schur.of_gram(problem)
-        basis = result.basis
-        curvature = Curvature(loss, None, constant=basis.curvature)
-        return Cholesky(problem, curvature, basis, basis.inner, basis.root, False)
+        return constant_hessian(problem, result.hessian)
     if not loss.canonical:
-        return result.hessian_with(Information(loss, result.theta))
+        return factored_hessian(problem, Information(loss, result.theta), result.hessian)
     return result.exact_hessian()
 
 
-def observed_hessian(result: Result, expected: Cholesky | Schur) -> Cholesky | Schur | None:
+def observed_hessian(result: Result, expected: Factored) -> Factored | None:
     """None if a quantile sits on a tie."""
     loss = result.problem.loss
     if not loss.smooth:
         density = density_at(result)
-        return result.hessian_with(density) if density else None
+        return factored_hessian(result.problem, density, result.hessian) if density else None
     return expected if loss.canonical else result.exact_hessian()
 
 
-def _directions(result: Result, hessian: Cholesky | Schur) -> Array:
+def _directions(result: Result, hessian: Factored) -> Array:
     design = result.problem.design
     return hessian.root.T.reshape(-1, design.classes or 1, design.width + 1)
 
 
-def projection_of(result: Result, hessian: Cholesky | Schur) -> Projection:
+def projection_of(result: Result, hessian: Factored) -> Projection:
     weight = result.problem.design.weight
-    levels = None
-    if isinstance(hessian, Schur):
-        levels = np.zeros((1, len(hessian.root)))
-        levels[0, hessian.levels] = 1 / np.maximum(hessian.system.diagonal, 1e-300)
-        levels[0, 0] = (1 - len(hessian.counts)) / hessian.gram[0, 0]
+    levels = hessian.level_leverage()
     return Projection(hessian.curvature, result.theta, _directions(result, hessian), weight, levels)
 
 
-def inverse_root(result: Result, hessian: Cholesky | Schur) -> Array:
+def inverse_root(result: Result, hessian: Factored) -> Array:
     """R, with H⁻¹ = RR', in the shape and units of `Covariance.root`."""
     restored = result.problem.design.restore(_directions(result, hessian), direction=True)
     restored = centred(restored, result.problem, result.separation)
@@ -112,7 +103,7 @@ def pearson(result: Result) -> Array:
 
 def sandwich_covariance(
     result: Result,
-    hessian: Cholesky | Schur,
+    hessian: Factored,
     target: int,
     kind: str,
     dof: float,
@@ -173,7 +164,7 @@ def prior_form(penalty: Penalty, directions: Array) -> Array:
 
 
 def with_smooth_dofs(
-    found: Covariance, result: Result, hessian: Cholesky | Schur, edf: Array, scale: float
+    found: Covariance, result: Result, hessian: Factored, edf: Array, scale: float
 ) -> Covariance:
     """The part of a variance that comes from a pool is known only as well as that pool's spread,
     so the degrees of freedom are Satterthwaite's. Penalised features have none of their own."""

@@ -11,8 +11,8 @@ import numpy as np
 from slopewise.arrays import Array, quantile
 from slopewise.data.block import Block
 from slopewise.losses import Pinball
+from slopewise.solve.curvature import Curvature
 from slopewise.solve.loop import Result
-from slopewise.solve.problem import Curvature
 
 SAMPLE_ROWS = 20_000
 #: The quantile sits on a tie if one value holds this share of the rows within the kernel, or if

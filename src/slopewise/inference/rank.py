@@ -12,8 +12,8 @@ from slopewise.data.block import Block
 from slopewise.penalties import NO_PENALTY
 from slopewise.solve.basis import Basis
 from slopewise.solve.design import Known
+from slopewise.solve.hessian import Schur
 from slopewise.solve.loop import Result
-from slopewise.solve.schur import Schur
 
 
 class Freedom(NamedTuple):
@@ -30,14 +30,11 @@ class Freedom(NamedTuple):
     def of(cls, result: Result, edf: float | None) -> Freedom:
         design, rank = result.problem.design, 0
         if isinstance(hessian := result.hessian, Schur):
-            independent = hessian.independent
-            rank = (
-                hessian.rank()
-                + int(np.count_nonzero(independent.kept))
-                - (not design.intercept and _lacks_constant(hessian))
-            )
-            shifted = independent.null_space
-            vif = ((hessian.inner**2).sum(axis=1) * hessian.matrix.diagonal())[1:]  # within levels
+            rank = hessian.rank()
+            shifted = hessian.null_space()
+            vif = ((hessian.complement_root**2).sum(axis=1) * hessian.matrix.diagonal())[
+                1:
+            ]  # within levels
         else:
             rank, vif = len(result.basis.axes.columns), _inflation(result)
             shifted = np.reshape(result.basis.null_space, (-1, design.width + 1))
@@ -47,11 +44,6 @@ class Freedom(NamedTuple):
             vectors[:, 0] -= vectors[:, 1:] @ shift
             vectors[:, 0] *= np.abs(vectors[:, 0]) > 1e-9 * np.abs(shifted[:, 1:]) @ np.abs(shift)
         return cls(edf or rank, vectors, np.where((vif > 0) & (edf is None), vif, np.nan))
-
-
-def _lacks_constant(hessian: Schur) -> bool:
-    """Whether every eliminated column has rows without a level."""
-    return all(counts[0] for counts in hessian.counts)
 
 
 def _inflation(result: Result) -> Array:
@@ -91,4 +83,8 @@ def rank_outside_clusters(hessian: Schur, rank: float) -> float:
     nested = [is_nested(np.array(each)) for each in zip(*design.rows.reduce(ranges), strict=True)]
     absorbed = (span.start >= design.width - design.absorbed for span in spans)
     rest = [f for f, pair in enumerate(zip(nested, absorbed, strict=True)) if not all(pair)]
-    return rank if len(rest) == len(spans) else rank - hessian.rank() + hessian.rank(rest)
+    return (
+        rank
+        if len(rest) == len(spans)
+        else rank - hessian.level_rank(range(len(spans))) + hessian.level_rank(rest)
+    )

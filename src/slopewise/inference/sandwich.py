@@ -18,7 +18,7 @@ from slopewise.data.block import Block
 from slopewise.data.group_sums import GroupSums
 from slopewise.data.parts import total
 from slopewise.data.rows import Rows
-from slopewise.solve.problem import Curvature
+from slopewise.solve.curvature import Curvature
 
 #: Rows are taken so many at a time that their projections have about this many cells.
 CELLS = 1_000_000

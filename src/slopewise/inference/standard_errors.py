@@ -20,9 +20,9 @@ from slopewise.inference.rank import Freedom, rank_outside_clusters
 from slopewise.inference.results import MAX_KEPT, Inference, Statistics, Test
 from slopewise.inference.statistics import statistics_of
 from slopewise.solve.design import Design
+from slopewise.solve.hessian import Schur
 from slopewise.solve.loop import Result
 from slopewise.solve.problem import MAX_FACTORED
-from slopewise.solve.schur import Schur
 from slopewise.solve.smoothing import Smoothed
 from slopewise.terms.encoding import Encoding
 
@@ -62,7 +62,11 @@ def infer(
     if dof <= 0 or not freedom.rank:
         notes.append("No standard errors: the fit has as many coefficients as rows, or none.")
         return None
-    if kind != CLASSICAL and isinstance(last := results[0].hessian, Schur) and not last.inner.size:
+    if (
+        kind != CLASSICAL
+        and isinstance(last := results[0].hessian, Schur)
+        and not last.complement_root.size
+    ):
         notes.append("No standard errors: the absorbed levels leave no coefficient to test.")
         return None
     pairs = zip_longest(results, smoothed)

@@ -14,9 +14,8 @@ from slopewise.inference.covariance import CLASSICAL, projection_of
 from slopewise.inference.results import Statistics
 from slopewise.inference.sandwich import EXACT
 from slopewise.losses import Loss
-from slopewise.solve.hessian import Cholesky
+from slopewise.solve.hessian import Factored, Schur
 from slopewise.solve.loop import Result
-from slopewise.solve.schur import Schur
 
 #: With fewer rows per coefficient than this, training R² flatters and is checked by leave-one-out.
 FEW_ROWS = 10
@@ -27,7 +26,7 @@ INFLUENTIAL = 1.0
 
 
 def statistics_of(
-    result: Result, hessian: Cholesky | Schur, rank: float, target: int, pearson: float | None,
+    result: Result, hessian: Factored, rank: float, target: int, pearson: float | None,
     scale: float, weighted: bool, notes: Notes,
 ) -> Statistics:  # fmt: skip
     """All but the tests. `pearson` is slope² / information, summed over the residual dof."""
@@ -78,7 +77,7 @@ def cooks_distance(pearson: Array, leverage: Array, rank: int, scale: float) -> 
 
 
 def _influence(
-    result: Result, hessian: Cholesky, target: int, scale: float, r2: float | None, notes: Notes
+    result: Result, hessian: Factored, target: int, scale: float, r2: float | None, notes: Notes
 ) -> float | None:
     """Notes the largest Cook's distance. Given the training `r2`, returns the R² of each row's
     prediction by the fit without it, over the rows that have one."""

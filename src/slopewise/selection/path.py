@@ -14,8 +14,8 @@ from slopewise.data.split import Split
 from slopewise.errors import FitError, InputError, Notes, option
 from slopewise.penalties import ElasticNet
 from slopewise.selection.folds import Folds, needs_no_passes
+from slopewise.solve.hessian import Schur
 from slopewise.solve.problem import Problem
-from slopewise.solve.schur import Schur
 
 #: By (whether there is an L1 part, whether an alpha takes no pass over the data): the alphas per
 #: factor of ten, and how often that spacing is halved beside the best. A ridge changes smoothly.

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,10 @@ from slopewise.losses import Loss
 from slopewise.penalties import Smooth
 from slopewise.solve import tuning
 
+#: Enough rows to show where each column lies, and a target's quantiles for a start.
 PILOT_ROWS = 1024
+#: A variance below this share of a column's mean square is rounding.
+CONSTANT_SHARE = 1e-13
 #: A column this many of its own ranges away from zero is moved there, at the price of a copy of
 #: each block. Nearer columns cost the Gram matrix at most five digits, which refinement wins back.
 FAR = 30
@@ -67,21 +70,35 @@ class Design:
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, intercept: bool, seed: int, classes: int) -> Design:
-        storage, offset = rows.storage, rows.storage.offset
-        if offset and loss.shift_invariant:  # it is as good as taken from the target
-            rows, offset = rows.map(lambda b: b.changed(target=b.y - b.offset, offset=None)), False
+        storage = rows.storage
+        has_offset = storage.offset
+        if has_offset and loss.shift_invariant:  # it is as good as taken from the target
+            rows = rows.map(lambda b: b.changed(target=b.y - b.offset, offset=None))
+            has_offset = False
         rows = rows.scored(classes)
-        width, precision = storage.width, storage.precision
+        totals = _totals(rows, classes)
         return cls(
-            rows, intercept, seed, classes, offset, width, precision, *_survey(rows, classes)
+            rows, intercept, seed, classes, has_offset, storage.width, storage.precision, *totals
         )
 
     @cached_property
     def others(self) -> Array:
         """The parameters that are not eliminated."""
-        spans = sorted(self.eliminated, key=lambda span: span.start)
-        starts, stops = [0, *(span.stop + 1 for span in spans)], [span.start + 1 for span in spans]
-        return np.r_[tuple(map(slice, starts, [*stops, self.width + 1]))]
+        is_other = np.ones(self.width + 1, bool)
+        for features in self.eliminated:
+            is_other[1:][features] = False
+        return np.flatnonzero(is_other)
+
+    @property
+    def absorbed_columns(self) -> list[int]:
+        """The places among the `eliminated` columns of those that are absorbed."""
+        first_level = self.width - self.absorbed
+        return [k for k, features in enumerate(self.eliminated) if features.start >= first_level]
+
+    @property
+    def free_scores(self) -> int:
+        """Of a row, for one target. Softmax has one fewer than its classes."""
+        return max(self.classes - 1, 1)
 
     def average(self, function: Callable[[Array, Any], Array]) -> Array:
         """The weighted mean of function(y, offset), for each target."""
@@ -90,7 +107,9 @@ class Design:
     @property
     def target_mean(self) -> Array:
         """`mean` as it was before any shift."""
-        return self.mean if self.y_shift is None else self.mean + self.y_shift
+        if self.y_shift is None:
+            return self.mean
+        return self.mean + self.y_shift
 
     def quantile(self, q: float) -> list[float]:
         """Of each target, from a sample."""
@@ -116,29 +135,36 @@ class Design:
         return {}
 
     def _stored(self, size: int) -> int:
+        """How many stored rows, of which some may be left out, hold about `size` of its own."""
         return size * self.rows.stored // self.count
 
     def centred(self, targets: bool) -> Design:
-        """The same design with far-off columns, and targets if allowed, moved near zero."""
+        """The same design with far-off columns, and `targets` if allowed, moved near zero."""
         if not self.intercept or not len(self.pilot):
             return self
+        design = self
         positions, values = self.pilot.X.numbers()
-        pairs = zip(self.mean.tolist(), self.pilot.y[:, 0].tolist(), strict=False)
-        targets = targets and any(abs(mean) > FAR * abs(y - mean) for mean, y in pairs)
-        far, y_shift = _far_off(values), _far_off(self.pilot.y.T) if targets else None
-        if far is None and y_shift is None:
-            return self
-        rows, x_shift = self.rows, None
-        if far is not None:
+        column_shifts = _shifts_if_far(values)
+        if column_shifts is not None:
             x_shift = np.zeros(self.width)
-            x_shift[positions] = far
-            rows = rows.shifted(x_shift)
-        if y_shift is not None:
-            column = y_shift[:, None]
-            rows = rows.map(lambda b: b.changed(target=b.y - to_device_of(column, b.y)))
-        mean = self.mean if y_shift is None else _survey(rows, 0)[3]
-        known = self.known if x_shift is None else Known()
-        return replace(self, rows=rows, mean=mean, x_shift=x_shift, y_shift=y_shift, known=known)
+            x_shift[positions] = column_shifts
+            design = replace(self, rows=self.rows.shifted(x_shift), x_shift=x_shift, known=Known())
+        if targets and self._targets_may_be_far():
+            y_shift = _shifts_if_far(self.pilot.y.T)
+            if y_shift is not None:
+                design = design._with_shifted_targets(y_shift)
+        return design
+
+    def _targets_may_be_far(self) -> bool:
+        """A quick test, by the first row's distance from the mean."""
+        first_row = self.pilot.y[:, 0].tolist()
+        pairs = zip(self.mean.tolist(), first_row, strict=False)
+        return any(abs(mean) > FAR * abs(y - mean) for mean, y in pairs)
+
+    def _with_shifted_targets(self, y_shift: Array) -> Design:
+        column = y_shift[:, None]
+        rows = self.rows.map(lambda b: b.changed(target=b.y - to_device_of(column, b.y)))
+        return replace(self, rows=rows, mean=_totals(rows, classes=0).mean, y_shift=y_shift)
 
     def restore(self, theta: Array, *, direction: bool = False) -> Array:
         """Parameters (along the last axis), or a change of them, for the data as it was given."""
@@ -156,39 +182,47 @@ class Design:
 
     def over(self, rows: Rows) -> Design:
         """The design of some of these rows."""
-        count, seen, weight, mean = _survey(rows, self.classes)
-        return replace(
-            self, rows=rows, count=count, observations=seen, weight=weight, mean=mean, known=Known()
-        )
+        return replace(self, rows=rows, known=Known(), **_totals(rows, self.classes)._asdict())
 
     def sample(self, size: int) -> Design:
         return self.over(self.rows.sample(self._stored(size), self.seed))
 
     def target(self, which: int) -> Design:
-        one = slice(which, which + 1)
-        rows = self.rows.map(lambda block: block.changed(target=block.y[one]))
-        y_shift = None if self.y_shift is None else self.y_shift[one]
-        return replace(self, rows=rows, mean=self.mean[one], y_shift=y_shift)
+        """The design of one target."""
+        chosen = slice(which, which + 1)
+        rows = self.rows.map(lambda block: block.changed(target=block.y[chosen]))
+        y_shift = None if self.y_shift is None else self.y_shift[chosen]
+        return replace(self, rows=rows, mean=self.mean[chosen], y_shift=y_shift)
 
     def columns(self, chosen: Array) -> Design:
-        x_shift = None if self.x_shift is None else self.x_shift[chosen]
-        rows = self.rows.columns(chosen)
-        precision = self.precision[chosen] if np.ndim(self.precision) else self.precision
-        known = Known(moments=(self.moments[0][chosen], self.moments[1][chosen]))
+        """The design of some features."""
+        x_shift, precision = self.x_shift, self.precision
+        if x_shift is not None:
+            x_shift = x_shift[chosen]
+        if np.ndim(precision):
+            precision = precision[chosen]
+        mean, square = self.moments
         return replace(
-            self, rows=rows, width=len(chosen), precision=precision, x_shift=x_shift, known=known
+            self,
+            rows=self.rows.columns(chosen),
+            width=len(chosen),
+            precision=precision,
+            x_shift=x_shift,
+            known=Known(moments=(mean[chosen], square[chosen])),
         )
 
     def float32_pays(self, outputs: int = 1) -> bool:
-        storage, size = self.rows.storage, self.width * outputs
-        large = (
-            size >= tuning.FLOAT32_COLUMNS and self.count * size**2 >= tuning.FLOAT32_HESSIAN_WORK
-        )
-        return large and storage.dense and not storage.gpu
+        """Whether a Hessian is summed faster in single precision."""
+        storage = self.rows.storage
+        size = self.width * outputs
+        if size < tuning.FLOAT32_COLUMNS or self.count * size**2 < tuning.FLOAT32_HESSIAN_WORK:
+            return False
+        return storage.dense and not storage.gpu
 
     @property
     def gram_is_cheap(self) -> bool:
-        return self.width <= min(1000, 1.5 * self.count) and not self.eliminated
+        most_columns = min(tuning.CHEAP_GRAM_COLUMNS, 1.5 * self.count)
+        return self.width <= most_columns and not self.eliminated
 
     @property
     def has_gram(self) -> bool:
@@ -198,7 +232,8 @@ class Design:
         self.known.float32 = True
 
     def forget_float32_gram(self) -> None:
-        self.known.gram, self.known.float32 = None, False
+        self.known.gram = None
+        self.known.float32 = False
 
     def adopt_normal_equations(self, sums: Array) -> None:
         """From the sums of [1, x, y]·[1, x]', which cross-validation has made anyway."""
@@ -207,26 +242,31 @@ class Design:
     @property
     def gram(self) -> Array:
         """The mean of [1, x][1, x]'."""
-        return self._gram(with_cross=False) if self.known.gram is None else self.known.gram
+        if self.known.gram is None:
+            return self._sum_gram(with_cross=False)
+        return self.known.gram
 
     def normal_equations(self) -> tuple[Array, Array]:
         """`gram`, and the mean of y·[1, x], in one pass."""
         if not self.has_gram:
-            self._gram(with_cross=True)
+            self._sum_gram(with_cross=True)
         return self.gram, self.cross
 
-    def _gram(self, with_cross: bool) -> Array:
+    def _sum_gram(self, *, with_cross: bool) -> Array:
         """Make the pass, and keep its sums."""
         float32 = self.known.float32
 
         def sums(block: Block) -> tuple[Array, ...]:
-            block = block.float32() if float32 else block
-            return (block.gram(), block.rmatvec(block.y)) if with_cross else (block.gram(),)
+            if float32:
+                block = block.float32()
+            if with_cross:
+                return block.gram(), block.rmatvec(block.y)
+            return (block.gram(),)
 
         gram, *cross = self.rows.reduce(sums)
         if float32 and not _within_float32_range(gram.diagonal() / self.weight, *cross):
             self.forget_float32_gram()
-            return self._gram(with_cross)
+            return self._sum_gram(with_cross=with_cross)
         self.known.gram = self.averaged(gram)
         if with_cross:
             self.cross = self.averaged(*cross)
@@ -234,6 +274,7 @@ class Design:
 
     @cached_property
     def cross(self) -> Array:
+        """The mean of y·[1, x]."""
         return self.averaged(self.rows.reduce(lambda block: block.rmatvec(block.y)))
 
     @property
@@ -252,15 +293,18 @@ class Design:
     def spread(self) -> Array:
         """Each column's standard deviation, or without an intercept its root mean square."""
         mean, square = self.moments
-        return spread_of(mean if self.intercept else 0 * mean, square)
+        if not self.intercept:
+            mean = np.zeros_like(mean)
+        return spread_of(mean, square)
 
     @property
     def sampled(self) -> Design:
         """Itself if its `moments` are known, and a sample if they would take a pass."""
         if self.has_gram or self.known.moments is not None:
             return self
-        whole = self.count == self.rows.stored
-        return self.over(self.rows.preview()) if whole else self.sample(PREVIEW_ROWS)
+        if self.count == self.rows.stored:
+            return self.over(self.rows.preview())
+        return self.sample(PREVIEW_ROWS)
 
     @property
     def indicators(self) -> Array:
@@ -269,37 +313,60 @@ class Design:
         return (mean > 0) & (np.abs(mean - square) <= 1e-12 * mean)
 
     def averaged(self, sums: Array) -> Array:
+        """Sums over the rows as means. Any that is not finite is the data's fault."""
         if not math.isfinite(row_sums(sums.ravel())):
             raise NotFinite
         return sums / self.weight
 
 
-def _survey(rows: Rows, classes: int) -> tuple[int, int, float, Array]:
-    """`count`, `observations`, `weight` and `mean`."""
+class _Totals(NamedTuple):
+    """As in `Design`."""
 
+    count: int  # type: ignore[assignment]
+    observations: int
+    weight: float
+    mean: Array
+
+
+def _totals(rows: Rows, classes: int) -> _Totals:
     def sums(block: Block) -> tuple[int, Any, float, Any]:
-        totals = block.class_totals(classes) if classes else block.total(block.y)
-        return len(block), block.observations, block.weight, totals
+        targets = block.class_totals(classes) if classes else block.total(block.y)
+        return len(block), block.observations, block.weight, targets
 
-    count, observations, weight, totals = rows.reduce_targets(sums)
-    return count, int(observations), weight, totals / weight if count else totals
+    count, observations, weight, targets = rows.reduce_targets(sums)
+    if count:
+        targets = targets / weight
+    return _Totals(count, int(observations), weight, targets)
 
 
 def _within_float32_range(squares: Array, cross: Any = 0.0) -> bool:
+    """Whether the columns' mean squares are well clear of underflow and overflow."""
     return squares.min() > 1e-24 and squares.max() < 1e24 and bool(np.isfinite(cross).all())
 
 
 def spread_of(mean: Array, square: Array) -> Array:
+    """The standard deviation, from the mean and the mean square."""
     variance = square - mean * mean
-    return np.sqrt(variance * (variance > 1e-13 * square) + 0.0)  # the rest is rounding
+    return np.sqrt(np.where(variance > CONSTANT_SHARE * square, variance, 0.0))
 
 
-def _far_off(values: Array) -> Array | None:
-    """A shift for each column, or None if none needs one. Subtracting a near value is exact."""
-    first, spaced = values[0], values[len(values) // 7 :: len(values) // 4 + 1]
-    if not np.count_nonzero(np.abs(first) > FAR / 2 * row_sums(np.abs(spaced - first).T)):
-        return None  # a glance at a few rows is enough for most data
+def _shifts_if_far(values: Array) -> Array | None:
+    """The median of each far-off column and 0 for the others, or None if none is far off.
+
+    Subtracting one of a column's own values is exact.
+    """
+    # A glance at the distances between five rows is enough for most data.
+    first = values[0]
+    spaced = values[len(values) // 7 :: len(values) // 4 + 1]
+    distances = row_sums(np.abs(spaced - first).T)
+    if not np.count_nonzero(np.abs(first) > FAR / 2 * distances):
+        return None
+
     ranked = np.sort(values, axis=0)
-    least, low, middle, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]
-    far = np.abs(middle) > FAR * np.where(high > low, 4 * (high - low), most - least)
-    return np.where(far, middle, 0.0) if far.any() else None
+    least, low, median, high, most = ranked[np.arange(5) * (len(ranked) - 1) // 4]
+    # Four interquartile ranges are the range without outliers.
+    ranges = np.where(high > low, 4 * (high - low), most - least)
+    is_far = np.abs(median) > FAR * ranges
+    if not is_far.any():
+        return None
+    return np.where(is_far, median, 0.0)

@@ -7,20 +7,36 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from slopewise import progress
 from slopewise.arrays import EPSILON, Array
 from slopewise.solve.basis import Basis
-from slopewise.solve.hessian import Cholesky, Hessian
-from slopewise.solve.problem import Curvature, Problem
-from slopewise.solve.schur import Schur
+from slopewise.solve.hessian import Factored, Hessian, constant_hessian, factored_hessian
+from slopewise.solve.problem import Problem
+from slopewise.solve.redundancy import Redundant
 
+#: Several times what the slowest method needs. A fit that reaches it is reported as stopped.
 MAX_STEPS = 700
+#: A start for another solve is worth no more steps than this.
+MAX_APPROACH_STEPS = 13
 #: A relative gap below this is rounding, and is reported as 0.
 ROUNDING = 1e-15
+
+Reason: TypeAlias = Literal["converged", "no further step", "out of steps"]
+
+
+class Aim(NamedTuple):
+    """A method offers a measured gap once it expects `goal`, or stalls anywhere below `tol`."""
+
+    tol: float
+    goal: float
+
+    def has_stalled(self, estimate: float, previous: float) -> bool:
+        """Whether the estimated gap is within the tolerance, and has failed to halve."""
+        return previous / 2 < estimate <= self.tol
 
 
 class Step(NamedTuple):
@@ -38,19 +54,30 @@ class Step(NamedTuple):
     evaluated: Array | None = None
 
 
+class Visit(NamedTuple):
+    """A point in the history of a solve, and the time by which it was reached."""
+
+    theta: Array
+    cost: float
+    seconds: float
+
+
 class Separation(NamedTuple):
     """What is known of a cost without a finite optimum."""
 
     #: Marks the parameters, in the data's own units, that have a finite limit. For softmax, that
     #: is relative to the other marked classes.
     identified: Array
-    #: Of the standardised ridge that holds the columns of the others.
+    #: Of the standardised ridge that keeps the others finite.
     alpha: float
+    #: The observations that have a score which runs off to infinity.
+    rows: int
     #: The fit in the limit, if it was asked for or came for free.
     limit: Result | None
 
     @property
     def columns(self) -> list[int]:
+        """The features that separate."""
         return np.flatnonzero(~self.identified[:, 1:].all(axis=0)).tolist()
 
 
@@ -63,12 +90,12 @@ class Result:
     cost: float
     #: Unless measured it is 1, which holds for any point since no cost is negative.
     gap: float
-    reason: Literal["converged", "no further step", "out of steps"]
+    reason: Reason
+    #: These three are those of the last `Step`.
     finite: bool
     hessian: Hessian | None
     evaluated: Array | None
-    #: The parameters, cost and seconds at each step.
-    history: list[tuple[Array, float, float]]
+    history: list[Visit]
     separation: Separation | None = None
 
     @property
@@ -77,62 +104,81 @@ class Result:
 
     @property
     def separating(self) -> list[int]:
-        return self.separation.columns if self.separation else []
+        if self.separation is None:
+            return []
+        return self.separation.columns
 
     @property
     def basis(self) -> Basis:
-        return (self.hessian and self.hessian.basis) or self.problem.basis
+        if self.hessian and self.hessian.basis:
+            return self.hessian.basis
+        return self.problem.basis
 
     @property
-    def redundant(self) -> dict[int, list[int]]:
-        return self.hessian.redundant if self.hessian else {}
+    def redundant(self) -> Redundant:
+        if self.hessian is None:
+            return {}
+        return self.hessian.redundant
 
-    def exact_hessian(self) -> Cholesky | Schur:
+    def any_factor(self) -> Factored:
+        """A factored Hessian of all the rows, at whichever curvature takes no further pass."""
+        if isinstance(self.hessian, Factored) and self.hessian.problem is self.problem:
+            return self.hessian
+        return constant_hessian(self.problem, self.hessian)
+
+    def exact_hessian(self) -> Factored:
         """At `theta`, of all the rows and in full precision."""
-        last = self.hessian
-        if isinstance(last, Cholesky | Schur) and last.is_exact(self.problem, self.theta):
-            return last
-        return self.hessian_with(self.problem.curvature(self.theta))
-
-    def hessian_with(self, curvature: Curvature) -> Cholesky | Schur:
-        """Over the columns that the fit found independent."""
-        if not self.problem.design.eliminated:
-            return Cholesky.at(self.problem, curvature, self.basis)
-        last = self.hessian if isinstance(self.hessian, Schur) else Schur.of_gram(self.problem)
-        return Schur(self.problem, curvature, last.independent)
+        if self.hessian and self.hessian.is_exact(self.problem, self.theta):
+            return self.any_factor()
+        return factored_hessian(self.problem, self.problem.curvature(self.theta), self.hessian)
 
     def costs(self) -> Array:
         """The cost of each target."""
         problem, design = self.problem, self.problem.design
-        single = len(self.theta) == 1 or design.classes
-        costs = np.array([self.cost]) if single else problem.costs(self.theta)
+        if len(self.theta) == 1 or design.classes:
+            costs = np.array([self.cost])
+        else:
+            costs = problem.costs(self.theta)
         if not problem.loss.quadratic:
             return costs
-        level = design.target_mean
-        return costs * (costs > EPSILON**2 * (level**2 + problem.null))  # less is a perfect fit
+        rounding = EPSILON**2 * (design.target_mean**2 + problem.null)
+        return np.where(costs <= rounding, 0.0, costs)
 
 
 def minimise(problem: Problem, steps: Iterable[Step], tol: float, most: int = 0) -> Result:
-    history: list[tuple[Array, float, float]] = []
+    """Take steps until one has a measured gap within `tol`: at `most` so many, if that is given."""
+    most = most or MAX_STEPS
+    history: list[Visit] = []
     began = time.perf_counter()
-    reason: Literal["converged", "no further step", "out of steps"] = "no further step"
+    reason: Reason = "no further step"
     for step in steps:
-        if not history or step.theta is not history[-1][0]:
-            history.append((step.theta, step.cost, time.perf_counter() - began))
+        if not history or step.theta is not history[-1].theta:
+            history.append(Visit(step.theta, step.cost, time.perf_counter() - began))
             progress.tell(gap=min(step.estimate, 1.0))
-        if step.gap <= tol or len(history) > (most or MAX_STEPS):
-            reason = "converged" if step.gap <= tol else "out of steps"
+        if step.gap <= tol:
+            reason = "converged"
             break
-    gap = 0.0 if step.gap < ROUNDING else step.gap if step.gap < 1 else 1.0
+        if len(history) > most:
+            reason = "out of steps"
+            break
+    gap = _reported_gap(step.gap)
     finite = step.finite and reason == "converged"
     return Result(
         problem, step.theta, step.cost, gap, reason, finite, step.hessian, step.evaluated, history
     )
 
 
+def _reported_gap(gap: float) -> float:
+    if gap < ROUNDING:
+        return 0.0
+    if gap < 1:
+        return gap
+    return 1.0
+
+
 def approach(steps: Iterable[Step], estimate: float) -> Array:
     """The end of a few steps, as a start for another solve. Nothing is claimed of it."""
-    for step in islice(steps, 13):
+    for step in islice(steps, MAX_APPROACH_STEPS):
         if step.estimate <= estimate:
             break
     return step.theta

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,8 @@ Status: TypeAlias = Literal["converged", "separated", "stopped", "diverged"]
 
 
 class Steps(NamedTuple):
+    """The history of a fit."""
+
     costs: Array
     seconds: Array
     #: The steps that `thetas` belong to.
@@ -61,54 +64,80 @@ class Outcome:
 
     @classmethod
     def of(cls, results: list[Result]) -> Outcome:
-        first, design = results[0], results[0].problem.design
-        restored = np.concatenate([one.problem.design.restore(one.theta) for one in results])
-        theta = point = centred(restored, first.problem, first.separation)
-        if len(results) == 1 and design.x_shift is None and design.y_shift is None:
-            point = first.theta if first.evaluated is None else first.evaluated
-        separating = sorted({column for one in results for column in one.separating})
-        status: Status = "separated" if separating else "converged"
+        first = results[0]
+        restored = [result.problem.design.restore(result.theta) for result in results]
+        theta = centred(np.concatenate(restored), first.problem, first.separation)
+        separating = sorted({column for result in results for column in result.separating})
+        status: Status = "converged"
+        if not all(result.converged for result in results):
+            status = "stopped"
+        elif separating:
+            status = "separated"
         return cls(
             results,
             theta,
-            cost=sum(one.cost for one in results) / len(results),
-            gap=max(one.gap for one in results),
-            status=status if all(one.converged for one in results) else "stopped",
+            cost=sum(result.cost for result in results) / len(results),
+            gap=max(result.gap for result in results),
+            status=status,
             steps=_side_by_side(results),
-            scoring_point=point,
+            scoring_point=_scoring_point(results, theta),
             redundant=first.redundant,
             separating=separating,
         )
 
 
+def _scoring_point(results: list[Result], theta: Array) -> Array:
+    first = results[0]
+    design = first.problem.design
+    if len(results) > 1 or design.x_shift is not None or design.y_shift is not None:
+        return theta
+    if first.evaluated is None:
+        return first.theta
+    return first.evaluated
+
+
 def centred(theta: Array, problem: Problem, separation: Separation | None = None) -> Array:
-    """A copy of (..., outputs, parameters). For softmax it sums to zero over the classes, where no
-    penalty objects; and where some classes run off, over the others. A baseline class is zero."""
+    """A copy of (..., outputs, parameters), with softmax's free shift settled.
+
+    Each parameter sums to zero over the classes, or where some run off, over the others. If there
+    is a baseline class, that is zero instead.
+    """
     theta = theta + 0.0  # no negative zeros
-    if problem.design.classes:
-        free = slice(None) if problem.penalty.l1 is None else slice(1)
-        among = separation.identified | ~separation.identified.any(axis=0) if separation else True
-        theta[..., free] -= theta[..., free].mean(axis=-2, keepdims=True, where=among)
-        if problem.design.baseline:
-            theta[..., free] -= theta[..., :1, free].copy()
+    if not problem.design.classes:
+        return theta
+    # An L1 penalty has chosen the shift of all but the intercepts.
+    free = slice(None) if problem.penalty.l1 is None else slice(1)
+    among: Any = True
+    if separation:
+        all_run_off = ~separation.identified.any(axis=0)
+        among = separation.identified | all_run_off
+    theta[..., free] -= theta[..., free].mean(axis=-2, keepdims=True, where=among)
+    if problem.design.baseline:
+        theta[..., free] -= theta[..., :1, free].copy()
     return theta
 
 
 def spacing(steps: int, parameters: int) -> int:
     """Between the steps whose parameters are kept."""
-    return min(-(-steps * parameters // MAX_NUMBERS), steps)
+    return min(math.ceil(steps * parameters / MAX_NUMBERS), steps)
 
 
 def _side_by_side(results: list[Result]) -> Steps:
-    """A target that finished early stays where it ended."""
-    count = max(len(one.history) for one in results)
-    every = spacing(count, sum(one.theta.size for one in results))
-    numbers = [*range(0, count - 1, every), count - 1]
-    costs, seconds, thetas = [0.0] * count, [0.0] * count, []
-    for one in results:
-        history = one.history + one.history[-1:] * (count - len(one.history))
-        for step, (_, cost, taken) in enumerate(history):
-            costs[step] += cost / len(results)
-            seconds[step] += taken
-        thetas.append(one.problem.design.restore(np.array([history[n][0] for n in numbers])))
-    return Steps(np.array(costs), np.array(seconds), np.array(numbers), np.concatenate(thetas, 1))
+    """The histories of all the targets as one. One that finished early stays where it ended."""
+    count = max(len(result.history) for result in results)
+    every = spacing(count, sum(result.theta.size for result in results))
+    kept_steps = [*range(0, count - 1, every), count - 1]
+    costs = [0.0] * count
+    seconds = [0.0] * count
+    thetas = []
+    for result in results:
+        padding = [result.history[-1]] * (count - len(result.history))
+        history = result.history + padding
+        for step, visit in enumerate(history):
+            costs[step] += visit.cost / len(results)
+            seconds[step] += visit.seconds
+        kept = np.array([history[step].theta for step in kept_steps])
+        thetas.append(result.problem.design.restore(kept))
+    return Steps(
+        np.array(costs), np.array(seconds), np.array(kept_steps), np.concatenate(thetas, axis=1)
+    )

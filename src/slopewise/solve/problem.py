@@ -16,15 +16,21 @@ from slopewise.losses import Loss
 from slopewise.penalties import NO_PENALTY, ElasticNet, Penalty
 from slopewise.solve import tuning
 from slopewise.solve.basis import MAX_VIF, TAME_VIF, Basis
+from slopewise.solve.curvature import Curvature
 from slopewise.solve.design import Design
+from slopewise.solve.redundancy import Independent
 
+#: Keeps a divisor or the argument of a logarithm from being 0, and changes no other number.
+TINY = 1e-300
 #: The gap is relative to the objective, but to no less than this share of the intercept-only one,
 #: so that a perfect fit has a gap at all.
 GAP_FLOOR = 1e-6
 #: Beyond this many parameters a matrix over them takes too long to factor, and none is formed.
 MAX_FACTORED = 4096
-#: A level with less than this share of the rows is rare, and its step is kept below RARE_STEP.
-RARE, RARE_STEP = 0.001, 6.0
+#: A level with less than this share of the rows weighs too little to stop a line search.
+RARE_SHARE = 0.001
+#: So its step is kept below this many units of score.
+MAX_RARE_STEP = 6.0
 
 
 class Point(NamedTuple):
@@ -34,45 +40,6 @@ class Point(NamedTuple):
     cost: float
     objective: float
     gradient: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Curvature:
-    """The second derivative of each row's loss at `theta`, or without one `constant` for all.
-
-    It holds no rows, so it can be sent to wherever they are.
-    """
-
-    loss: Loss
-    theta: Array | None
-    damping: float = 0.0
-    constant: float = 0.0
-
-    def __call__(self, block: Block, keep: bool = True) -> Any:
-        if self.theta is None:
-            return self.constant
-        scores, _, slope = block.evaluate(self.loss, self.theta, keep)
-        if self.damping:
-            return self.loss.damped_curvature(scores, block.y, slope, self.damping)
-        return self.loss.curvature(scores, block.y, slope)
-
-    def times(self, values: Any, change: Array) -> Array:
-        """The change of the slopes for a `change` of the scores, given this block's `values`."""
-        return values * change if self.theta is None else self.loss.hessian_product(values, change)
-
-
-class Independent(NamedTuple):
-    """Which parameters beside the eliminated levels are free, by their places among those."""
-
-    kept: Array
-    #: As in `Basis`, with `null_space` over the other parameters.
-    redundant: dict[int, list[int]]
-    null_space: Array
-    #: The Schur complement S's diagonal at constant curvature, and whether cancellation spoils S.
-    diagonal: Array
-    delicate: bool
-    #: Whether the levels leave so much of each column that S hardly suffers from a rough Γ.
-    ample: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,20 +57,22 @@ class Problem:
     sampled: bool = False
 
     def with_penalty(self, penalty: ElasticNet, alpha: float) -> Problem:
+        """With a user's penalty added to its own. The intercept and absorbed levels go free."""
         design = self.design
         if self.loss.quadratic and design.gram_is_cheap:
             design.normal_equations()  # the one pass that it needs gives the scales too
         scale = np.zeros(design.width + 1)
         scale[1:] = design.spread if penalty.standardize else 1.0
         scale[len(scale) - design.absorbed :] = 0.0
-        return self.changed(
-            penalty=self.penalty + penalty.over(scale, alpha * self.loss.penalty_factor)
-        )
+        added = penalty.over(scale, alpha * self.loss.penalty_factor)
+        return self.changed(penalty=self.penalty + added)
 
     def changed(self, **fields: Any) -> Problem:
         """Under another penalty, or a like loss, with the intercept-only fit carried over."""
         other = replace(self, **fields)
-        vars(other).update({key: vars(self)[key] for key in ("start", "null") if key in vars(self)})
+        for cached in ("start", "null"):
+            if cached in vars(self):
+                vars(other)[cached] = vars(self)[cached]
         return other
 
     @property
@@ -114,22 +83,24 @@ class Problem:
     def wide(self) -> bool:
         """Whether to do without a Gram matrix."""
         design = self.design
-        cheaper = design.width > max(tuning.WIDE_COLUMNS, 2 * design.count) and bool(self.penalty)
-        cheaper = cheaper and not design.smooths
-        many = design.width >= MAX_FACTORED or bool(design.eliminated)
-        return many or (cheaper and not self.given_basis)
+        if design.width >= MAX_FACTORED or design.eliminated:
+            return True
+        if not self.penalty or design.smooths or self.given_basis:
+            return False
+        return design.width > max(tuning.WIDE_COLUMNS, 2 * design.count)
 
     @cached_property
     def may_separate(self) -> bool:
         """Whether the cost may fall for ever along some direction."""
-        penalty = self.penalty
-        if not self.loss.separable or penalty.l1 is not None:
+        if not self.loss.separable or self.penalty.l1 is not None:
             return False
-        return not (penalty and np.all(np.asarray(penalty.diagonal())[1:]))
+        if not self.penalty:
+            return True
+        return not np.all(np.asarray(self.penalty.diagonal())[1:])
 
     @cached_property
     def factorable(self) -> bool:
-        """Whether a Hessian can be formed and factored."""
+        """Whether a Hessian can be formed and factored whole."""
         return not self.wide and self.outputs * (self.design.width + 1) <= MAX_FACTORED
 
     @cached_property
@@ -143,9 +114,8 @@ class Problem:
     @cached_property
     def null(self) -> Array:
         """The cost of `start`, for each target."""
-        return self.loss.null_cost(
-            self.design, self.start[:, :1] if self.design.intercept else None
-        )
+        intercepts = self.start[:, :1] if self.design.intercept else None
+        return self.loss.null_cost(self.design, intercepts)
 
     @cached_property
     def typical_curvature(self) -> float:
@@ -153,79 +123,93 @@ class Problem:
 
     @cached_property
     def basis(self) -> Basis:
+        if self.given_basis:
+            return self.given_basis
         # An interior point method needs nearly all the digits for its own weights.
-        limit = MAX_VIF if self.loss.smooth else TAME_VIF
-        return self.given_basis or Basis(self.design, self.typical_curvature, self.penalty, limit)
+        vif_limit = MAX_VIF if self.loss.smooth else TAME_VIF
+        return Basis(self.design, self.typical_curvature, self.penalty, vif_limit)
 
     @cached_property
     def unpenalised(self) -> Array:
         """The parameters that are free to move, and have no L1 penalty to hold them at 0."""
-        return np.append(self.design.intercept, self.design.spread > 0) & (self.penalty.l1 == 0)
+        can_move = np.append(self.design.intercept, self.design.spread > 0)
+        return can_move & (self.penalty.l1 == 0)
 
     def curvature(self, theta: Array, damping: float = 0.0) -> Curvature:
         return Curvature(self.loss, theta, damping)
 
     def diagonal_floor(self, gradient: Array) -> Array | None:
-        """The least curvature that keeps each rare level's step below `RARE_STEP`.
+        """The least curvature that keeps each rare level's step below `MAX_RARE_STEP`.
 
-        Far out, the loss is straight and Newton's step huge, yet those rows weigh too little to
-        stop a line search.
+        Far out, the loss is straight and Newton's step is huge.
         """
-        return None if self._rare is None else self._rare * np.abs(gradient) / RARE_STEP
+        if self._is_rare is None:
+            return None
+        return np.where(self._is_rare, np.abs(gradient) / MAX_RARE_STEP, 0.0)
 
     @cached_property
-    def _rare(self) -> Array | None:
+    def _is_rare(self) -> Array | None:
+        """Marks the parameters of rare levels, if there are any and the loss has straight tails."""
         design = self.design
-        if self.sampled or not self.loss.separable or design.count * RARE < 1:
+        if self.sampled or not self.loss.separable or design.count * RARE_SHARE < 1:
             return None
-        rare = design.indicators & (design.moments[0] < RARE)
-        return np.append(0.0, rare) if rare.any() else None
+        is_rare = design.indicators & (design.moments[0] < RARE_SHARE)
+        if not is_rare.any():
+            return None
+        return np.append(False, is_rare)
 
     def costs(self, theta: Array) -> Array:
         """One pass: the cost of each target."""
         loss = self.loss
-        return self.design.rows.reduce(lambda b: b.evaluate(loss, theta).cost) / self.design.weight
+        summed = self.design.rows.reduce(lambda block: block.evaluate(loss, theta).cost)
+        return summed / self.design.weight
 
     def sums(self, theta: Array) -> tuple[Array, Array]:
         """One pass: the cost of each target, and the gradient of their sum."""
-        loss = self.loss
+        design, loss = self.design, self.loss
 
         def on_block(block: Block) -> tuple[Array, Array]:
             _, cost, slope = block.evaluate(loss, theta)
             return cost, block.rmatvec(slope)
 
-        known, key = self.design.last_sums, (id(loss), theta.tobytes())
-        if key not in known:
-            known.clear()
-            known[key] = loss, *self.design.rows.reduce(on_block)
-        _, cost, gradient = known[key]
-        gradient = gradient / self.design.weight
-        if not self.design.intercept:
+        key = id(loss), theta.tobytes()
+        if key not in design.last_sums:
+            design.last_sums.clear()
+            design.last_sums[key] = loss, *design.rows.reduce(on_block)
+        _, cost, gradient = design.last_sums[key]
+        gradient = gradient / design.weight
+        if not design.intercept:
             gradient[:, 0] = 0.0
         if self.penalty.ridge is not None:
             gradient += self.penalty.matvec(theta)
-        return cost / self.design.weight, gradient
+        return cost / design.weight, gradient
 
     def objectives(self, theta: Array, costs: Array) -> Array:
         """From the cost of each target."""
         if not self.penalty:
             return costs
-        penalty = self.penalty.value(theta)
-        return costs + (penalty.sum() if self.design.classes else penalty)
+        penalties = self.penalty.value(theta)
+        if self.design.classes:  # all the outputs belong to one target
+            return costs + penalties.sum()
+        return costs + penalties
 
     def at(self, theta: Array) -> Point:
-        """With several targets, of their sum."""
+        """One pass. With several targets, the point is that of their sum."""
         costs, gradient = self.sums(theta)
-        cost = objective = sum(costs.tolist())
+        cost = sum(costs.tolist())
+        objective = cost
         if self.penalty:
             objective += sum(self.penalty.value(theta).tolist())
-        finite = math.isfinite(row_sums(gradient.ravel()))
-        return Point(theta, cost, objective if finite else math.inf, gradient)
+        if not math.isfinite(row_sums(gradient.ravel())):
+            objective = math.inf
+        return Point(theta, cost, objective, gradient)
 
     def first_point(self, theta: Array | None) -> Point:
         """At `theta`, unless `start` is better, as rows that a sample missed can make it."""
-        if theta is not None and (point := self.at(theta)).objective <= self.null.sum():
-            return point
+        if theta is not None:
+            point = self.at(theta)
+            if point.objective <= self.null.sum():
+                return point
         point = self.at(self.start)
         if not math.isfinite(point.objective):  # unlike in a trial step, the data is at fault
             raise NotFinite
@@ -233,9 +217,11 @@ class Problem:
 
     def gap_unit(self, objective: float, target: int = 0) -> float:
         """What a target's gap is a share of."""
-        return max(objective, GAP_FLOOR * self.null.item(target), 1e-300)
+        return max(objective, GAP_FLOOR * self.null.item(target), TINY)
 
-    def gap(self, excess: Array, objective: Array) -> float:
+    def gap(self, excesses: Array, objectives: Array) -> float:
         """The worst target's excess over the optimum, relative to its objective."""
-        each = enumerate(zip(excess.tolist(), objective.tolist(), strict=True))
-        return max(max(over, 0.0) / self.gap_unit(own, target) for target, (over, own) in each)
+        gaps = []
+        for target, objective in enumerate(objectives.tolist()):
+            gaps.append(max(excesses.item(target), 0.0) / self.gap_unit(objective, target))
+        return max(gaps)

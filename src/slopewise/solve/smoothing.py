@@ -20,9 +20,10 @@ from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.data.threads import import_linear_algebra
 from slopewise.penalties import Penalty, Quadratic, Smooth
+from slopewise.solve.curvature import Curvature
+from slopewise.solve.hessian import Schur
 from slopewise.solve.methods import line_search
-from slopewise.solve.problem import Curvature, Point, Problem
-from slopewise.solve.schur import Schur
+from slopewise.solve.problem import Point, Problem
 
 #: The updates may take about this many operations, but number at least and at most so many.
 WORK, MIN_UPDATES, MAX_UPDATES = 4e9, 8, 200
@@ -105,7 +106,7 @@ class QuadraticModel:
             return np.mean([one.diagonal() for one in schur], axis=0)
         diagonal = np.empty(self.theta.shape[1])
         diagonal[schur.others], diagonal[schur.levels] = (
-            schur.summed[0].diagonal(),
+            schur.sums.gram.diagonal(),
             schur.coupling[:, 0],
         )
         return diagonal
@@ -113,7 +114,7 @@ class QuadraticModel:
     def inverses(self, penalty: Penalty) -> list[_Inverse]:
         if isinstance(schur := self.matrices, Schur):
             problem = self.problem.changed(penalty=penalty)
-            return [_of_schur(Schur(problem, schur.curvature, summed=schur.summed))]
+            return [_of_schur(Schur(problem, schur.curvature, sums=schur.sums))]
         added = penalty.matrix()
         return [_of_matrix(one + added, self.problem.design.intercept) for one in schur]
 
@@ -222,7 +223,7 @@ def smooth(problem: Problem, effort: float = 1.0) -> Smoothed:
             start = Point(
                 model.theta, model.cost, model.cost + penalty.value(model.theta).sum(), gradient
             )
-            theta = (line_search.by_slopes(held, start, step, False)[0] or start).theta
+            theta = (line_search.by_slopes(held, start, step)[0] or start).theta
             model = QuadraticModel.at(problem, theta) if update < updates else model
             ratio = model.ratio
         freedoms, sizes = _parts(design.smooths, penalty, strengths, inverses, theta)

@@ -1,162 +1,337 @@
-"""The block of a Hessian that belongs to the levels of some columns, and how to solve with it.
+"""The block D of a Hessian that belongs to the levels of some columns. Nothing here reads rows.
 
-One column's levels have a diagonal block, so the largest is eliminated exactly. What is left, the
-Schur complement R − C'D⁻¹C, is solved by conjugate gradients, with a sparse factor of it where
-that is cheap and its diagonal otherwise. Nothing here reads the rows.
+With the largest column first, D = [[F, C], [C', R]]. A row has one level of each column, so F is
+diagonal and is eliminated exactly. That leaves the Schur complement T = R − C'F⁻¹C, and
+
+    D⁻¹ = [[F⁻¹, 0], [0, 0]] + W·T⁻¹·W',  for W = [−F⁻¹C; I];      log|D| = log|F| + log|T|.
+
+T is solved by conjugate gradients, preconditioned by a sparse factor where that is cheap and by its
+diagonal otherwise. Its inverse and determinant come from a dense factor of each connected set.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from slopewise.arrays import Array
 from slopewise.data.threads import import_linear_algebra
+from slopewise.errors import FitError
 from slopewise.solve import tuning
+from slopewise.solve.linalg.cholesky import Whitened, whiten
+from slopewise.solve.linalg.conjugate_gradients import ConjugateGradients, Operator, column_dots
 
-#: A solve ends when its residual is this share of its right side, or at rounding level. The second
-#: is for a Newton step far from the optimum.
-TOLERANCE, ROUGH = 1e-11, 1e-4
-#: Levels are determined only up to shifts. This share of the diagonal makes the matrix one that can
-#: be factored, and conjugate gradients undo it.
-SHIFT = 1e-9
-MAX_STEPS = 20_000
-#: The rank is found from eigenvalues for up to this many levels beyond the largest column's.
+#: A solve ends when its residual is this share of its right side, or at rounding level.
+TOLERANCE = 1e-11
+#: The same for a Newton step far from the optimum, and for a quadratic form, whose error is the
+#: square of this.
+ROUGH_TOLERANCE = 1e-4
+#: Levels are determined only up to shifts. This share of the diagonal makes T a matrix that can be
+#: factored, and conjugate gradients undo it.
+REGULARISATION = 1e-9
+#: If eliminating F leaves less than this share of a level's curvature, the rest is rounding.
+NESTED_SHARE = 1e-12
+#: Past this variance inflation in T, a level is a combination of the others.
+DEPENDENT_LEVEL_VIF = 1e11
+#: Far more than any solve that converges takes. The certificate catches one that does not.
+MAX_LEVEL_STEPS = 20_000
+#: The operations that an exact inverse of T may take: some 2,000 levels that are all connected.
+MAX_EXACT_WORK = 2e10
+#: Beyond that, the diagonal of D⁻¹ is estimated from this many random probes (Hutchinson, 1990).
+PROBES = 25
+#: Of three columns or more, the rank is exact up to this many levels beyond the largest column's.
 MAX_EXACT_RANK = 600
 
+#: For each pair f < g of columns, the sparse block of D that crosses their levels.
+Tables = dict[tuple[int, int], Any]
 
-def _inverse(values: Array, least: Any = 0.0) -> Array:
+
+def _reciprocal(values: Array, least: Any = 0.0) -> Array:
+    """1/values as a column, with 0 for those that are not above `least`."""
     return np.divide(1.0, values, where=values > least, out=np.zeros_like(values))[:, None]
 
 
-class LevelSystem:
-    """`diagonals` has each column's own block, the largest first, and `tables[f, g]` that which
-    crosses two. It may be singular, but right sides must lie in its range."""
+class LevelBlocks:
+    """F: an independent block for each level of one column. A level has one parameter, its effect.
 
-    def __init__(
-        self, diagonals: Sequence[Array], tables: dict[tuple[int, int], Any], rough: bool = False
-    ) -> None:
-        self.tolerance = ROUGH if rough else TOLERANCE
-        self.diagonal, self.size = np.concatenate(diagonals), len(diagonals[0])
-        self.first, self.inverse = diagonals[0][:, None], _inverse(diagonals[0])
-        rest = range(1, len(diagonals))
-        self.cross: Any = None
-        if not rest:
-            return
-        self.cross = (
-            sparse.hstack([tables[0, g] for g in rest], "csr") if rest[1:] else tables[0, 1]
-        )
-        self.rest = sparse.block_array(
-            [
-                [
-                    sparse.diags_array(diagonals[f])
-                    if f == g
-                    else tables[f, g]
-                    if f < g
-                    else tables[g, f].T
-                    for g in rest
-                ]
-                for f in rest
-            ],
-            format="csr",
-        )
-        squares = sparse.csr_array(
-            (self.cross.data**2, self.cross.indices, self.cross.indptr), self.cross.shape
-        )
-        own = self.diagonal[self.size :]
-        self.jacobi = _inverse(own - squares.T @ self.inverse[:, 0], 1e-12 * own)
-        self.factor = self._factored(tuning.CHEAP_FACTOR)
+    The rest of the system knows F only by these methods. A level without curvature is left out.
+    """
+
+    def __init__(self, diagonal: Array) -> None:
+        self.size = len(diagonal)
+        self._diagonal = diagonal[:, None]
+        self._inverse = _reciprocal(diagonal)
 
     def matvec(self, values: Array) -> Array:
-        first, rest = values[: self.size], values[self.size :]
-        if self.cross is None:
-            return self.first * first
-        return np.vstack(
-            [self.first * first + self.cross @ rest, self.cross.T @ first + self.rest @ rest]
-        )
+        return self._diagonal * values
 
-    @cached_property
-    def complement(self) -> Any:
-        return (self.rest - self.cross.T @ (self.cross * self.inverse).tocsr()).tocsr()
+    def solve(self, sides: Any) -> Any:
+        """F⁻¹ times a dense or a sparse matrix."""
+        return sides * self._inverse
 
-    def _factored(self, budget: float) -> Callable[[Array], Array] | None:
-        """If it takes under `budget` operations for each entry of the tables, as the envelope of
-        the matrix tells (George and Liu, 1981)."""
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
+    def inverse_forms(self, columns: Any) -> Array:
+        """c'F⁻¹c, for each column c of a CSR matrix."""
+        layout = columns.indices, columns.indptr
+        squares = sparse.csr_array((columns.data**2, *layout), columns.shape)
+        return squares.T @ self.inverse_diagonal()
 
-        splu = import_linear_algebra("scipy.sparse.linalg").splu
-        budget = budget * (self.cross.nnz + tuning.FACTOR_ALLOWANCE)
-        if 10 * float(np.square(np.diff(self.cross.indptr), dtype=float).sum()) > budget:
-            return None
-        own = self.diagonal[self.size :]
-        matrix = self.complement + sparse.diags_array(SHIFT * own + (own == 0))
-        place = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
-        widths = place - np.minimum.reduceat(place[matrix.indices], matrix.indptr[:-1])
-        if float(np.square(widths, dtype=float).sum()) > budget:
-            return None
-        settings = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
-        factor, used = splu(matrix.tocsc(), "MMD_AT_PLUS_A", **settings), self.jacobi > 0
-        return lambda residual: factor.solve(residual * used) * used
+    def inverse_diagonal(self) -> Array:
+        return self._inverse[:, 0]
 
-    def solve(self, sides: Array, noise: Any) -> Array:
-        """For (levels, count) right sides, each known to within its `noise` in the norm of D⁻¹."""
-        first = self.inverse * sides[: self.size]
-        if self.cross is None:
+    def log_determinant(self) -> float:
+        return float(np.log(self._diagonal[self._diagonal > 0]).sum())
+
+
+class _Piece(NamedTuple):
+    """Some whole connected sets of the levels of T, and the factor of their block."""
+
+    levels: Array
+    factor: Whitened
+
+
+class LevelSystem:
+    """D, from each column's `diagonals`, the largest first, and the `tables` that cross them.
+
+    It may be singular. Right sides must then lie in its range, and its inverse and determinant are
+    those without the levels that repeat others.
+    """
+
+    def __init__(self, diagonals: Sequence[Array], tables: Tables, *, rough: bool = False) -> None:
+        self.tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+        self.diagonal = np.concatenate(diagonals)
+        self.first = LevelBlocks(diagonals[0])
+        #: Whether there is more than one column. Without that, D is F.
+        self.crossed = len(diagonals) > 1
+        if not self.crossed:
+            return
+        self._cross = _first_against_rest(tables, len(diagonals))
+        self._rest = _rest_against_rest(diagonals, tables)
+        self._rest_diagonal = self.diagonal[self.first.size :]
+        complement_diagonal = self._rest_diagonal - self.first.inverse_forms(self._cross)
+        self._jacobi = _reciprocal(complement_diagonal, NESTED_SHARE * self._rest_diagonal)
+        #: Marks, as a column, the levels of which something is left in T.
+        self._in_complement = self._jacobi > 0
+        self._sparse_solve = self._sparse_factor(tuning.CHEAP_FACTOR)
+
+    def matvec(self, values: Array) -> Array:
+        """D times (levels, count) values."""
+        first, rest = values[: self.first.size], values[self.first.size :]
+        if not self.crossed:
+            return self.first.matvec(first)
+        top = self.first.matvec(first) + self._cross @ rest
+        bottom = self._cross.T @ first + self._rest @ rest
+        return np.vstack([top, bottom])
+
+    def solve(self, sides: Array, noise: Any = 0.0, tolerance: float | None = None) -> Array:
+        """D⁻¹ times (levels, count) sides, each known within its `noise` in the norm of D⁻¹."""
+        first = self.first.solve(sides[: self.first.size])
+        if not self.crossed:
             return first
-        rest = self._conjugate_gradients(sides[self.size :] - self.cross.T @ first, noise)
-        first -= self.inverse * (self.cross @ rest)
+        reduced_sides = sides[self.first.size :] - self._cross.T @ first
+        rest = self._solve_complement(reduced_sides, noise, tolerance or self.tolerance)
+        first -= self.first.solve(self._cross @ rest)
         return np.vstack([first, rest])
 
-    def _conjugate_gradients(self, residual: Array, noise: Any) -> Array:
-        scale, residual = _inverse(self.diagonal[self.size :]) * (self.jacobi > 0), residual.copy()
-        solution, direction, before = 0 * residual, 0 * residual, np.ones(residual.shape[1])
-        enough = np.maximum(self.tolerance**2 * (scale * residual**2).sum(axis=0), np.square(noise))
-        active = np.ones(len(enough), bool)
-        for step in range(MAX_STEPS):
-            active &= (scale * residual**2).sum(axis=0) > enough
-            if not active.any():
-                break
-            if step == tuning.LEVEL_STEPS and not self.factor:  # the levels are thinly linked
-                self.factor = self._factored(tuning.DEAR_FACTOR)
-                direction *= self.factor is None
-            scaled = self.factor(residual) if self.factor else self.jacobi * residual
-            size = (residual * scaled).sum(axis=0)
-            direction = (scaled + size / before * direction) * active
-            product = self.rest @ direction - self.cross.T @ (
-                self.inverse * (self.cross @ direction)
+    @cached_property
+    def has_exact_inverse(self) -> bool:
+        """Whether `inverse_diagonal` is exact, and there is a `log_determinant`."""
+        if not self.crossed:
+            return True
+        entries = np.bincount(self._cross.indices, minlength=self._cross.shape[1])
+        work = 0.0
+        for levels in self._connected_sets:
+            # A sparse product runs at about a tenth of the speed of a dense factorisation.
+            work += float(len(levels)) ** 3 + 10.0 * len(levels) * entries[levels].sum()
+        return work <= MAX_EXACT_WORK
+
+    def inverse_diagonal(self, levels: Array) -> Array:
+        """Of D⁻¹, at some levels of one column.
+
+        Without `has_exact_inverse` it is an unbiased estimate. The standard error of its sum is
+        then √(2/PROBES) times the Frobenius norm of what lies off the diagonal of their block.
+        """
+        if self.has_exact_inverse:
+            return self._exact_inverse_diagonal[levels]
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(levels), PROBES))
+        probes = np.zeros((len(self.diagonal), PROBES))
+        probes[levels] = signs
+        solved = self.solve(probes, tolerance=ROUGH_TOLERANCE)
+        return (signs * solved[levels]).mean(axis=1)
+
+    def log_determinant(self) -> float:
+        if not self.has_exact_inverse:
+            raise FitError(
+                f"The {len(self.diagonal):,} levels of the crossed columns are too many for an "
+                "exact determinant. Use coarser columns, or fewer of them."
             )
-            curved = (direction * product).sum(axis=0)
-            active &= curved > 1e-15 * (self.diagonal[self.size :] @ direction**2)
-            length = size * active / np.where(active, curved, 1.0)
-            solution += length * direction
-            residual -= length * product
-            before = np.where(active, size, 1.0)
-        return solution
+        return self.first.log_determinant() + sum(
+            piece.factor.log_determinant() for piece in self._pieces
+        )
+
+    def rank(self) -> int:
+        in_first = int(np.count_nonzero(self.first.inverse_diagonal()))
+        return in_first + sum(len(piece.levels) - len(piece.factor.weak) for piece in self._pieces)
+
+    @cached_property
+    def _complement(self) -> Any:
+        """T."""
+        return (self._rest - self._cross.T @ self.first.solve(self._cross).tocsr()).tocsr()
+
+    def _complement_matvec(self, values: Array) -> Array:
+        return self._rest @ values - self._cross.T @ self.first.solve(self._cross @ values)
+
+    def _solve_complement(self, sides: Array, noise: Any, tolerance: float) -> Array:
+        # Residuals are measured in the norm of R's diagonal, whichever preconditioner is in use.
+        norm_weights = np.where(self._in_complement, _reciprocal(self._rest_diagonal), 0.0)[:, 0]
+        enough = np.maximum(tolerance**2 * (norm_weights @ sides**2), np.square(noise))
+        solver = ConjugateGradients(
+            self._complement_matvec, self._sparse_solve or self._jacobi_solve, sides
+        )
+        for step in range(MAX_LEVEL_STEPS):
+            solver.active &= norm_weights @ solver.residual**2 > enough
+            if not solver.active.any():
+                break
+            if step == tuning.LEVEL_STEPS and not self._sparse_solve:
+                # The levels are thinly linked, so a dearer factor pays.
+                self._sparse_solve = self._sparse_factor(tuning.DEAR_FACTOR)
+                if self._sparse_solve:
+                    solver.restart(self._sparse_solve)
+            rounding = 1e-15 * (self._rest_diagonal @ solver.direction**2)
+            solver.step(least_curvature=rounding)
+        return solver.solution
+
+    def _jacobi_solve(self, residual: Array) -> Array:
+        return self._jacobi * residual
+
+    def _sparse_factor(self, work_per_entry: float) -> Operator | None:
+        """A solve with T, if its factor takes under so many operations for each entry of C."""
+        budget = work_per_entry * (self._cross.nnz + tuning.FACTOR_ALLOWANCE)
+        work_to_form = 10 * float(np.square(np.diff(self._cross.indptr), dtype=float).sum())
+        if work_to_form > budget:
+            return None
+        diagonal = self._rest_diagonal
+        added = np.where(diagonal == 0, 1.0, REGULARISATION * diagonal)
+        matrix = self._complement + sparse.diags_array(added)
+        if _envelope_work(matrix) > budget:
+            return None
+        splu = import_linear_algebra("scipy.sparse.linalg").splu
+        factor = splu(
+            matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
+        )
+        used = self._in_complement
+        return lambda residual: factor.solve(residual * used) * used
+
+    @cached_property
+    def _connected_sets(self) -> list[Array]:
+        """Levels of T that share no entry with any others. Small sets are packed together."""
+        among_rest = sparse.hstack([self._cross.T, self._rest], "csr")
+        unlinked = sparse.csr_array((self.first.size, len(self.diagonal)))
+        labels = _components(sparse.vstack([unlinked, among_rest], "csr"))[1][self.first.size :]
+        levels = np.flatnonzero(self._in_complement)
+        levels = levels[np.argsort(labels[levels], stable=True)]
+        starts = np.flatnonzero(np.diff(labels[levels], prepend=-1))
+        opens_pack = np.diff(starts // tuning.PACKED_LEVELS, prepend=-1) > 0
+        return np.split(levels, starts[opens_pack])[1:]
+
+    @cached_property
+    def _pieces(self) -> list[_Piece]:
+        if not self.crossed:
+            return []
+        pieces = []
+        for levels in self._connected_sets:
+            block = self._complement[levels][:, levels].toarray()
+            pieces.append(_Piece(levels, whiten(block, DEPENDENT_LEVEL_VIF)))
+        return pieces
+
+    @cached_property
+    def _exact_inverse_diagonal(self) -> Array:
+        """With T⁻¹ = LL', that of F⁻¹ plus the squared length of each row of WL."""
+        if not self.crossed:
+            return self.first.inverse_diagonal()
+        first = self.first.inverse_diagonal().copy()
+        rest = np.zeros(len(self._rest_diagonal))
+        regression = self.first.solve(self._cross).tocsc()
+        for levels, factor in self._pieces:
+            root = np.ascontiguousarray(factor.root)
+            rest[levels] = np.vecdot(root, root)
+            for rows, entries in _filled_rows(regression[:, levels].tocsr()):
+                products = (entries @ root).T
+                first[rows] += column_dots(products, products)
+        return np.concatenate([first, rest])
 
 
-def level_rank(counts: Sequence[Array], tables: dict[tuple[int, int], Any]) -> int:
+def _first_against_rest(tables: Tables, columns: int) -> Any:
+    """C."""
+    if columns == 2:
+        return tables[0, 1]
+    return sparse.hstack([tables[0, column] for column in range(1, columns)], "csr")
+
+
+def _rest_against_rest(diagonals: Sequence[Array], tables: Tables) -> Any:
+    """R."""
+
+    def block(row: int, column: int) -> Any:
+        if row == column:
+            return sparse.diags_array(diagonals[row])
+        if row < column:
+            return tables[row, column]
+        return tables[column, row].T
+
+    rest = range(1, len(diagonals))
+    return sparse.block_array([[block(f, g) for g in rest] for f in rest], format="csr")
+
+
+def _envelope_work(matrix: Any) -> float:
+    """A bound on the operations of a sparse Cholesky factor (George and Liu, 1981)."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
+    first_neighbour = np.minimum.reduceat(position[matrix.indices], matrix.indptr[:-1])
+    return float(np.square(position - first_neighbour, dtype=float).sum())
+
+
+def _filled_rows(matrix: Any) -> Iterator[tuple[Array, Any]]:
+    """The rows of a CSR matrix that have entries, in runs that stay small when made dense."""
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    run = max(tuning.DENSE_RUN_CELLS // matrix.shape[1], 1)
+    for start in range(0, len(filled), run):
+        rows = filled[start : start + run]
+        yield rows, matrix[rows]
+
+
+def _components(graph: Any) -> tuple[int, Array]:
+    """The number of connected sets, and the set of each node."""
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(graph, directed=False)
+
+
+def level_rank(counts: Sequence[Array], tables: Tables) -> int:
     """Of the indicators of all the levels, of which `counts` and `tables` leave out none.
 
     Two columns lose one for each connected set of their levels (Abowd, Creecy and Kramarz, 2002).
-    A further column loses at least as many as it does with any one before it.
+    A further column loses at least as many as it does with any one before it, which past
+    `MAX_EXACT_RANK` is all that is counted.
     """
-    from scipy.sparse.csgraph import connected_components
-
-    used = [int(np.count_nonzero(one)) for one in counts]
     if len(counts) > 2 and sum(map(len, counts[1:])) <= MAX_EXACT_RANK:
-        system = LevelSystem(counts, tables)
-        scale = np.sqrt(_inverse(system.diagonal[system.size :]))
-        sizes = np.linalg.eigvalsh(system.complement.toarray() * scale * scale.T)
-        return used[0] + int(np.count_nonzero(sizes > 1e-11))
+        return LevelSystem(counts, tables).rank()
+    used = [int(np.count_nonzero(column)) for column in counts]
 
-    def sets(f: int, g: int) -> int:
-        table, (rows, columns) = tables[f, g], tables[f, g].shape
+    def connected_sets(first: int, second: int) -> int:
+        table = tables[first, second]
+        rows, columns = table.shape
+        nodes = rows + columns
+        # A graph of both columns' levels, in which only the first's have edges of their own.
         starts = np.append(table.indptr, np.full(columns, table.nnz, table.indptr.dtype))
-        graph = sparse.csr_array((table.data, table.indices + rows, starts), (rows + columns,) * 2)
-        return connected_components(graph, directed=False)[0] - (rows + columns - used[f] - used[g])
+        graph = sparse.csr_array((table.data, table.indices + rows, starts), (nodes, nodes))
+        empty_levels = nodes - used[first] - used[second]
+        return _components(graph)[0] - empty_levels
 
-    return sum(used) - sum(max(sets(f, g) for f in range(g)) for g in range(1, len(counts)))
+    rank = sum(used)
+    for column in range(1, len(counts)):
+        rank -= max(connected_sets(earlier, column) for earlier in range(column))
+    return rank

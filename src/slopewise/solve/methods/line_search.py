@@ -1,4 +1,9 @@
-"""How far to go along a step."""
+"""How far to go along a step.
+
+A smooth objective is searched by its slopes, which keep their digits when costs no longer do, and
+may be followed beyond the full step. An L1 penalty has corners where slopes say nothing, and its
+zeros are exact only at the full step, so that is searched by costs, and only backward.
+"""
 
 from __future__ import annotations
 
@@ -9,56 +14,86 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.solve.problem import Point, Problem
 
+#: A point is near enough to the line's minimum if this share of the first slope, or less, is left.
+WOLFE_SHARE = 0.9
+#: An eager search goes beyond the full step if more than this share is left there.
+EAGER_SHARE = 0.25
+#: A point must gain this share of what the model promised for it.
+ARMIJO_SHARE = 1e-4
+#: The longest multiple of a step that is tried.
+MAX_LENGTH = 64
+#: After so many trials, what is left of a step is rounding.
+MAX_SLOPE_TRIALS = 40
+MAX_HALVINGS = 60
+
 
 def _first_length(problem: Problem, point: Point, promised: float) -> float:
     """No cost is negative, so a step that promises many times the objective is far too long."""
     most = 10 * problem.gap_unit(point.objective)
-    return most / promised if most < promised < math.inf else 1.0
+    if most < promised < math.inf:
+        return most / promised
+    return 1.0
 
 
 def by_slopes(
-    problem: Problem, point: Point, step: Array, eager: bool
+    problem: Problem, point: Point, step: Array, *, eager: bool = False
 ) -> tuple[Point | None, float]:
-    """A lower point along −step, and the length taken. Slopes keep their digits when costs do not.
+    """A lower point along −step, if there is one, and the length taken (strong Wolfe).
 
-    An exponential tail gives up one unit of score to each Newton step; `eager` doubles through it.
+    An exponential tail gives up one unit of score to each Newton step. An `eager` search doubles
+    its way through that.
     """
-    first = -float(np.vdot(point.gradient, step))
-    low, low_slope, best = 0.0, first, None
-    high = high_slope = math.inf
-    length = _first_length(problem, point, -first)
-    for _ in range(40 * (first < 0)):
+    first_slope = -float(np.vdot(point.gradient, step))
+    if not first_slope < 0:
+        return None, 0.0
+    # The minimum lies between the lengths `low` and `high`. `best` is the point at `low`.
+    best = None
+    low, low_slope = 0.0, first_slope
+    high, high_slope = math.inf, math.inf
+    length = _first_length(problem, point, -first_slope)
+    for _ in range(MAX_SLOPE_TRIALS):
         trial = problem.at(point.theta - length * step)
-        finite = math.isfinite(trial.objective)
-        slope = -float(np.vdot(trial.gradient, step)) if finite else math.inf
+        slope = math.inf
+        if math.isfinite(trial.objective):
+            slope = -float(np.vdot(trial.gradient, step))
+
         if slope <= 0:
-            low, low_slope, best = length, slope, trial
-            # Go on while this share of the first slope is left.
-            share = 0.9 if high < math.inf or not eager else 0.25 if length == 1 else 0.0
-            if length >= 64 or slope >= share * first:
+            best, low, low_slope = trial, length, slope
+            share = WOLFE_SHARE
+            if eager and high == math.inf:
+                share = EAGER_SHARE if length == 1 else 0.0
+            if slope >= share * first_slope or length >= MAX_LENGTH:
                 break
         else:
-            if slope < -0.9 * first and trial.objective <= (best or point).objective * (1 + 1e-12):
+            is_no_higher = trial.objective <= (best or point).objective * (1 + 1e-12)
+            if is_no_higher and slope < -WOLFE_SHARE * first_slope:
                 return trial, length
-            if low >= 1:
+            if low >= 1:  # a full step has been made already
                 break
             high, high_slope = length, slope
+
         if high == math.inf:
             length *= 2
-        else:
-            length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+        else:  # where the secant of the slopes is zero, but well inside the bracket
+            fraction = low_slope / (low_slope - high_slope)
+            length = low + (high - low) * min(max(fraction, 0.1), 0.9)
     return best, low
 
 
 def by_halving(
     problem: Problem, point: Point, target: Array, gain: float
 ) -> tuple[Point | None, float]:
-    """A point on the way to `target` that gains enough (Armijo), and the length taken."""
+    """A point on the way to `target`, which promises `gain`, and the length taken (Armijo)."""
+    if not (target != point.theta).any():
+        return None, 0.0
     length = _first_length(problem, point, gain)
-    for _ in range(60 * (target != point.theta).any()):
-        theta = target if length == 1 else point.theta + length * (target - point.theta)
+    within_rounding = point.objective * (1 + 1e-13)
+    for _ in range(MAX_HALVINGS):
+        theta = target
+        if length != 1:
+            theta = point.theta + length * (target - point.theta)
         trial = problem.at(theta)
-        if trial.objective <= point.objective * (1 + 1e-13) - 1e-4 * length * gain:
+        if trial.objective <= within_rounding - ARMIJO_SHARE * length * gain:
             return trial, length
         length /= 2
     return None, 0.0

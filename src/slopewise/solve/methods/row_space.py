@@ -19,9 +19,9 @@ from slopewise.data.parts import Local
 from slopewise.data.rows import Rows
 from slopewise.penalties import NO_PENALTY
 from slopewise.solve import tuning
-from slopewise.solve.basis import whiten
 from slopewise.solve.design import Design, Known
-from slopewise.solve.loop import Result
+from slopewise.solve.linalg.cholesky import whiten
+from slopewise.solve.loop import Result, Visit
 from slopewise.solve.problem import Problem
 
 #: Rows that are this far from dependent give their axes by a Cholesky factor, at a tenth of the
@@ -30,9 +30,13 @@ MAX_ROW_VIF = 1e4
 
 
 def suits(design: Design) -> bool:
-    most_cells = tuning.ROW_SPACE_CELLS // (10 if design.rows.storage.sparse else 1)
-    small = design.count <= tuning.ROW_SPACE_ROWS and design.count * design.width <= most_cells
-    return small and design.width > 1.5 * design.count and not (design.eliminated or design.smooths)
+    """Whether the rows are few enough to factor, and the columns many enough for it to pay."""
+    if design.eliminated or design.smooths or design.width <= 1.5 * design.count:
+        return False
+    most_cells = tuning.ROW_SPACE_CELLS
+    if design.rows.storage.sparse:  # they would have to be made dense
+        most_cells //= 10
+    return design.count <= tuning.ROW_SPACE_ROWS and design.count * design.width <= most_cells
 
 
 def applies(problem: Problem) -> bool:
@@ -41,12 +45,14 @@ def applies(problem: Problem) -> bool:
     return ridge_alone and suits(problem.design)
 
 
-class _Axes(NamedTuple):
-    """As coefficients, the axes are mix'·(directions − centre)·scale."""
+class _Span(NamedTuple):
+    """Orthonormal axes for the rows. As coefficients, they are mix'·(directions − centre)·scale."""
 
-    mix: Array
-    #: The mean row's score on each.
+    #: (rows, axes)
+    coordinates: Array
+    #: The mean row's score on each axis.
     mean: Array
+    mix: Array
     directions: Array
     centre: Array
     scale: Array
@@ -57,46 +63,60 @@ class RowSpace:
 
     def __init__(self, problem: Problem) -> None:
         design, ridge = problem.design, np.asarray(problem.penalty.ridge)
-        unit = np.where(ridge > 0, np.sqrt(ridge.max() / ridge), 0.0)[1:]
-        # It does not depend on alpha, so a whole path shares it.
-        coordinates, self._axes = design.remembered(_span, unit)
-        targets = Block.stack(design.rows.reduce_targets(lambda b: [b.without_features().moved()]))
-        rows, width = Rows.of(targets.changed(Dense(coordinates))), coordinates.shape[1]
-        self.design = replace(
-            design, rows=rows, width=width, precision=EPSILON, x_shift=None, known=Known()
-        )
         #: Of the ridge on every axis.
         self.strength = float(ridge.max())
+        unit = np.where(ridge > 0, np.sqrt(self.strength / ridge), 0.0)[1:]
+        # The span does not depend on alpha, so a whole path shares it.
+        self._span: _Span = design.remembered(_find_span, unit)
+        targets = Block.stack(design.rows.reduce_targets(lambda b: [b.without_features().moved()]))
+        self.design = replace(
+            design,
+            rows=Rows.of(targets.changed(Dense(self._span.coordinates))),
+            width=self._span.coordinates.shape[1],
+            precision=EPSILON,
+            x_shift=None,
+            known=Known(),
+        )
 
     def widened(self, thetas: Array, features: Any = slice(None)) -> Array:
         """(..., 1 + axes) parameters, as an intercept and the coefficients of some features."""
-        coef, (mix, mean, *rest) = thetas[..., 1:].reshape(-1, self.design.width), self._axes
-        directions, centre, scale = (one[..., features] for one in rest)
-        if len(scale) < len(coef):
-            wide = coef @ (mix.T @ (directions - centre))
+        span = self._span
+        on_axes = thetas[..., 1:].reshape(-1, self.design.width)
+        directions = span.directions[:, features]
+        centre = span.centre[features]
+        if len(centre) < len(on_axes):  # the cheaper order of the same product
+            coefficients = on_axes @ (span.mix.T @ (directions - centre))
         else:
-            wide = (shares := coef @ mix.T) @ directions - np.outer(shares.sum(axis=1), centre)
-        intercepts = thetas[..., :1] - thetas[..., 1:] @ mean[:, None]
-        return np.concatenate([intercepts, (wide * scale).reshape(*thetas.shape[:-1], -1)], axis=-1)
+            shares = on_axes @ span.mix.T
+            coefficients = shares @ directions - np.outer(shares.sum(axis=1), centre)
+        coefficients = (coefficients * span.scale[features]).reshape(*thetas.shape[:-1], -1)
+        intercepts = thetas[..., :1] - thetas[..., 1:] @ span.mean[:, None]
+        return np.concatenate([intercepts, coefficients], axis=-1)
 
 
 def solve_in_row_space(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
     """The two problems have the same objective at matching points, and so the same gap."""
     space = RowSpace(problem)
-    penalty = NO_PENALTY.with_ridge(np.append(0.0, np.ones(space.design.width)), space.strength)
-    found = solve(Problem(space.design, problem.loss, penalty))
-    thetas, costs, seconds = zip(*found.history, strict=True)
-    path = space.widened(np.concatenate(thetas)).reshape(-1, *problem.start.shape)
-    history = list(zip(path, costs, seconds, strict=True))
+    every_axis = np.append(0.0, np.ones(space.design.width))
+    penalty = NO_PENALTY.with_ridge(every_axis, space.strength)
+    narrow = solve(Problem(space.design, problem.loss, penalty))
+
+    thetas = np.concatenate([visit.theta for visit in narrow.history])
+    path = space.widened(thetas).reshape(-1, *problem.start.shape)
+    history = [
+        Visit(theta, visit.cost, visit.seconds)
+        for theta, visit in zip(path, narrow.history, strict=True)
+    ]
     return replace(
-        found, problem=problem, theta=path[-1], history=history, hessian=None, evaluated=None
+        narrow, problem=problem, theta=path[-1], history=history, hessian=None, evaluated=None
     )
 
 
-def _span(design: Design, unit: Array) -> tuple[Array, _Axes]:
-    """The rows' coordinates on orthonormal axes, in the penalty's `unit`s, and those axes."""
-    block, centre = design.rows.collect(), design.moments[0] * design.intercept
-    X, step = block.X.dense(), max(BLOCK_BYTES // (8 * len(block)), 4 * len(block))
+def _find_span(design: Design, unit: Array) -> _Span:
+    """Of the centred rows, with each column in the penalty's `unit`."""
+    block = design.rows.collect()
+    X = block.X.dense()
+    centre = design.moments[0] if design.intercept else np.zeros(design.width)
 
     def scaled(columns: slice) -> Array:
         rows = X[:, columns] - centre[columns]
@@ -104,16 +124,18 @@ def _span(design: Design, unit: Array) -> tuple[Array, _Axes]:
         return rows
 
     def products(columns: slice) -> tuple[Array, Array]:
+        """Of the rows with each other, and with the centre."""
         rows = scaled(columns)
         return np.dot(rows, rows.T), np.dot(rows, centre[columns] * unit[columns])
 
     if block.weights is None:
-        runs = Local([slice(start, start + step) for start in range(0, design.width, step)])
-        overlaps, mean = runs.reduce(products)
-        first = int(design.intercept)  # centred rows sum to zero
+        run = max(BLOCK_BYTES // (8 * len(block)), 4 * len(block))
+        runs = Local([slice(start, start + run) for start in range(0, design.width, run)])
+        overlaps, with_centre = runs.reduce(products)
+        first = 1 if design.intercept else 0  # centred rows sum to zero, so one adds nothing
         mix, _, max_vif = whiten(overlaps[first:, first:], MAX_ROW_VIF)
         if max_vif < MAX_ROW_VIF:
-            axes = _Axes(mix, mean[first:] @ mix, X[first:], centre, unit**2)
-            return overlaps[:, first:] @ mix, axes
+            coordinates = overlaps[:, first:] @ mix
+            return _Span(coordinates, with_centre[first:] @ mix, mix, X[first:], centre, unit**2)
     q, r = np.linalg.qr(scaled(slice(None)).T)
-    return r.T, _Axes(np.eye(len(r)), centre * unit @ q, q.T, 0 * centre, unit)
+    return _Span(r.T, (centre * unit) @ q, np.eye(len(r)), q.T, np.zeros_like(centre), unit)

@@ -9,42 +9,66 @@ import numpy as np
 from slopewise.arrays import Array, quantile
 from slopewise.losses import Absolute, Loss
 from slopewise.solve.design import Design
-from slopewise.solve.loop import approach
-from slopewise.solve.methods.newton import Aim, newton
-from slopewise.solve.methods.quantile.band import fit_in_memory
+from slopewise.solve.loop import Aim, approach
+from slopewise.solve.methods.newton import newton
+from slopewise.solve.methods.quantile.pinball import FINE_GAP, fit_in_memory
 from slopewise.solve.problem import Problem
 
+#: The scale is measured on this many rows, or on ten for each column if that is more.
+SCALE_ROWS = 5000
 #: Beyond this many columns, a median fit takes many times as long as the fit that it serves.
 MAX_MEDIAN_COLUMNS = 500
+#: The fits that take its place go to this gap, and number at most so many.
+ALTERNATION_GAP = 1e-4
+MAX_ALTERNATIONS = 20
 #: The median of the absolute value of a standard normal variable.
 NORMAL_MAD = 0.6745
 
 
 def robust_scale(design: Design, loss: Loss) -> float:
     """The errors' standard deviation, from the median size of a robust fit's residuals. Never 0."""
-    sample = Problem(design.sample(max(5000, 10 * design.width)), Absolute())
-    block, size = sample.design.rows.collect(), float(sample.null[0])
-    usual = quantile(np.abs(block.y[0] - sample.start[0, 0]), block.weights, 0.9) or size
-
-    def measured(theta: Array, fitted: int = 0) -> float:
-        """Without the rows that the fit passes through, or near: one for each `fitted` column."""
-        distance = np.abs(block.scores(theta) - block.y)[0]
-        off = distance > max(1e-7 * min(size, usual), np.sort(distance)[fitted] * (fitted > 0))
-        weights = None if block.weights is None else block.weights[off]
-        return quantile(distance[off], weights, 0.5) / NORMAL_MAD if off.any() else size or 1.0
-
+    sample = Problem(design.sample(max(SCALE_ROWS, 10 * design.width)), Absolute())
+    residuals = _Residuals(sample)
     if design.width >= design.observations / 2:  # a fit would leave no residuals to measure
-        return measured(sample.start)
+        return residuals.scale(sample.start)
     if design.width < MAX_MEDIAN_COLUMNS:
-        sample = Problem(replace(sample.design, eliminated=()), Absolute())
-        return measured(fit_in_memory(sample, 1e-12))
+        median = Problem(replace(sample.design, eliminated=()), Absolute())
+        return residuals.scale(fit_in_memory(median, FINE_GAP))
+
     # Alternate between the loss's own fit and the scale of its residuals (Huber, 1981, §7.8).
-    theta, scale = sample.start, measured(sample.start)
-    for _ in range(20):
-        basis = sample.basis if sample.factorable else None
+    basis = sample.basis if sample.factorable else None
+    aim = Aim(ALTERNATION_GAP, ALTERNATION_GAP)
+    theta = sample.start
+    scale = residuals.scale(theta)
+    for _ in range(MAX_ALTERNATIONS):
         problem = Problem(sample.design, loss.scaled(scale), given_basis=basis)
-        theta = approach(newton(problem, Aim(1e-4, 1e-4), theta), 1e-4)
-        scale, before = measured(theta, design.width // 2), scale
-        if scale > 0.95 * before:
+        theta = approach(newton(problem, aim, theta), aim.goal)
+        previous = scale
+        scale = residuals.scale(theta, skipped=design.width // 2)
+        if scale > 0.95 * previous:
             break
     return scale
+
+
+class _Residuals:
+    """Those of a sample under the absolute loss."""
+
+    def __init__(self, sample: Problem) -> None:
+        self._block = block = sample.design.rows.collect()
+        self._mean_deviation = float(sample.null[0])
+        deviations = np.abs(block.y[0] - sample.start[0, 0])
+        without_outliers = quantile(deviations, block.weights, 0.9) or self._mean_deviation
+        self._rounding = 1e-7 * min(self._mean_deviation, without_outliers)
+
+    def scale(self, theta: Array, skipped: int = 0) -> float:
+        """Without the rows that the fit passes through, nor the `skipped` nearest to it."""
+        block = self._block
+        distances = np.abs(block.scores(theta) - block.y)[0]
+        least = self._rounding
+        if skipped:
+            least = max(least, np.sort(distances)[skipped])
+        counted = distances > least
+        if not counted.any():
+            return self._mean_deviation or 1.0
+        weights = None if block.weights is None else block.weights[counted]
+        return quantile(distances[counted], weights, 0.5) / NORMAL_MAD

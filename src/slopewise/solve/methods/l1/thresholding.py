@@ -11,38 +11,53 @@ import numpy as np
 from slopewise.arrays import Array
 
 #: What is left of a diagonal entry below this, once the free parameters are taken out, is rounding.
-MIN_LEFT = 1e-9
+MIN_RESIDUAL_VARIANCE = 1e-9
 #: Beyond this, many columns move as one. Short steps then spread a coefficient over all of them.
 MAX_EIGENVALUE = 15
+#: Further steps cost more than the solves that they save.
+MAX_THRESHOLDING_STEPS = 100
 
 
-def rough_minimum(unit: Array, start: Array, gradient: Array, l1: Array, free: Array) -> Array:
-    """`unit` has a diagonal of ones, and `free` lists the parameters that move without a penalty.
+def rough_minimum(matrix: Array, start: Array, gradient: Array, l1: Array, free: Array) -> Array:
+    """`matrix` has a diagonal of ones, and `free` lists the parameters that move without a penalty.
     Any other without one, such as the intercept of a model that has none, stays as it is."""
     # Uncentred columns all lean on the intercept, which would allow only tiny steps. So the free
-    # parameters follow the others exactly, and drop out.
-    edge = unit[free]
-    solved = np.linalg.solve(edge[:, free], np.column_stack([gradient[free], edge]))
-    own, follow = solved[:, 0], solved[:, 1:]
-    matrix, slope = unit - np.dot(edge.T, follow), gradient - np.dot(own, edge)
-    moving = (matrix.diagonal() > MIN_LEFT) & (l1 > 0)
-    size = np.sqrt(np.where(moving, matrix.diagonal(), 1.0))
-    matrix *= moving / size
-    matrix *= (moving / size)[:, None]
-    slope *= moving / size
+    # parameters follow the others exactly, which leaves the others a Schur complement.
+    free_rows = matrix[free]
+    solved = np.linalg.solve(free_rows[:, free], np.column_stack([gradient[free], free_rows]))
+    free_step, regression = solved[:, 0], solved[:, 1:]
+    complement = matrix - np.dot(free_rows.T, regression)
+    slope = gradient - np.dot(free_step, free_rows)
 
-    if not (top := _largest_eigenvalue(matrix, slope)) < MAX_EIGENVALUE:
+    # Standardise again. A parameter that stays gets a row and a column of zeros.
+    moving = (complement.diagonal() > MIN_RESIDUAL_VARIANCE) & (l1 > 0)
+    sizes = np.sqrt(np.where(moving, complement.diagonal(), 1.0))
+    scale = np.where(moving, 1 / sizes, 0.0)
+    complement *= scale
+    complement *= scale[:, None]
+    slope *= scale
+
+    largest = _largest_eigenvalue(complement, slope)
+    if not largest < MAX_EIGENVALUE:
         return start
-    rate, point = 0.9 / top, start * size
-    base, reach = rate * (np.dot(matrix, point) - slope), rate * l1 * moving / size
-    carry, ahead = np.multiply(matrix, -rate, dtype=np.float32), point
-    carry.flat[:: len(carry) + 1] += 1
-    for step in range(min(20 + len(matrix) // 2, 100)):
-        moved = np.dot(carry, ahead.astype(np.float32)) + base
-        moved -= np.minimum(np.maximum(moved, -reach), reach)
-        point, ahead = moved, moved + step / (step + 4) * (moved - point)
-    point = np.where(moving, point / size, start)
-    point[free] -= own + np.dot(follow, point - start)
+    standardised = _fista(complement, start * sizes, slope, l1 * scale, rate=0.9 / largest)
+    point = np.where(moving, standardised / sizes, start)
+    point[free] -= free_step + np.dot(regression, point - start)
+    return point
+
+
+def _fista(matrix: Array, start: Array, gradient: Array, l1: Array, *, rate: float) -> Array:
+    """A gradient step from x leads to (I − rate·matrix)·x + constant, in single precision."""
+    transition = np.multiply(matrix, -rate, dtype=np.float32)
+    transition.flat[:: len(matrix) + 1] += 1
+    constant = rate * (np.dot(matrix, start) - gradient)
+    threshold = rate * l1
+    point = extrapolated = start
+    for step in range(min(20 + len(matrix) // 2, MAX_THRESHOLDING_STEPS)):
+        following = np.dot(transition, extrapolated.astype(np.float32)) + constant
+        following -= np.minimum(np.maximum(following, -threshold), threshold)
+        extrapolated = following + step / (step + 4) * (following - point)
+        point = following
     return point
 
 

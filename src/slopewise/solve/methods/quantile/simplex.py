@@ -1,8 +1,8 @@
 """The simplex method for the pinball loss, on a few columns in memory.
 
-An optimal plane passes through as many rows as it has parameters. Each pivot lets go of one such
-row, and slides past all the rows that it pays to cross (after Barrodale and Roberts, 1973). With
-few parameters there are few pivots, and each costs a tenth of an interior point step.
+An optimal plane passes through as many rows as it has parameters: the basic rows. Each pivot lets
+go of one, and slides past all the rows that it pays to cross (after Barrodale and Roberts, 1973).
+With few parameters there are few pivots, and each costs a tenth of an interior point step.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.solve import tuning
 
+#: Several times what is usual. After that, the interior point method takes over.
 PIVOTS_PER_PARAMETER = 20
-#: Ties could make the pivots go round in a circle. Errors are shaken by this share to break them.
-SHAKE = 1e-12
+#: Ties could make the pivots cycle. Errors are perturbed by this share to break them.
+PERTURBATION = 1e-12
 #: A slope this near its bound, relatively, may be on it, and then the optimum is not unique.
-MARGIN = 1e-9
-#: A slide seldom crosses more rows than this, so the others are not sorted.
-NEAREST = 100
+BOUND_MARGIN = 1e-9
 
 
 class Vertex(NamedTuple):
@@ -36,53 +36,97 @@ def best_vertex(
 
     Z is (parameters, rows), and about orthonormal. None if the minimum is not one point.
     """
-    size, count = Z.shape
-    shaken = error + SHAKE * (np.abs(error).sum() / count) * np.sin(np.arange(1.0, count + 1) ** 2)
-    slopes = weights * ((shaken > 0) - q)  # each row's weighted slope; 0 while the plane holds it
-    # The plane starts out held by its own coordinates, as if by rows of no weight.
-    held, room, edges = np.full(size, -1), np.zeros(size), np.eye(size)
-    moved, path = np.zeros(size), []
-    for _ in range(PIVOTS_PER_PARAMETER * size):
-        path.append((moved, float(np.dot(slopes, shaken))))
-        lean = np.dot(edges, np.dot(Z, slopes) + linear_term)  # what the held rows must balance
-        beyond = np.maximum(lean - q * room, (q - 1) * room - lean)
-        j = int((beyond / np.sqrt(np.einsum("ij,ij->i", edges, edges))).argmax())
-        if beyond[j] <= MARGIN * room[j]:
+    plane = _Plane(Z, error, weights, q)
+    path = []
+    for _ in range(PIVOTS_PER_PARAMETER * len(Z)):
+        path.append((plane.moved, float(np.dot(plane.slopes, plane.errors))))
+        # A basic row's slope may lie anywhere from −q to 1 − q times its weight.
+        imbalance = plane.imbalance(linear_term)
+        room = plane.basic_weights
+        violations = np.maximum(imbalance - q * room, (q - 1) * room - imbalance)
+        edge_lengths = np.sqrt(np.einsum("ij,ij->i", plane.edges, plane.edges))
+        steepest = int((violations / edge_lengths).argmax())
+        if violations[steepest] <= BOUND_MARGIN * room[steepest]:
             break
-        sign = -1.0 if lean[j] > 0 else 1.0
-        change = np.dot(sign * edges[j], Z)
-        shaken[held[held >= 0]] = np.inf
-        crossed = _crossings(change / shaken, change, weights, beyond[j])
-        if crossed is None:
+        sign = -1.0 if imbalance[steepest] > 0 else 1.0
+        if not plane.pivot(steepest, sign, violations[steepest]):
             return None
-        row, length = crossed[-1], -shaken[crossed[-1]] / change[crossed[-1]]
-        shaken[held[held >= 0]] = 0.0
-        shaken += length * change
-        moved = moved + length * sign * edges[j]
-        slopes[crossed] += np.copysign(weights[crossed], change[crossed])
-        if held[j] >= 0:
-            slopes[held[j]] = room[j] * ((sign > 0) - q)
-        held[j], room[j], slopes[row] = row, weights[row], 0.0
-        overlap = np.dot(edges, Z[:, row])
-        edge = edges[j] / overlap[j]
-        edges -= overlap[:, None] * edge
-        edges[j] = edge
-    if not (beyond < -MARGIN * room).all():
+    if not (violations < -BOUND_MARGIN * plane.basic_weights).all():
         return None
-    # The pivots have gathered rounding errors, and the rows were shaken, so solve once more.
-    corner = Z[:, held]
-    moved = moved - np.dot(error[held] + np.dot(moved, corner), edges)
-    slopes[held] = -lean
-    slopes[held] -= np.dot(edges, np.dot(Z, slopes) + linear_term)
-    return Vertex([*path[:-1], (moved, path[-1][1])], slopes / weights)
+
+    # The pivots have gathered rounding errors, and the rows were perturbed, so solve once more.
+    basic_errors = error[plane.basic] + np.dot(plane.moved, Z[:, plane.basic])
+    path[-1] = plane.moved - np.dot(basic_errors, plane.edges), path[-1][1]
+    plane.slopes[plane.basic] = -imbalance
+    plane.slopes[plane.basic] -= plane.imbalance(linear_term)
+    return Vertex(path, plane.slopes / weights)
 
 
-def _crossings(rate: Array, change: Array, weights: Array, violation: float) -> Array | None:
-    """The rows that a slide crosses, in order, until their slopes have used up its `violation`."""
-    for most in (NEAREST, 30 * NEAREST, len(rate)):
-        near = np.argpartition(rate, most)[:most] if 3 * most < len(rate) else np.arange(len(rate))
-        near = near[rate[near].argsort()]
-        last = (weights[near] * np.abs(change[near])).cumsum().searchsorted(violation)
-        if last < len(near):
-            return near[: last + 1] if rate[near[last]] < 0 else None
+class _Plane:
+    """A vertex. It starts out held by its own coordinates, as if by basic rows of no weight."""
+
+    def __init__(self, Z: Array, error: Array, weights: Array, q: float) -> None:
+        size, count = Z.shape
+        self._Z, self._weights, self._q = Z, weights, q
+        noise = np.sin(np.arange(1.0, count + 1) ** 2)
+        self.errors = error + PERTURBATION * (np.abs(error).sum() / count) * noise
+        #: Each row's weighted slope, or 0 while it is basic.
+        self.slopes = weights * np.where(self.errors > 0, 1 - q, -q)
+        #: The basic rows, with −1 for a coordinate.
+        self.basic = np.full(size, -1)
+        self.basic_weights = np.zeros(size)
+        #: For each basic row, the direction that raises its error by 1 and keeps the others at 0.
+        self.edges = np.eye(size)
+        #: The change of the parameters so far.
+        self.moved = np.zeros(size)
+
+    def imbalance(self, linear_term: Array) -> Array:
+        """The slope along each edge, which its basic row must balance."""
+        return np.dot(self.edges, np.dot(self._Z, self.slopes) + linear_term)
+
+    def pivot(self, leaving: int, sign: float, violation: float) -> bool:
+        """Slide along one edge for as long as the loss falls. False if that is for ever."""
+        change = np.dot(sign * self.edges[leaving], self._Z)
+        basic_rows = self.basic[self.basic >= 0]
+        self.errors[basic_rows] = np.inf  # so that they are not crossed
+        crossed = _crossings(change / self.errors, change, self._weights, violation)
+        if crossed is None:
+            return False
+        entering = crossed[-1]
+        length = -self.errors[entering] / change[entering]
+        self.errors[basic_rows] = 0.0
+        self.errors += length * change
+        self.moved = self.moved + length * sign * self.edges[leaving]
+
+        self.slopes[crossed] += np.copysign(self._weights[crossed], change[crossed])
+        if self.basic[leaving] >= 0:
+            slope = 1 - self._q if sign > 0 else -self._q
+            self.slopes[self.basic[leaving]] = self.basic_weights[leaving] * slope
+        self.slopes[entering] = 0.0
+        self.basic[leaving] = entering
+        self.basic_weights[leaving] = self._weights[entering]
+
+        overlaps = np.dot(self.edges, self._Z[:, entering])
+        new_edge = self.edges[leaving] / overlaps[leaving]
+        self.edges -= overlaps[:, None] * new_edge
+        self.edges[leaving] = new_edge
+        return True
+
+
+def _crossings(rates: Array, change: Array, weights: Array, violation: float) -> Array | None:
+    """The rows that a slide crosses, in order, until their slopes have used up its `violation`.
+
+    A row is crossed at the length −1/rate, so the most negative rates come first.
+    """
+    for most in (tuning.NEAREST_ROWS, 30 * tuning.NEAREST_ROWS, len(rates)):
+        if 3 * most < len(rates):
+            nearest = np.argpartition(rates, most)[:most]
+            nearest = nearest[rates[nearest].argsort()]
+        else:
+            nearest = rates.argsort()
+        used_up = (weights[nearest] * np.abs(change[nearest])).cumsum()
+        last = used_up.searchsorted(violation)
+        if last < len(nearest):
+            lies_ahead = rates[nearest[last]] < 0
+            return nearest[: last + 1] if lies_ahead else None
     return None
