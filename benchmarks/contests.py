@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import curves
+import frames
 import numpy as np
 import pandas as pd
 import panels
@@ -321,7 +322,7 @@ for loss in ("squared", "logistic", "poisson"):
     for peer, ratio in ("statsmodels", 10), ("fixest", 1):
         title = f"Clustered errors, {loss}, 1M × 50"
         CONTESTS[f"clustered-{loss}-{peer}"] = title, ratio, partial(clustered, loss, peer)
-CONTESTS |= panels.CONTESTS | curves.CONTESTS | selection.CONTESTS
+CONTESTS |= panels.CONTESTS | curves.CONTESTS | selection.CONTESTS | frames.CONTESTS
 for twist in ("float32", "column-major", "sorted", "heavy-tails", "rare", "smaller", "larger"):
     for loss in ("squared", "logistic")[twist == "rare" :]:
         CONTESTS[f"{loss}-{twist}"] = f"{loss}, {twist}", 1, partial(twisted, loss, twist)

@@ -167,10 +167,22 @@ def test_the_prediction_plan_serves_only_rows_that_need_no_warning(table, librar
     model = sw.fit(table, features=["z", "x"])
     plan, expected = PredictionPlan(model.encoding), model.predict(table.to_dict("list"))
     for rows in (table, table[["z", "x"]], table[["x", "z"]], table):
-        assert plan.features(frame(rows)) is not None
+        assert plan.scores(frame(rows), model.parameters) is not None
         assert_allclose(model.predict(frame(rows)), expected)
     for odd in (np.nan, 1e6):
         rows = frame(table.assign(x=np.append(odd, table.x[1:])))
-        assert plan.features(rows) is None
+        assert plan.scores(rows, model.parameters) is None
         with pytest.warns(sw.DataWarning, match='Column "x"'):
             model.predict(rows)
+
+
+def test_the_prediction_plan_reads_a_large_frame_only_in_place(monkeypatch):
+    monkeypatch.setattr("slopewise.analysis.plan.DIRECT_CELLS", 0)
+    X = np.random.default_rng(0).normal(size=(2500, 3))
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(note="text")
+    model = sw.fit(frame, X.sum(axis=1), features=["a", "b"])
+    plan = PredictionPlan(model.encoding)
+    assert_allclose(
+        plan.scores(frame, model.parameters)[0], X[:, :2] @ model.coef + model.intercept
+    )
+    assert plan.scores(frame.astype({"a": "float32"}), model.parameters) is None

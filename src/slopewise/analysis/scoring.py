@@ -76,11 +76,9 @@ class Scorer:
 
     def apply(self, data: Any, finish: Finish, offset: Any = None, weights: Any = None) -> Any:
         """`finish` of the scores of the data's rows."""
-        X = self.plan.features(data) if self.plan and offset is None else None
-        if X is not None:
-            scores = np.dot(self.theta[:, 1:], X.T) + self.theta[:, :1]
-            if math.isfinite(scores.sum()):
-                return finish(scores)
+        scores = self.plan.scores(data, self.theta) if self.plan and offset is None else None
+        if scores is not None:
+            return finish(scores)
         notes = Notes()
         parts = matched(
             data, self.encoding, notes, offset=offset, weights=weights, weighed=self.weighed

@@ -85,6 +85,10 @@ class Term(ABC):
     def entries(self, cells: Cells) -> list[Entry]:
         """Its features in these rows. No two entries of a row have the same place."""
 
+    def arrays(self, cells: Cells) -> list[Array]:
+        """Its features as columns, if each entry has one place for all rows."""
+        return [np.asarray(entry.value) for entry in self.entries(cells)]
+
     @property
     def width(self) -> int:
         """The number of its features."""

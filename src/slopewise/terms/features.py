@@ -62,7 +62,7 @@ def feature_matrix(encoding: Encoding, cells: Cells, predicting: bool = False) -
     if encoding.has_curves:
         plain: Stored = _sparse_rows(plain_terms, cells)
     else:
-        columns = [entry.value for term in plain_terms for entry in term.entries(cells)]
+        columns = [array for term in plain_terms for array in term.arrays(cells)]
         plain = cells.part.stacked(columns)
     return coded.Coded(plain, np.array(positions, int), factors) if factors else plain
 

@@ -85,6 +85,9 @@ class Learner:
         selection = self.selection
 
         def keeps(name: str) -> bool:
+            summary = found[name]
+            if type(summary) is NumberSummary and summary.range[0] % 1 > 0:
+                return True  # as most columns of a wide table are, it is neither empty nor whole
             return is_usable(parts, name, found[name], selection, notes)
 
         main = list(filter(keeps, selection.main))

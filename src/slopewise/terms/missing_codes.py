@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
-from slopewise.arrays import to_host
+from slopewise.arrays import Array, to_host
 from slopewise.data.parts import Parts
 from slopewise.errors import Notes, counted, option
 from slopewise.readers.columns import label_of
@@ -25,20 +26,28 @@ _CODE = re.compile(
 FILL_VALUE = 1e20
 #: A survey has several codes side by side, such as 97, 98 and 99. These lie within a tenth.
 NEIGHBOURHOOD = 0.1
+FLOAT32_ROUNDING = 1e-7
 
 
 def warn_of_missing_codes(
     parts: Parts[Part], ranges: Mapping[str, tuple[float, float]], notes: Notes
 ) -> None:
     """For each column whose least or greatest value is written as a code and stands apart."""
-    for name, ends in ranges.items():
-        codes = [end for end in ends if _is_written_as_a_code(end)]
+    for name in compress(ranges, _may_have_a_code(np.reshape(list(ranges.values()), (-1, 2)))):
+        codes = [end for end in ranges[name] if _is_written_as_a_code(end)]
         if not codes:
             continue
         low, high = _range_without(parts, name, codes)
         for code in codes:
             if _stands_apart(code, low, high):
                 notes.warn(_warning(parts, name, code, low, high))
+
+
+def _may_have_a_code(ends: Array) -> list[bool]:
+    """Of (columns, 2) ends. A code has at most two decimals, which rules out most measurements."""
+    hundredths = 100 * ends
+    is_short = np.abs(hundredths - np.rint(hundredths)) <= FLOAT32_ROUNDING * np.abs(hundredths)
+    return (is_short & (np.abs(ends) >= 1)).any(axis=1).tolist()
 
 
 def _is_written_as_a_code(value: float) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.arrays import Array
 from slopewise.errors import InputError
 from slopewise.spec.evaluation import evaluate, is_computable, kind_of, require_defined
 from slopewise.spec.expressions import Call, Expression, Name, constant_number, logged_column
@@ -36,6 +37,9 @@ class Numbers(Term):
 
     def entries(self, cells: Cells) -> list[Entry]:
         return [Entry(place, cells[name]) for place, name in enumerate(self.names)]
+
+    def arrays(self, cells: Cells) -> list[Array]:
+        return list(map(cells.values.__getitem__, self.names))
 
     @property
     def elements(self) -> tuple[Term, ...]:

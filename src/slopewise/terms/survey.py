@@ -82,7 +82,7 @@ def is_usable(
         all_differ = found.count == found.cells > 4 and len(selection.inputs) > 1
         identifies = all_differ or found.count > max(found.cells / 2, 10)
     else:
-        identifies = found.range[0] % 1 == 0 and _identifies(parts, name, selection)
+        identifies = _identifies(parts, name, selection)
     if identifies:
         notes.warn(
             f'Left out column "{name}", which looks like an identifier. To use it, list it in '
