@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -41,14 +40,14 @@ def to_block(
 
 
 def _with_levels(X: Any, codes: Array, encoding: Encoding) -> Coded:
-    X = X if isinstance(X, Coded) else Coded(X, np.arange(X.shape[1]), [])
-    sizes = [len(one.grouping) for one in encoding.absorbed]
-    starts = accumulate(sizes, initial=X.shape[1])
-    levels = (
-        Factor(own, None, start, size)
-        for own, start, size in zip(codes, starts, sizes, strict=False)
-    )
-    return Coded(X.plain, X.positions, [*X.factors, *levels])
+    """With the indicators of the fixed effects after the features."""
+    if not isinstance(X, Coded):
+        X = Coded(X, np.arange(X.shape[1]), [])
+    factors, start = list(X.factors), X.shape[1]
+    for effect, levels in zip(encoding.absorbed, codes, strict=True):
+        factors.append(Factor(levels, None, start, len(effect.grouping)))
+        start += len(effect.grouping)
+    return Coded(X.plain, X.positions, factors)
 
 
 def to_rows(
@@ -70,11 +69,14 @@ def to_rows(
             return _to_card(block, local) if where == "cuda" else block.moved()
         return block if local or reread else _for_keeping(block)
 
-    rows = Rows.over(parts.map(encode) if reread else parts.map(encode).keep())
-    absent, weighted = rows.storage.absent, rows.storage.weighted
-    if absent:
-        rows = rows.where(lambda block: block.weights != 0)
-    return rows.map(lambda block: block.changed(weight=None)) if absent and not weighted else rows
+    blocks = parts.map(encode)
+    rows = Rows.over(blocks if reread else blocks.keep())
+    if not rows.storage.absent:
+        return rows
+    rows = rows.where(lambda block: block.weights != 0)
+    if rows.storage.weighted:
+        return rows
+    return rows.map(lambda block: block.changed(weight=None))  # the rest all have weight 1
 
 
 def _has_single_columns(encoding: Encoding) -> bool:
@@ -121,7 +123,7 @@ def _search(part: Part) -> None:
             wrong = ~np.isfinite(values)
             found = to_host((*np.nonzero(wrong), values[wrong]))
         for row, column, value in zip(*found, strict=True):
-            advice = ', or pass missing="drop" or "fill" when fitting' * bool(value != value)
+            advice = ', or pass missing="drop" or "fill" when fitting' if value != value else ""
             raise InputError(
                 f"{part.place(start + row)}, column {column} of X is {spelt(value)}. Correct the "
                 f"value or remove the row{advice}."

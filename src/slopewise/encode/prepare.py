@@ -13,10 +13,11 @@ from slopewise.data.rows import Rows
 from slopewise.encode.absorbing import Pure, absorb, check_loss
 from slopewise.encode.blocks import to_rows
 from slopewise.encode.class_weights import class_weights, weigh_classes
+from slopewise.encode.classes import with_baseline
 from slopewise.encode.load import Loaded, Needs, load
 from slopewise.encode.one_hot import collapsed, one_hot_target
 from slopewise.encode.stored_codes import is_fully_labelled, levels_of_codes, note_partly_labelled
-from slopewise.encode.target import choose_loss, with_baseline
+from slopewise.encode.target import choose_loss
 from slopewise.encode.trials import as_trials, written_out
 from slopewise.errors import InputError, Notes, listing
 from slopewise.losses import Logistic, Loss

@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.arrays import Array, row_sums, to_host
 from slopewise.data.parts import Local, Parts
 from slopewise.data.split import Keys, Split, uniform
-from slopewise.encode.target import class_numbers
+from slopewise.encode.classes import class_numbers
 from slopewise.errors import InputError, Notes, counted, listing
 from slopewise.readers.table import Part, Text
 from slopewise.terms.targets import Label, Target

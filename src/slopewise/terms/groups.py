@@ -48,8 +48,10 @@ class Grouping:
         values = [Levels.of(parts, partial(_column, name)) for name in columns]
         if math.prod(map(len, values)) >= 2**62:
             raise InputError(f"{listing(columns)} have too many combinations. Cross fewer columns.")
-        every = cls(columns, values)
-        return cls(columns, values, Levels.of(parts, every.codes)) if columns[1:] else every
+        all_possible = cls(columns, values)
+        if len(columns) == 1:
+            return all_possible
+        return cls(columns, values, Levels.of(parts, all_possible.codes))
 
     @property
     def name(self) -> str:

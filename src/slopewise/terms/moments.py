@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
+from slopewise.data.matrix import Dense
 from slopewise.data.parts import Local
 from slopewise.readers.table import Part
 
@@ -30,21 +30,28 @@ class Moments:
         return Local(whole.changed(weight=part.weights).split()).reduce(cls._of_block)
 
     @classmethod
-    def _of_block(cls, block: Any) -> Moments:
-        block = block if block.weights is None else block.where(block.weights > 0)
-        X = block.X.values if hasattr(block.X, "values") else block.ready().X.values
+    def _of_block(cls, block: Block) -> Moments:
+        if block.weights is not None:
+            block = block.where(block.weights > 0)
+        X = (block if isinstance(block.X, Dense) else block.ready()).X.dense()
         weights = block.weigh(np.ones(len(X)))
         total, missing = np.einsum("i,ij->j", weights, X), np.zeros(X.shape[1])
         if not len(X):
-            return cls(missing + np.nan, missing + np.nan, total, missing, 0.0)
-        if (holed := np.isnan(total)).any():
+            unknown = np.full(X.shape[1], np.nan)
+            return cls(unknown, unknown, total, missing, 0.0)
+        holed = np.isnan(total)
+        if holed.any():
             holes = np.isnan(X[:, holed])
             missing[holed] = weights @ holes
             total[holed] = weights @ np.where(holes, 0, X[:, holed])
-        return cls(np.fmin.reduce(X) + 0.0, np.fmax.reduce(X) + 0.0, total, missing, weights.sum())
+        low, high = np.fmin.reduce(X).astype(float), np.fmax.reduce(X).astype(float)
+        return cls(low, high, total, missing, weights.sum())
 
     def __add__(self, other: Moments) -> Moments:
         return Moments(
-            np.fmin(self.low, other.low), np.fmax(self.high, other.high), self.total + other.total,
-            self.missing + other.missing, self.weight + other.weight,
-        )  # fmt: skip
+            low=np.fmin(self.low, other.low),
+            high=np.fmax(self.high, other.high),
+            total=self.total + other.total,
+            missing=self.missing + other.missing,
+            weight=self.weight + other.weight,
+        )

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from slopewise.arrays import to_host
 from slopewise.data.parts import add
 from slopewise.errors import Notes, listing, option
@@ -36,28 +38,35 @@ class Tally:
 
     @classmethod
     def of(cls, part: Part, name: str, most: int = FIRST_LEVELS) -> Tally:
-        column, weights = as_text(part.columns[name]), to_host(part.weights)
-        counts = column.counts(weights)
-        used = counts[:-1].nonzero()[0]
-        present = counts if weights is None else column.counts(to_host(part.observations))
-        cells = int(present[:-1].sum())
-        labels = [column.labels[i] for i in used] if len(used) <= most else None
-        found = None if labels is None else dict(zip(labels, counts[used].tolist(), strict=True))
+        column = as_text(part.columns[name])
+        totals = observations = column.counts(to_host(part.weights))  # the last is of missing cells
+        if part.weights is not None:
+            observations = column.counts(to_host(part.observations))
+        used = np.flatnonzero(totals[:-1]).tolist()
+        weights = None
+        if len(used) <= most:
+            labels = (column.labels[place] for place in used)
+            weights = dict(zip(labels, totals[used].tolist(), strict=True))
         categories = dict(zip(column.labels, column.categories or (), strict=False))
-        return cls(found, float(counts[-1]), cells, len(used), categories, most)
+        cells = int(observations[:-1].sum())
+        return cls(weights, float(totals[-1]), cells, len(used), categories, most)
 
     def __add__(self, other: Tally) -> Tally:
-        weights = (
-            None if None in (self.weights, other.weights) else add(self.weights, other.weights)
-        )
+        weights = None
+        if self.weights is not None and other.weights is not None:
+            weights = add(self.weights, other.weights)
         categories = self.categories | other.categories
-        if any(list(one.categories) not in ([], list(categories)) for one in (self, other)):
+        orders = [list(tally.categories) for tally in (self, other) if tally.categories]
+        if any(order != list(categories) for order in orders):  # the parts declare other orders
             categories = {label: categories[label] for label in in_order(categories)}
         return Tally(
-            weights if weights is not None and len(weights) <= self.most else None,
-            self.missing + other.missing, self.cells + other.cells, self.distinct + other.distinct,
-            categories, self.most,
-        )  # fmt: skip
+            weights=weights if weights is not None and len(weights) <= self.most else None,
+            missing=self.missing + other.missing,
+            cells=self.cells + other.cells,
+            distinct=self.distinct + other.distinct,
+            categories=categories,
+            most=self.most,
+        )
 
     @property
     def count(self) -> int:
