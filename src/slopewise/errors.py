@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -54,26 +55,44 @@ class Notes(list[str]):
 
     def doubt(self, note: str) -> None:
         """A warning that comes before all other notes."""
-        for kept in (self, self.warnings, self.doubts):
-            kept.insert(0, note)
+        self.insert(0, note)
+        self.warnings.insert(0, note)
+        self.doubts.insert(0, note)
 
     def warn(self, note: str) -> None:
         self.append(note)
         self.warnings.append(note)
 
     def absorb(self, other: Notes) -> None:
+        """Take over those of the other's notes and warnings that are new."""
         self.extend(note for note in other if note not in self)
         self.warnings += [note for note in other.warnings if note not in self.warnings]
 
     def emit(self, stacklevel: int) -> None:
+        """Issue the warnings. `stacklevel` is as if the caller had called `warnings.warn`."""
         for note in self.warnings:
             warnings.warn(note, DataWarning, stacklevel=stacklevel + 1)
 
 
 #: Whether messages spell options as the command line does.
 command_line = False
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_READING = {"sep", "decimal", "encoding", "header", "skip", "na", "date_format", "sheet", "numeric"}
+
+#: The ASCII and Latin-1 control characters but the newline, and those that reverse text.
+_CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+#: In Python, these options belong to `sw.read`, and not to `sw.fit`.
+_READ_OPTIONS = {
+    "sep",
+    "decimal",
+    "encoding",
+    "header",
+    "skip",
+    "na",
+    "date_format",
+    "sheet",
+    "numeric",
+}
+#: In Python, these options are classes, whose instance is passed under this keyword.
+_KEYWORD_OF_CLASS = {"Ridge": "penalty", "Quantile": "loss"}
 
 
 def spell_for_command_line() -> None:
@@ -83,74 +102,102 @@ def spell_for_command_line() -> None:
 
 def option(name: str, value: object) -> str:
     """How to pass an option: `--drop "id"` on the command line, `drop="id"` in Python."""
-    shown = f'"{value}"' if isinstance(value, str) else str(value)
+    literal = str(value)
+    if isinstance(value, str):
+        literal = f'"{value}"'
+
     if command_line:
         flag = name.replace("_", "-").lower()
-        return (
-            f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag} {shown}"
-        )
-    if keyword := {"Ridge": "penalty", "Quantile": "loss"}.get(name):
-        return f"{keyword}=sw.{name}({shown})"
-    return f"sw.read(..., {name}={shown})" if name in _READING else f"{name}={shown}"
+        if value is True:
+            return f"--{flag}"
+        if value is False:
+            return f"--no-{flag}"
+        return f"--{flag} {literal}"
+
+    if name in _KEYWORD_OF_CLASS:
+        return f"{_KEYWORD_OF_CLASS[name]}=sw.{name}({literal})"
+    if name in _READ_OPTIONS:
+        return f"sw.read(..., {name}={literal})"
+    return f"{name}={literal}"
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
     """The names in quotes, cut short when there are many."""
     names = list(names)
-    shown = ", ".join(f'"{name}"' for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    text = ", ".join(f'"{name}"' for name in names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
 
 
 def printable(text: str) -> str:
     """Users' text with control characters spelt out, so that none can steer a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROL_CHARACTERS.sub(_escape_sequence, text)
+
+
+def _escape_sequence(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode("ascii")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+    """As in "1 row" and "1,200 rows"."""
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {noun}s"
 
 
 def nearest(name: object, known: Sequence[str]) -> str | None:
+    """The known name that is most like this one, whatever its case, if any is close."""
     import difflib
 
-    by_case = {option.casefold(): option for option in known}
-    close = difflib.get_close_matches(str(name).casefold(), by_case, n=1)
-    return by_case[close[0]] if close else None
+    by_folded_case = {candidate.casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(str(name).casefold(), by_folded_case, n=1)
+    if not matches:
+        return None
+    return by_folded_case[matches[0]]
 
 
 def suggestion(name: object, known: Sequence[str]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
-    close = nearest(name, known)
-    return f'Did you mean "{close}"?' if close else f"Choose from {listing(known, 12)}."
+    match = nearest(name, known)
+    if match:
+        return f'Did you mean "{match}"?'
+    return f"Choose from {listing(known, most=12)}."
 
 
-def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
+def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} cannot be {value!r}. {suggestion(value, choices)}")
+        raise InputError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
 
 
 def require_number(
-    option: str, value: Any, low: float, high: float = float("inf"), *, ends: str = "()"
+    name: str, value: Any, low: float, high: float = math.inf, *, ends: str = "()"
 ) -> None:
     """Refuse a value outside the interval; `ends` has a square bracket where an end belongs."""
+    includes_low = ends[0] == "["
+    includes_high = ends[1] == "]"
     try:
-        above = value >= low if ends[0] == "[" else value > low
-        inside = bool(above and (value <= high if ends[1] == "]" else value < high))
-    except (TypeError, ValueError):
-        inside = False
-    if not inside:
-        wanted = f"{'at least' if ends[0] == '[' else 'above'} {low:g}"
-        if high < float("inf"):
-            wanted += f" and {'at most' if ends[1] == ']' else 'below'} {high:g}"
-        raise InputError(f"{option} must be a number {wanted}, not {value!r}.")
+        if low < value < high:
+            return
+        if (includes_low and value == low) or (includes_high and value == high):
+            return
+    except (TypeError, ValueError):  # it is not a single number
+        pass
+
+    wanted = f"at least {low:g}" if includes_low else f"above {low:g}"
+    if high < math.inf:
+        wanted += f" and at most {high:g}" if includes_high else f" and below {high:g}"
+    raise InputError(f"{name} must be a number {wanted}, not {value!r}.")
 
 
-def require_count(option: str, value: object, low: int) -> None:
+def require_count(name: str, value: object, low: int) -> None:
+    # `int` comes first because a test against the abstract `Integral` is slow.
     if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < low:
-        raise InputError(f"{option} must be a whole number, at least {low}, not {value!r:.60}.")
+        raise InputError(f"{name} must be a whole number, at least {low}, not {value!r:.60}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which of the package's extras installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -9,6 +9,8 @@ from typing import TypedDict, Unpack
 
 
 class News(TypedDict, total=False):
+    """One report of progress, which has only the keys that it has news of."""
+
     stage: str
     rows: int
     passed: bool  # one more pass over the data has ended
@@ -20,12 +22,15 @@ _listener: ContextVar[Callable[[News], None] | None] = ContextVar("listener", de
 
 
 def tell(**news: Unpack[News]) -> None:
-    if listener := _listener.get():
+    """Pass the news to the listener, if there is one."""
+    listener = _listener.get()
+    if listener is not None:
         listener(news)
 
 
 @contextmanager
 def listening(listener: Callable[[News], None]) -> Iterator[None]:
+    """Within the block, `listener` gets the news of this thread or task."""
     token = _listener.set(listener)
     try:
         yield
