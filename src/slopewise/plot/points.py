@@ -57,7 +57,9 @@ class Points:
         if (parts := split_again(data, y, validation, scorer, model.test_metrics)) is None:
             return None
         if validation.fits:
-            return cls.sampled(model, parts, lambda p: out_of_fold(p, validation, scorer, True)[0])
+            return cls.sampled(
+                model, parts, lambda p: out_of_fold(p, validation, scorer, with_features=True)[0]
+            )
         return cls.sampled(model, held(parts, validation, model.encoding, 0), scorer.rows)
 
     @classmethod
