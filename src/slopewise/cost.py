@@ -12,7 +12,7 @@ from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import open_dataset
 from slopewise.errors import InputError, Notes, require_number
 from slopewise.losses import Loss, as_loss
-from slopewise.model.display.facts import figure
+from slopewise.model.display.figures import figure
 from slopewise.model.display.sections import Section, Summary
 from slopewise.solve.design import Design
 from slopewise.solve.exact import joint_loss, pose

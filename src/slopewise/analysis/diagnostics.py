@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from slopewise.encode.blocks import naming_bad_cells, to_block
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.inference.covariance import CLASSICAL, Information
+from slopewise.inference.results import Statistics
 from slopewise.inference.sandwich import Projection
 from slopewise.inference.statistics import cooks_distance, has_cooks_distance
 from slopewise.readers.table import Part
@@ -27,80 +29,135 @@ COLUMNS = ("fitted", "residual", "leverage", "cooks_distance")
 
 
 class Diagnoser:
+    """A row's leverage is h = a·x'(X'AX)⁻¹x, where a is its weight times its Fisher information."""
+
     def __init__(self, model: Record) -> None:
-        self.loss, self.theta = model.loss_function(), model.encoding.widen(model.parameters)
+        self.loss = model.loss_function()
+        self.theta = model.encoding.widen(model.parameters)
         if self.loss.coupled:
             raise InputError("A softmax model has no single residual. See plot.calibration.")
         if model.encoding.absorbed:
             raise InputError(
                 "Leverage needs the errors of all effects, and absorbed ones have none."
             )
-        inference, root = covariance_root(model, "Leverage")
-        self.scales = [one.scale or 2 * (one.residual_sd or 0) ** 2 for one in inference.statistics]
-        if inference.kind == CLASSICAL:
-            root = root / np.sqrt(self.scales)[:, None, None]
-        elif inference.leverage_root is None:
-            raise InputError("Leverage is not kept in a version 1 model file. Fit the model again.")
+        inference, covariance_roots = covariance_root(model, "Leverage")
+        self.scales = [_scale(statistics) for statistics in inference.statistics]
+
+        # For each output, a matrix R with RR' = (X'AX)⁻¹.
+        if inference.kind == CLASSICAL:  # that covariance is scale·(X'AX)⁻¹
+            roots = covariance_roots / np.sqrt(self.scales)[:, None, None]
+        elif inference.leverage_root is not None:
+            roots = inference.leverage_root
         else:
-            root = inference.leverage_root
+            raise InputError("Leverage is not kept in a version 1 model file. Fit the model again.")
+
         curvature = Information(self.loss, self.theta)
-        directions = (model.encoding.widen(one.T)[:, None] for one in root)
-        self.projections = [Projection(curvature, self.theta, one, 1.0) for one in directions]
+        self.projections = []
+        for root in roots:
+            directions = model.encoding.widen(root.T)[:, None]
+            self.projections.append(Projection(curvature, self.theta, directions, weight=1.0))
 
     def on_block(self, block: Block) -> Array:
         """(`COLUMNS` and the standardised deviance residual, outputs, rows), as fitted."""
-        loss, scores = self.loss, block.scores(self.theta)
+        loss = self.loss
+        scores = block.scores(self.theta)
         if not np.isfinite(scores).all():
             raise NotFinite
         fitted = loss.mean(scores)
-        if likelihood := has_cooks_distance(loss):
-            # The slope is the residual times information / (dμ/dscore), also for a share.
-            slope = loss.value_and_gradient(scores, 1 + 0 * block.y)[1]
-            information = loss.information(scores, 1 + 0 * block.y, slope)
-            pearson = (
-                (block.y - fitted) * np.sqrt(information * block.unit) / loss.mean_slope(scores)
-            )
-        else:
-            information, pearson = 1 + 0 * scores, block.y - fitted
-        leverage, cooks = np.zeros_like(scores), np.full_like(scores, np.nan)
-        deviance = 2 * loss.value_and_gradient(scores, block.y)[0] * block.unit
-        for k, (projection, scale) in enumerate(zip(self.projections, self.scales, strict=True)):
-            lengths = [np.einsum("rkn,rkn->n", one, one) for _, one in projection.pieces(block)]
-            leverage[k] = np.concatenate(lengths) * information[k] * block.unit
-            if likelihood:
-                rank = len(projection.directions)
-                cooks[k] = cooks_distance(pearson[k] ** 2, leverage[k], rank, scale)
-                deviance[k] /= scale * (1 - leverage[k])
-        signed = np.sign(pearson) * np.sqrt(np.abs(deviance)) if likelihood else pearson
-        return to_host(np.stack([fitted, block.y - fitted, leverage, cooks, signed]))
+        residual = block.y - fitted
+
+        if not has_cooks_distance(loss):  # without a likelihood, all rows are equally informative
+            leverage = self._leverage(block, information=np.ones_like(scores))
+            no_distance = np.full_like(scores, np.nan)
+            return to_host(np.stack([fitted, residual, leverage, no_distance, residual]))
+
+        # The information does not depend on the target, so any valid one will do.
+        valid_target = np.ones_like(block.y)
+        _, slope = loss.value_and_gradient(scores, valid_target)
+        information = loss.information(scores, valid_target, slope)
+        leverage = self._leverage(block, information=information)
+        # Pearson's residual is (y − μ)·√(w / V(μ)), and the information is (dμ/ds)² / V(μ).
+        pearson = residual * np.sqrt(information * block.unit) / loss.mean_slope(scores)
+        row_losses, _ = loss.value_and_gradient(scores, block.y)
+        deviance = 2 * row_losses * block.unit
+
+        distance = np.empty_like(scores)
+        for k, scale in enumerate(self.scales):
+            rank = len(self.projections[k].directions)
+            distance[k] = cooks_distance(pearson[k] ** 2, leverage[k], rank, scale)
+            deviance[k] /= scale * (1 - leverage[k])
+        # The standardised deviance residual is ±√(deviance / (scale·(1 − h))).
+        standardised = np.sign(pearson) * np.sqrt(np.abs(deviance))
+        return to_host(np.stack([fitted, residual, leverage, distance, standardised]))
+
+    def _leverage(self, block: Block, *, information: Array) -> Array:
+        """a·‖R'x‖², as (outputs, rows)."""
+        by_output = []
+        for k, projection in enumerate(self.projections):
+            squared_norms = []
+            for _, projected in projection.pieces(block):
+                squared_norms.append(np.einsum("rkn,rkn->n", projected, projected))
+            by_output.append(np.concatenate(squared_norms) * information[k] * block.unit)
+        return np.stack(by_output)
 
 
-def diagnose(model: Record, data: Any, **beside: Any) -> pl.DataFrame:
+def _scale(statistics: Statistics) -> float:
+    """A version 1 model file has none. For the squared loss, whose curvature is 2, it is 2σ²."""
+    if statistics.scale:
+        return statistics.scale
+    return 2 * (statistics.residual_sd or 0) ** 2
+
+
+def diagnose(model: Record, data: Any, **row_values: Any) -> pl.DataFrame:
+    """`row_values` are those given beside the data: the target, weights, counts and offset."""
     import polars as pl
 
-    diagnoser, notes, encoding = Diagnoser(model), Notes(), model.encoding
-
-    def on_part(part: Part) -> list[Array]:
-        whole, used = (
-            to_block(part, encoding, model.classes, diagnoser.loss, True),
-            part.observations,
-        )
-        if encoding.targets[0].trials:  # a row's successes and failures are together again
-            counts, weights = (np.asarray(one).reshape(-1, 2) for one in (used, part.weights))
-            used, whole = counts.sum(axis=1), whole.take(slice(None, None, 2))
-            share = counts[None, :, 1] / used
-            whole = whole.changed(target=share, weight=weights.sum(axis=1), count=None)
-        found = np.full((len(COLUMNS), len(model.parameters), len(whole)), np.nan)
-        known = ~unknown_rows(encoding, part)[:: part.length // max(len(whole), 1) or 1]
-        if len(rows := np.flatnonzero(known & to_host(used > 0))):
-            each = [diagnoser.on_block(block.ready()) for block in whole.take(rows).split()]
-            found[..., rows] = np.concatenate(each, axis=2)[: len(COLUMNS)]
-        return [found]
-
-    parts = matched(data, encoding, notes, labelled=True, **beside)
+    diagnoser = Diagnoser(model)
+    notes = Notes()
+    parts = matched(data, model.encoding, notes, labelled=True, **row_values)
     with serial_blas, np.errstate(all="ignore"), naming_bad_cells(parts):
-        found = np.concatenate(parts.reduce(on_part), axis=2)
-    notes.emit(3)
-    outputs = {"output": np.repeat(model.outputs, found.shape[2])} if len(found[0]) > 1 else {}
-    figures = dict(zip(COLUMNS, found.reshape(len(COLUMNS), -1), strict=True))
-    return pl.DataFrame(outputs | figures, nan_to_null=True)
+        by_part = parts.reduce(partial(_diagnose_part, model, diagnoser))
+    values = np.concatenate(by_part, axis=2)
+    notes.emit(stacklevel=3)
+
+    _, output_count, row_count = values.shape
+    columns = {}
+    if output_count > 1:
+        columns["output"] = np.repeat(model.outputs, row_count)
+    for name, column in zip(COLUMNS, values, strict=True):
+        columns[name] = column.ravel()
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def _diagnose_part(model: Record, diagnoser: Diagnoser, part: Part) -> list[Array]:
+    """(`COLUMNS`, outputs, rows), with NaN for a row that a fit would leave out.
+
+    It comes in a list, since `reduce` joins lists but adds arrays.
+    """
+    encoding = model.encoding
+    whole = to_block(part, encoding, model.classes, diagnoser.loss, predicting=True)
+    observations = part.observations
+    is_known = ~unknown_rows(encoding, part)
+    if encoding.targets[0].trials:
+        whole, observations = _as_shares(whole, part)
+        is_known = is_known[::2]
+
+    values = np.full((len(COLUMNS), len(model.parameters), len(whole)), np.nan)
+    rows = np.flatnonzero(is_known & to_host(observations > 0))
+    if len(rows) > 0:
+        by_block = [diagnoser.on_block(block.ready()) for block in whole.take(rows).split()]
+        values[..., rows] = np.concatenate(by_block, axis=2)[: len(COLUMNS)]
+    return [values]
+
+
+def _as_shares(block: Block, part: Part) -> tuple[Block, Array]:
+    """Joins each row of failures with the row of successes that follows it.
+
+    Returns a block whose target is the share of successes, and the number of trials of each row.
+    """
+    counts = np.asarray(part.observations).reshape(-1, 2)
+    weights = np.asarray(part.weights).reshape(-1, 2)
+    trials = counts.sum(axis=1)
+    share = counts[:, 1] / trials
+    joined = block.take(slice(None, None, 2))
+    return joined.changed(target=share[None], weight=weights.sum(axis=1), count=None), trials

@@ -26,6 +26,7 @@ class History:
     seconds: Array
     #: The steps whose parameters were kept: all of them, unless that would take too much room.
     steps: Array
+    #: (kept steps, outputs, 1 + features), intercept first.
     parameters: Array
     #: Of a small descent in batches: the parameters at the start and after every update.
     updates: Array | None = None
@@ -34,15 +35,17 @@ class History:
 
     @property
     def coef(self) -> Array:
-        return (
-            self.parameters[:, 0, 1:] if self.parameters.shape[1] == 1 else self.parameters[..., 1:]
-        )
+        return self._without_single_output()[..., 1:]
 
     @property
     def intercept(self) -> Array:
-        return (
-            self.parameters[:, 0, 0] if self.parameters.shape[1] == 1 else self.parameters[..., 0]
-        )
+        return self._without_single_output()[..., 0]
+
+    def _without_single_output(self) -> Array:
+        """The parameters, without the axis of outputs if there is only one."""
+        if self.parameters.shape[1] == 1:
+            return self.parameters[:, 0]
+        return self.parameters
 
     def __len__(self) -> int:
         return len(self.cost)
@@ -59,18 +62,21 @@ class AppliedPenalty:
 
 
 class SmoothTerm(NamedTuple):
-    """A curve or a pool, as it was fitted to one target."""
+    """A spline (`curve`) or a random intercept (`pool`), as it was fitted to one target."""
 
     name: str
     target: str
-    #: Its effective degrees of freedom, and the deviation of its part of the training scores.
+    #: Its effective degrees of freedom.
     edf: float
+    #: The standard deviation of its part of the training scores.
     importance: float
-    #: Of a pool: the deviation of the effects of all levels, seen or not.
+    #: Of a random intercept: the standard deviation of the effects of all levels, seen or not.
     spread: float | None
 
 
 class FoldFit(NamedTuple):
+    """The model that was fitted without the rows of one fold."""
+
     fold: int
     encoding: Encoding
     parameters: Array
@@ -100,8 +106,10 @@ class Record:
     #: (outputs, 1 + features), intercept first.
     parameters: Array
     rows: int
+    #: The objective: the mean loss and the penalty.
     cost: float
     status: Status
+    #: How far the cost may be above the optimum's, relatively.
     gap: float
     notes: list[str]
     metrics: Metrics
@@ -120,13 +128,16 @@ class Record:
     validation: Validation | None = None
     #: The mean of each target as it was fitted, or the share of each class.
     target_mean: Array | None = None
-    #: Of each feature, like `spread`.
+    #: Each feature's mean, of the same rows as `spread`.
     means: Array | None = None
     smooths: tuple[SmoothTerm, ...] = ()
 
     def __post_init__(self) -> None:
-        for record in (self, self.history, self.inference, self.optimum, self.path):
-            for value in vars(record).values() if record is not None else ():
+        """Makes the arrays read-only, as a frozen class does for its fields."""
+        for holder in (self, self.history, self.inference, self.optimum, self.path):
+            if holder is None:
+                continue
+            for value in vars(holder).values():
                 if type(value) is np.ndarray:
                     value.setflags(write=False)
 
@@ -140,25 +151,30 @@ class Record:
 
     @property
     def std_err(self) -> Array | None:
-        return _slopes(self.inference.std_err) if self.inference else None
+        if self.inference is None:
+            return None
+        return _slopes(self.inference.std_err)
 
     @property
     def intercept_std_err(self) -> float | Array | None:
-        return _intercepts(self.inference.std_err) if self.inference else None
+        if self.inference is None:
+            return None
+        return _intercepts(self.inference.std_err)
 
     @property
     def p_values(self) -> Array | None:
         """Two-sided, in the shape of `coef`. Where one is NaN, a note says why."""
         if self.inference is None:
             return None
-        return _slopes(np.where(self.penalised, np.nan, self.inference.p_values(self.parameters)))
+        p_values = self.inference.p_values(self.parameters)
+        return _slopes(np.where(self.penalised, np.nan, p_values))
 
     @property
     def penalised(self) -> Array:
         """Marks the parameters of curves and pools, which are tested only as whole terms."""
         marks = np.zeros(self.parameters.shape[1], bool)
-        for one in self.encoding.smooths.values():
-            marks[one.parameters] = True
+        for smooth in self.encoding.smooths.values():
+            marks[smooth.parameters] = True
         return marks
 
     @property
@@ -181,15 +197,22 @@ class Record:
     @property
     def outputs(self) -> list[str]:
         """What each row of `parameters` is for: a target, or a class of softmax."""
-        return list(map(str, self.classes or ())) if self.loss_function().coupled else self.targets
+        if self.classes and self.loss_function().coupled:
+            return [str(label) for label in self.classes]
+        return self.targets
 
     def loss_function(self, output: int = 0) -> Loss:
         return restored(self.loss, self.loss_parameters, output)
 
 
-def _slopes(table: Array) -> Array:
-    return table[0, 1:] if len(table) == 1 else table[:, 1:]
+def _slopes(parameters: Array) -> Array:
+    """Of an (outputs, 1 + features) array. A single output loses that axis."""
+    if len(parameters) == 1:
+        return parameters[0, 1:]
+    return parameters[:, 1:]
 
 
-def _intercepts(table: Array) -> float | Array:
-    return float(table[0, 0]) if len(table) == 1 else table[:, 0]
+def _intercepts(parameters: Array) -> float | Array:
+    if len(parameters) == 1:
+        return float(parameters[0, 0])
+    return parameters[:, 0]

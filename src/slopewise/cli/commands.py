@@ -37,6 +37,7 @@ from slopewise.errors import printable
 from slopewise.losses import as_loss
 from slopewise.model.display import summary
 from slopewise.model.display.facts import further_notes
+from slopewise.model.display.metrics import metric_tables
 from slopewise.readers.source import Source
 
 #: What --json prints: the model's attributes of these names, and its history.
@@ -109,7 +110,7 @@ def evaluate(model_file: str, data: str, json: bool, **given: Any) -> None:
     if json:
         terminal.show_json(metrics)
     else:
-        terminal.show(summary.metrics(model, {"this data": metrics}))
+        terminal.show(metric_tables(model, {"this data": metrics}))
     terminal.say(notes)
 
 

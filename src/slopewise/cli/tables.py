@@ -10,7 +10,8 @@ import polars as pl
 from slopewise.errors import InputError
 from slopewise.files import replacing
 from slopewise.model.display.compare import Comparison
-from slopewise.model.display.facts import errors, figure, p_figure
+from slopewise.model.display.facts import errors
+from slopewise.model.display.figures import figure, p_figure
 from slopewise.model.display.sections import Section
 from slopewise.model.model import Model
 from slopewise.readers.table import unique_names

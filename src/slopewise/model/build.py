@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise import progress
+from slopewise.analysis.estimates import NO_STANDARD_ERRORS
 from slopewise.analysis.record import AppliedPenalty, History
 from slopewise.analysis.scoring import Scorer
 from slopewise.encode.prepare import Prepared
@@ -24,12 +25,15 @@ from slopewise.solve.smoothing import Smoothed
 
 
 class Solved(NamedTuple):
+    """All that a fit has found, before it is scored."""
+
     prepared: Prepared
     outcome: Outcome
     penalty: AppliedPenalty | None
     path: Path | None
-    #: For each problem, if there are curves or pools; and whether the data chose the terms.
+    #: For each problem, if there are curves or pools.
     smoothed: list[Smoothed]
+    #: Whether the data chose the terms.
     automatic: bool
 
     @property
@@ -39,23 +43,31 @@ class Solved(NamedTuple):
 
 
 def build(solved: Solved, se: str | None, notes: Notes) -> Model:
-    prepared, outcome, penalty, path, *_ = solved
-    design = outcome.results[0].problem.design
-    width = design.width - design.absorbed
-    explain(prepared, outcome, path, notes)
-    if se and not (design.smooths or outcome.optimum):
-        suggest(prepared, outcome.results[0], notes)
-    if se and not (design.smooths or penalty):
-        suggest_product(prepared, outcome.results[0], notes)
+    prepared, outcome = solved.prepared, solved.outcome
+    problems = [result.problem for result in outcome.results]
+    design = problems[0].design
+
+    explain(prepared, outcome, solved.path, notes)
+    if se and not design.smooths:  # se=None asks for speed, so it skips the hints too
+        if not outcome.optimum:
+            suggest(prepared, outcome.results[0], notes)
+        if not solved.penalty:
+            suggest_product(prepared, outcome.results[0], notes)
+
     progress.tell(stage="Scoring")
     metrics = solved.scorer.measure(prepared.rows, outcome.scoring_point)
-    inference = _inference(solved, se, notes) if se else None
+    inference = _inference(solved, se, notes)
 
-    sampled = design.sampled
+    # The design ends with the indicators of any fixed effects, which are not features of the model.
+    feature_count = design.width - design.absorbed
+    means = design.sampled.moments[0]
+    if design.x_shift is not None:
+        means = means + design.x_shift
+
     return Model(
         loss=prepared.loss.name,
-        loss_parameters=saved_parameters([result.problem.loss for result in outcome.results]),
-        penalty=penalty,
+        loss_parameters=saved_parameters([problem.loss for problem in problems]),
+        penalty=solved.penalty,
         has_intercept=design.intercept,
         classes=prepared.classes,
         parameters=outcome.theta,
@@ -68,29 +80,33 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
         test_metrics=None,
         redundant=outcome.redundant,
         separating=outcome.separating,
-        spread=sampled.spread[:width],
+        spread=design.sampled.spread[:feature_count],
         encoding=prepared.encoding,
         inference=inference,
         optimum=outcome.optimum,
-        path=path,
-        means=(sampled.moments[0] + (0.0 if design.x_shift is None else design.x_shift))[:width],
+        path=solved.path,
+        means=means[:feature_count],
         smooths=smooth_terms(solved.smoothed, prepared.encoding, design, outcome.theta),
         history=History(*outcome.steps),
-        target_mean=np.concatenate([one.problem.design.target_mean for one in outcome.results]),
+        target_mean=np.concatenate([problem.design.target_mean for problem in problems]),
     )
 
 
-def _inference(solved: Solved, se: str, notes: Notes) -> Inference | None:
-    prepared, outcome, penalty, *_ = solved
-    if outcome.optimum and se == "auto":  # nobody has asked a descent for standard errors
+def _inference(solved: Solved, se: str | None, notes: Notes) -> Inference | None:
+    """The standard errors, if they are wanted and valid. If they are not valid, a note says why."""
+    outcome = solved.outcome
+    is_descent = outcome.optimum is not None
+    if not se:
+        return None
+    if is_descent and se == "auto":  # nobody has asked a descent for standard errors
         return None
     if solved.automatic:
-        why = "the terms were chosen on these same rows, so p-values would mislead"
-    elif penalty:
-        why = "a penalty biases the coefficients, so the usual ones would mislead"
-    elif outcome.optimum or outcome.status == "stopped":
-        why = "they hold at the exact optimum, which the default solver finds"
+        reason = "the terms were chosen on these same rows, so p-values would mislead"
+    elif solved.penalty:
+        reason = "a penalty biases the coefficients, so the usual ones would mislead"
+    elif is_descent or outcome.status == "stopped":
+        reason = "they hold at the exact optimum, which the default solver finds"
     else:
-        return infer(outcome.results, solved.smoothed, se, prepared, notes)
-    notes.append(f"No standard errors: {why}.")
+        return infer(outcome.results, solved.smoothed, se, solved.prepared, notes)
+    notes.append(f"{NO_STANDARD_ERRORS}: {reason}.")
     return None

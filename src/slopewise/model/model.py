@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from slopewise.analysis import contributions, estimates, scoring
+from slopewise.analysis import contrasts, contributions, estimates, scoring
 from slopewise.analysis.diagnostics import diagnose
 from slopewise.analysis.effects import effects
 from slopewise.analysis.intervals import IntervalScorer
@@ -40,16 +40,19 @@ class Model(Record):
         """
         scorer = self.scorer
         scorer.check_threshold(threshold)
-        if self.classes:
-            return scorer.apply(
-                data, lambda s: scorer.labels(scorer.loss.classify(s, threshold)), offset
-            )
-        return scorer.apply(data, scorer.values, offset)
+        if not self.classes:
+            return scorer.apply(data, scorer.values, offset=offset)
+
+        def to_labels(scores: Array) -> Array:
+            class_numbers = scorer.loss.classify(scores, threshold)
+            return scorer.labels(class_numbers)
+
+        return scorer.apply(data, to_labels, offset=offset)
 
     def predict_proba(self, data: Any, *, offset: Any = None) -> Any:
         """(rows, classes), in the order of `classes`."""
         self.require_classes()
-        return self.scorer.apply(data, self.scorer.probabilities, offset)
+        return self.scorer.apply(data, self.scorer.probabilities, offset=offset)
 
     def require_classes(self) -> list[Label]:
         if not self.classes:
@@ -59,49 +62,67 @@ class Model(Record):
         return self.classes
 
     def predict_interval(
-        self, data: Any, level: float = 0.95, *, kind: str = "prediction", offset: Any = None,
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        kind: str = "prediction",
+        offset: Any = None,
         weights: Any = None,
-    ) -> tuple[Any, Any]:  # fmt: skip
+    ) -> tuple[Any, Any]:
         """The lower and upper ends between which a new row's target falls with chance `level`.
 
         `kind="mean"` gives the band of the prediction itself; for classes, of their probabilities.
         The ends are NaN for a row of a kind that training had too few of.
         """
-        scorer = IntervalScorer(self, level, kind)
+        scorer = IntervalScorer(self, level=level, kind=kind)
         if weights is not None and not scorer.weighed:
             raise InputError("Only the prediction interval of a weighted fit takes weights.")
-        ends = scorer.apply(data, scorer.interval, offset, weights)
+        ends = scorer.apply(data, scorer.interval, offset=offset, weights=weights)
         return ends[..., 0], ends[..., 1]
 
     def evaluate(
-        self, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None,
-        offset: Any = None, threshold: float | None = None,
-    ) -> Metrics:  # fmt: skip
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        threshold: float | None = None,
+    ) -> Metrics:
         """The metrics on labelled data. The row columns are found by name unless given."""
         self.scorer.check_threshold(threshold)
-        beside = {"y": y, "weights": weights, "counts": counts, "offset": offset}
-        return self.scorer.evaluate(data, threshold, **beside)
+        return self.scorer.evaluate(
+            data, threshold, y=y, weights=weights, counts=counts, offset=offset
+        )
 
     def table(self, exponentiate: bool = False, level: float = 0.95) -> pl.DataFrame:
         """A row for each coefficient. `exponentiate` makes ratios of the estimate and its ends."""
-        return estimates.table(self, exponentiate, level)
+        return estimates.table(self, exponentiate=exponentiate, level=level)
 
     @property
     def covariance(self) -> Array:
         """Of the coefficients, in the order of `table`. With several outputs, a matrix for each."""
         return estimates.covariance(self)
 
-    def contrast(self, weights: Any) -> estimates.Contrast:
+    def contrast(self, weights: Any) -> contrasts.Contrast:
         """Test that a sum such as {"region=south": 1, "region=west": -1} is 0, or a list of them.
 
         With several outputs, each key is (output, term).
         """
-        return estimates.contrast(self, weights)
+        return contrasts.contrast(self, weights)
 
     def effects(
-        self, data: Any, *, columns: Any = None, level: float = 0.95, weights: Any = None,
-        counts: Any = None, offset: Any = None,
-    ) -> pl.DataFrame:  # fmt: skip
+        self,
+        data: Any,
+        *,
+        columns: Any = None,
+        level: float = 0.95,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+    ) -> pl.DataFrame:
         """The average marginal effect of each column: a number's slope, or the change from the
         first level to each other one, and from 0 to 1 where a column holds nothing else."""
         return effects(self, data, columns, level, weights=weights, counts=counts, offset=offset)
@@ -122,9 +143,14 @@ class Model(Record):
         return listed(self)
 
     def diagnose(
-        self, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None,
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
         offset: Any = None,
-    ) -> pl.DataFrame:  # fmt: skip
+    ) -> pl.DataFrame:
         """For each training row: its fitted value, residual, leverage and Cook's distance."""
         return diagnose(self, data, y=y, weights=weights, counts=counts, offset=offset)
 
@@ -144,9 +170,10 @@ class Model(Record):
         return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
+        feature_count = self.parameters.shape[1] - 1
         return (
             f"<slopewise.Model: {self.loss} loss, {', '.join(self.targets)} from "
-            f"{self.parameters.shape[1] - 1} features, {self.status}, cost {self.cost:.6g}>"
+            f"{feature_count} features, {self.status}, cost {self.cost:.6g}>"
         )
 
 

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError
-from slopewise.model.display.facts import figure
+from slopewise.model.display.figures import figure
 from slopewise.model.model import Model
 from slopewise.plot.points import Points, axes, scores_at, spanning
 from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend, plain, short

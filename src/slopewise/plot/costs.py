@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from slopewise.arrays import Array
 from slopewise.descent.landscape import Landscape, grid_over, window_around
 from slopewise.errors import InputError, require_choice
-from slopewise.model.display.facts import figure
+from slopewise.model.display.figures import figure
 from slopewise.model.model import Model
 from slopewise.penalties import NO_PENALTY, ElasticNet
 from slopewise.plot.points import Points

@@ -23,7 +23,7 @@ from slopewise.errors import Notes, counted, printable
 from slopewise.files import PathLike, replacing
 from slopewise.inference.covariance import CLASSICAL
 from slopewise.inference.statistics import has_cooks_distance
-from slopewise.model.display import facts, summary
+from slopewise.model.display import facts, figures, summary
 from slopewise.model.display.sections import Section
 from slopewise.model.model import Model
 from slopewise.model.validation import same_scores
@@ -221,7 +221,7 @@ def _thresholds(points: Points) -> Section:
             "rows chosen": flagged / (own + others).sum(),
         }
     columns = [
-        (name, [facts.figure(share, 3) for share in values]) for name, values in shares.items()
+        (name, [figures.figure(share, 3) for share in values]) for name, values in shares.items()
     ]
     label = points.model.require_classes()[1]
     return Section.of(

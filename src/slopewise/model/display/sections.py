@@ -7,21 +7,27 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from slopewise.errors import printable
 
-WRAP = 100
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~#!@]|(?<=\w):(?=//)|(?<=www)\.")
-_LATEX = str.maketrans(
+#: A table's column: its heading, and its cells.
+TableColumn: TypeAlias = tuple[str, Sequence[str]]
+
+#: Prose is wrapped at the width that a table of coefficients takes in a terminal.
+LINE_WIDTH = 100
+COLUMN_GAP = "  "
+
+#: Markdown's own signs, and the ":" of "://" and the "." of "www.", which would make links.
+_MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|&$~#!@]|(?<=\w):(?=//)|(?<=www)\.")
+_LATEX_ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": "$<$", ">": "$>$", "|": "$|$", '"': "''", "`": r"\`{}"}
     | {"²": "$^2$", "χ": r"$\chi$", "–": "--", "→": r"$\rightarrow$"}
 )
-
-
-def _one_line(text: str) -> str:
-    return printable(text).replace("\n", " ")
+#: These keep a notebook from typesetting a name such as $x_1$.
+_NO_MATHJAX_CLASSES = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass
@@ -29,78 +35,62 @@ class Section:
     title: str
     #: The first row is the head, and the first column holds names.
     table: list[list[str]] = field(default_factory=list)
+    #: Prose, which follows the table.
     lines: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(
-        cls, title: str, columns: Sequence[tuple[str, Sequence[str]]], lines: Sequence[str] = ()
-    ) -> Section:
-        rows = zip(*([head, *cells] for head, cells in columns), strict=True)
-        return cls(title, [list(row) for row in rows], list(lines))
+    def of(cls, title: str, columns: Sequence[TableColumn], lines: Sequence[str] = ()) -> Section:
+        headed_columns = [[heading, *cells] for heading, cells in columns]
+        rows = [list(row) for row in zip(*headed_columns, strict=True)]
+        return cls(title, rows, list(lines))
 
     def body(self) -> list[str]:
-        """The lines below the title."""
-        from rich.cells import cell_len  # a Korean letter takes two cells
-
-        table = [[_one_line(cell) for cell in row] for row in self.table]
-        widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-        lines = []
-        for row in table:
-            pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-            cells = [row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])]
-            lines.append("  ".join(cells).rstrip())
-        if lines:
-            lines.insert(1, "─" * (sum(widths) + 2 * len(widths) - 2))
+        """The lines of plain text below the title."""
+        lines = _aligned(self.table)
         for line in self.lines:
             lines += textwrap.wrap(
-                printable(line), WRAP, subsequent_indent="  ", break_on_hyphens=False
+                printable(line), LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False
             )
         return lines
 
     def markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
-
-        rows = [f"| {' | '.join(map(escaped, row))} |" for row in self.table]
-        rows.insert(1, "|:--|" + "--:|" * (len(self.table[0]) - 1))
-        return "\n\n".join(["\n".join(rows), *map(escaped, self.lines)]) + "\n"
+        rows = []
+        for row in self.table:
+            cells = " | ".join(_escape_markdown(cell) for cell in row)
+            rows.append(f"| {cells} |")
+        number_columns = len(self.table[0]) - 1
+        rows.insert(1, "|:--|" + "--:|" * number_columns)
+        paragraphs = [_escape_markdown(line) for line in self.lines]
+        return "\n\n".join(["\n".join(rows), *paragraphs]) + "\n"
 
     def latex(self, rules: Sequence[int] = ()) -> str:
         """A tabular that needs no package, with a further line above each of the rows `rules`."""
-
-        def escaped(text: str) -> str:
-            return re.sub(r"^-(?=\d)", "$-$", _one_line(text).translate(_LATEX))
-
-        width, lines = len(self.table[0]), []
-        for place, (name, *cells) in enumerate(self.table):
-            lines += [r"\hline"] * (place in (0, 1, *rules))
-            lines.append(" & ".join([f"{{{escaped(name)}}}", *map(escaped, cells)]) + r" \\")
+        column_count = len(self.table[0])
+        alignment = "l" + "r" * (column_count - 1)
+        lines = [rf"\begin{{tabular}}{{{alignment}}}"]
+        for index, row in enumerate(self.table):
+            if index in (0, 1) or index in rules:
+                lines.append(r"\hline")
+            name, *numbers = [_escape_latex(cell) for cell in row]
+            # Without braces, a name that starts with [ or * would be read as part of the last \\.
+            lines.append(" & ".join([f"{{{name}}}", *numbers]) + r" \\")
         lines.append(r"\hline")
-        lines += [
-            rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {escaped(one)}}} \\"
-            for one in self.lines
-        ]
-        return "\n".join(
-            [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", *lines, r"\end{tabular}", ""]
-        )
+        for line in self.lines:
+            footnote = rf"\footnotesize {_escape_latex(line)}"
+            lines.append(rf"\multicolumn{{{column_count}}}{{l}}{{{footnote}}} \\")
+        lines.append(r"\end{tabular}")
+        return "\n".join(lines) + "\n"
 
     def html(self) -> str:
-        def row(cells: list[str], tag: str) -> str:
-            name, *rest = (html.escape(printable(cell)) for cell in cells)
-            figures = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in rest)
-            return f'<tr><th style="text-align:left">{name}</th>{figures}</tr>'
-
-        rows = "".join(row(cells, "td") for cells in self.table[1:])
-        table = (
-            self.table
-            and f"<table><thead>{row(self.table[0], 'th')}</thead><tbody>{rows}</tbody></table>"
-        )
-        lines = "".join(f"<p>{html.escape(printable(line))}</p>" for line in self.lines)
-        # The classes keep a notebook from typesetting a name such as $x_1$.
+        table = ""
+        if self.table:
+            head = _html_row(self.table[0], tag="th")
+            rows = "".join(_html_row(row, tag="td") for row in self.table[1:])
+            table = f"<table><thead>{head}</thead><tbody>{rows}</tbody></table>"
+        paragraphs = "".join(f"<p>{_escape_html(line)}</p>" for line in self.lines)
         return (
-            '<section class="tex2jax_ignore '
-            f'mathjax_ignore"><h3>{html.escape(printable(self.title))}</h3>'
-            f'<div style="overflow-x:auto">{table or ""}</div>{lines}</section>'
+            f'<section class="{_NO_MATHJAX_CLASSES}"><h3>{_escape_html(self.title)}</h3>'
+            f'<div style="overflow-x:auto">{table}</div>{paragraphs}</section>'
         )
 
 
@@ -110,8 +100,8 @@ class Summary(str):
     sections: list[Section]
 
     def __new__(cls, sections: list[Section]) -> Summary:
-        text = "\n\n".join("\n".join([printable(one.title), *one.body()]) for one in sections)
-        summary = super().__new__(cls, text)
+        texts = ["\n".join([printable(section.title), *section.body()]) for section in sections]
+        summary = super().__new__(cls, "\n\n".join(texts))
         summary.sections = sections
         return summary
 
@@ -123,3 +113,51 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return "".join(section.html() for section in self.sections)
+
+
+def without_empty(columns: Sequence[TableColumn]) -> list[TableColumn]:
+    """The columns that have something in a cell."""
+    return [(heading, cells) for heading, cells in columns if any(cells)]
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
+    """Lines of text, with names to the left, numbers to the right and a rule under the head."""
+    from rich.cells import cell_len  # the width in a terminal, where a Korean letter takes two
+
+    if not table:
+        return []
+    rows = [[_single_line(cell) for cell in row] for row in table]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *numbers in rows:
+        cells = [name + " " * (widths[0] - cell_len(name))]
+        for number, width in zip(numbers, widths[1:], strict=True):
+            cells.append(" " * (width - cell_len(number)) + number)
+        lines.append(COLUMN_GAP.join(cells).rstrip())
+    table_width = sum(widths) + len(COLUMN_GAP) * (len(widths) - 1)
+    lines.insert(1, "─" * table_width)
+    return lines
+
+
+def _html_row(row: list[str], *, tag: str) -> str:
+    name, *numbers = [_escape_html(cell) for cell in row]
+    cells = "".join(f'<{tag} style="text-align:right">{number}</{tag}>' for number in numbers)
+    return f'<tr><th style="text-align:left">{name}</th>{cells}</tr>'
+
+
+def _single_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def _escape_html(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _escape_markdown(text: str) -> str:
+    """With a backslash before each sign that Markdown would act on."""
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", _single_line(text))
+
+
+def _escape_latex(text: str) -> str:
+    escaped = _single_line(text).translate(_LATEX_ESCAPES)
+    return re.sub(r"^-(?=\d)", "$-$", escaped)  # a minus sign, in place of a hyphen
