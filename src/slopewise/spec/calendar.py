@@ -37,6 +37,14 @@ def calendar_levels(part: str, hours_since_1970: Array) -> Text:
     return Text(codes, labels, declared=True, categories=labels)
 
 
+def calendar_numbers(part: str, days_since_1970: Array) -> Array:
+    """For arithmetic: the year, the month from 1, the weekday from 1 for Monday, or the hour."""
+    levels = calendar_levels(part, np.atleast_1d(24 * days_since_1970))
+    if part in ("year", "hour"):
+        return levels.spread([float(label) for label in levels.labels], np.nan)
+    return levels.spread(np.arange(1.0, len(levels.labels) + 1), np.nan)
+
+
 def _elapsed(hours: Array, unit: str) -> Array:
     """The whole years or months since 1970."""
     return hours.astype("datetime64[h]").astype(f"datetime64[{unit}]").astype(np.int64)

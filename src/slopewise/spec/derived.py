@@ -13,7 +13,8 @@ from slopewise.readers.cells import BY_DTYPE, NUMBER, TEXT, ColumnType, as_text
 from slopewise.readers.table import Column, Part, Text
 from slopewise.spec.calendar import PARTS, calendar_levels
 from slopewise.spec.evaluation import evaluate, kind_of, require_defined
-from slopewise.spec.expressions import Call, Expression, Name
+from slopewise.spec.expressions import Call, Constant, Expression, Name
+from slopewise.spec.literals import with_typed_literals
 from slopewise.spec.variables import LEVEL_FUNCTIONS
 
 
@@ -55,7 +56,9 @@ class Derived:
                 f'The term "{self.name}" needs dates, and "{self.argument.name}" was not read as '
                 "such. Give its date_format, or make it categorical to use it as levels."
             )
-        return derived
+        if self.expression.is_call(*PARTS):
+            return derived
+        return replace(derived, expression=with_typed_literals(self.expression, types))
 
     @property
     def _hours_per_unit(self) -> int | None:
@@ -95,11 +98,13 @@ class Deriver:
         #: The columns that are used only as levels, which are simply read as text.
         self.categorical: set[str] = set()
 
-    def __call__(self, expression: Expression) -> Expression:
+    def __call__(self, expression: Expression, as_levels: bool = True) -> Expression:
+        """Inside arithmetic, where `as_levels` is False, the part of a date is a number."""
         if not isinstance(expression, Call):
             return expression
-        expression = expression.with_each(self)
-        if expression.function not in LEVEL_FUNCTIONS:
+        takes_levels = expression.is_call("factor", "pool") or compares_text(expression)
+        expression = expression.with_each(lambda argument: self(argument, takes_levels))
+        if not (expression.function == "factor" or (expression.function in PARTS and as_levels)):
             return expression
         (argument,) = expression.arguments
         if expression.function == "factor" and isinstance(argument, Name):
@@ -113,6 +118,12 @@ class Deriver:
     def add(self, expression: Expression) -> Name:
         self.derived[expression.name] = Derived(expression.name, expression, expression)
         return Name(expression.name)
+
+
+def compares_text(expression: Expression) -> bool:
+    literals = (part for part in expression.walk() if isinstance(part, Constant))
+    is_test = expression.is_call("==", "!=", "%in%")
+    return is_test and any(isinstance(literal.value, str) for literal in literals)
 
 
 def quantities_in(expression: Expression) -> set[str]:

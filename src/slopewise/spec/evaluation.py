@@ -9,9 +9,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.errors import InputError, suggestion
+from slopewise.errors import InputError
 from slopewise.readers.cells import ColumnType, as_text
 from slopewise.readers.table import Column, Part, Text, tidy
+from slopewise.spec.calendar import PARTS, calendar_numbers
 from slopewise.spec.expressions import Call, Constant, Expression, Name, logged_column
 
 Kind: TypeAlias = Literal["number", "boolean", "text"]
@@ -26,6 +27,10 @@ class Function(NamedTuple):
 
 def _logarithm(x: Any, base: Any = None) -> Any:
     return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _rounded(x: Any, digits: Any = 0.0) -> Any:
+    return np.round(x * 10**digits) / 10**digits
 
 
 def _folded(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -45,6 +50,10 @@ FUNCTIONS = {
     "log1p": Function(np.log1p),
     "log2": Function(np.log2),
     "log10": Function(np.log10),
+    "round": Function(_rounded, ("digits",)),
+    "floor": Function(np.floor),
+    "ceiling": Function(np.ceil),
+    "sign": Function(np.sign),
     "sin": Function(np.sin),
     "cos": Function(np.cos),
     "pmin": Function(_folded(np.minimum), variadic=True),
@@ -75,12 +84,16 @@ LOGIC: dict[str, Callable[..., Any]] = {
     "|": np.logical_or,
     "!": np.logical_not,
 }
+#: Those whose value moves in steps, and so has no slope.
+STEPS = {*COMPARISONS, *LOGIC, *PARTS, "%in%", "%/%", "round", "floor", "ceiling", "sign"}
 #: What R users may write, and the spelling to use here.
 SPELLINGS = {
     **dict.fromkeys(["s", "bs", "ns", "rcs", "lo"], "curve(x)"),
     **dict.fromkeys(["te", "ti"], "curve(a):curve(b)"),
     **dict.fromkeys(["relevel", "fct_relevel"], "the column, and name its level in reference"),
     **dict.fromkeys(["as.numeric", "as.integer", "as.double"], "I(x)"),
+    **dict.fromkeys(["mean", "sd"], "scale(x), or scale(x, scale = FALSE) to centre it"),
+    "is.na": 'the column alone, with missing="fill", which marks its missing values',
     "ifelse": "I((condition) * a + (!(condition)) * b)",
     "cbind": 'successes/trials ~ ... with counts="trials", or y1 + y2 ~ ... for two targets',
     "interaction": "a:b",
@@ -102,8 +115,10 @@ def unknown_function(function: str, others: list[str]) -> InputError:
         return InputError(
             f"{function}(...) makes a term, and cannot stand inside another function."
         )
+    known = ", ".join([*FUNCTIONS, *others])
     return InputError(
-        f'There is no function "{function}". {suggestion(function, [*FUNCTIONS, *others])}'
+        f'There is no function "{function}". Compute such a column beforehand, or use one of '
+        f"{known}."
     )
 
 
@@ -116,6 +131,10 @@ def check_calls(expression: Expression, term_functions: list[str]) -> None:
         choices = arguments.pop()
         if not all(isinstance(choice, Constant) for choice in _choices(choices)):
             raise InputError('%in% takes a list of values, as in g %in% c("a", "b").')
+    elif name in COMPARISONS and arguments[0].is_call(*COMPARISONS):
+        raise InputError(f'"{expression.name}" chains two comparisons. Write a < x & x < b.')
+    elif name in PARTS:
+        _check_arguments(expression, Function(calendar_numbers))
     elif name in FUNCTIONS:
         _check_arguments(expression, FUNCTIONS[name])
     elif name not in ARITHMETIC and name not in COMPARISONS and name not in LOGIC:
@@ -182,8 +201,8 @@ def evaluate(
 ) -> Any:
     """An array of floats with NaN where a cell is missing, a text column, or a constant.
 
-    Comparisons read the columns from `tested`, if it is given. So a derivative by differences
-    does not see their jumps.
+    Comparisons and other `STEPS` read the columns from `tested`, if it is given. So a derivative by
+    differences does not see their jumps.
     """
     if isinstance(expression, Name):
         column = columns[expression.column]
@@ -193,24 +212,41 @@ def evaluate(
         return value if isinstance(value, str) else np.float64(value)
     assert isinstance(expression, Call)
     name, arguments = expression.function, expression.arguments
-    if name == "%in%":
-        left = evaluate(arguments[0], tested or columns)
-        matches = (_equal(left, evaluate(choice, {})) for choice in _choices(arguments[1]))
-        return reduce(np.maximum, matches)
-    if name in COMPARISONS or name in LOGIC:
-        return _tested(name, [evaluate(argument, tested or columns) for argument in arguments])
-    compute = FUNCTIONS[name].compute if name in FUNCTIONS else ARITHMETIC[name]
+    if tested is not None and name in STEPS:
+        return evaluate(expression, tested)
+    if name in ("==", "!=", "%in%"):
+        return _matches(expression, columns)
     operands = [evaluate(argument, columns, tested) for argument in arguments]
+    if name in COMPARISONS or name in LOGIC:
+        return _tested(name, operands)
+    if name in PARTS:
+        return calendar_numbers(name, operands[0])
+    if name == "%%" and tested is not None:
+        return operands[0] - operands[1] * evaluate(Call("%/%", arguments), tested)
+    compute = FUNCTIONS[name].compute if name in FUNCTIONS else ARITHMETIC[name]
     keywords = {key: evaluate(value, columns, tested) for key, value in expression.keywords.items()}
     return compute(*operands, **keywords)
 
 
+def _matches(call: Call, columns: Mapping[str, Column]) -> Array:
+    """For `==`, `!=` and `%in%`. As in R, a missing value is not in any list."""
+    left, right = call.arguments
+    if isinstance(left, Constant) and call.function != "%in%":
+        left, right = right, left
+    values = evaluate(left, columns)
+
+    def equals(other: Expression) -> Array:
+        if isinstance(values, Text) and isinstance(other, Constant):
+            return _equal(values, other.label)  # a long identifier keeps its digits
+        return _equal(values, evaluate(other, columns))
+
+    if call.function == "%in%":
+        return np.nan_to_num(reduce(np.maximum, map(equals, _choices(right))))
+    return equals(right) if call.function == "==" else 1 - equals(right)
+
+
 def _tested(operator: str, operands: list[Any]) -> Array:
     """1 or 0, and NaN where a missing operand leaves that open."""
-    if operator == "==":
-        return _equal(*operands)
-    if operator == "!=":
-        return 1 - _equal(*operands)
     test = COMPARISONS.get(operator) or LOGIC[operator]
     missing = reduce(np.logical_or, map(np.isnan, operands))
     if operator in ("&", "|"):  # one side may decide: false & missing is false, as in R

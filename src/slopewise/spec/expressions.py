@@ -90,6 +90,11 @@ class Constant(Expression):
         self.value = value
         self.text = text or _written(value)
 
+    @property
+    def label(self) -> str:
+        """What it stands for beside a column of text."""
+        return self.value if isinstance(self.value, str) else self.text.removesuffix("L")
+
 
 def _written(value: float | bool | str) -> str:
     if isinstance(value, bool):

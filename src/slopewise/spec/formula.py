@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from slopewise.errors import InputError
+from slopewise.errors import InputError, option
 from slopewise.readers.table import Table
 from slopewise.spec.expressions import (
     PRECEDENCE,
@@ -136,6 +136,12 @@ def _read_targets(formula: Formula, left: Expression, table: Table) -> None:
             successes, trials = (as_variable(side, table) for side in target.arguments)
             if isinstance(successes, Name) and isinstance(trials, Name):
                 target, formula.trials = successes, trials.column
+            else:
+                raise InputError(
+                    f"For the ratio as the target, write I({target.text}). For successes out of "
+                    "trials, put the trials in a column n and write s/n, with "
+                    f"{option('counts', 'n')}."
+                )
         target = unbracketed(target)
         if target.is_call(*PRECEDENCE, "!"):
             target = Call("I", [target])
@@ -151,7 +157,10 @@ def _fixed_effects(part: Expression, table: Table) -> list[Product]:
         if summand.is_call("^"):
             groups |= _as_terms(_group(summand, table))
         else:
-            groups |= algebra.terms(summand)
+            written = algebra.terms(summand)
+            if not written:
+                raise InputError('Only columns may follow "|", or 0 for none.')
+            groups |= written
         if len(groups) > MAX_FIXED_EFFECTS:
             raise InputError(
                 f"It has more than {MAX_FIXED_EFFECTS} fixed effects, which is the limit. To "

@@ -154,6 +154,8 @@ class _Parser:
             return Constant(re.sub(r"\\(.)", r"\1", text[1:-1]))
         if kind == "quoted":
             return self.column(text[1:-1].replace("``", "`"))
+        if self.next.text == ":" and self.tokens[-2].text == ":":
+            raise InputError(f'Write the function without "{text}::".')
         if self.accept("("):
             return Call(text, *self.arguments(")"))
         if text == ".":

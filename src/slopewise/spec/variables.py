@@ -66,6 +66,8 @@ def _simplified(expression: Expression, table: Table) -> Expression:
     if not isinstance(expression, Call):
         return expression
     function, arguments = expression.function, list(expression.arguments)
+    if function == "as.Date" and len(arguments) == 1 and not expression.keywords:
+        return _simplified(arguments[0], table)  # a date is written as text
     if function in FACTOR_SPELLINGS:
         function = "factor"
     takes_a_column = function in (*FUNCTIONS, *LEVEL_FUNCTIONS, *TERM_FUNCTIONS)
