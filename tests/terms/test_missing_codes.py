@@ -29,7 +29,10 @@ def test_a_code_is_named_with_a_remedy_that_works(code, low, high, column, write
     assert sw.fit(sw.read(path, na=remedy)).rows == 297
 
 
-@pytest.mark.parametrize(("value", "low", "high"), [(999, 5, 900), (-99, -90, 90), (731.4, 0, 9)])
+@pytest.mark.parametrize(
+    ("value", "low", "high"),
+    [(999, 5, 900), (-99, -90, 90), (731.4, 0, 9), (-4.3, 1, 90), (33.3, 28, 33)],
+)
 def test_ordinary_extremes_are_not(value, low, high):
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -121,10 +121,44 @@ def test_a_computed_target_is_predicted_and_scored_on_its_own_scale(table):
     assert "not transformed back" in str(model.summary())
 
 
-def test_a_slope_does_not_see_the_jump_of_a_comparison(table):
+@pytest.mark.parametrize(("step", "slope"), [("I(x > 5)", 0), ("I(x %/% 2)", 0), ("I(x %% 3)", 1)])
+def test_a_slope_does_not_see_a_jump(table, step, slope):
     rounded = table.assign(x=table.x.round())
-    model = sw.fit(rounded, formula="y ~ x + I(x > 5)")
-    assert model.effects(rounded)["estimate"][0] == pytest.approx(model.coef[0])
+    model = sw.fit(rounded, formula=f"y ~ x + {step}")
+    with pytest.warns(sw.DataWarning, match="slope between the steps"):
+        assert model.effects(rounded)["estimate"][0] == pytest.approx(model.coef @ [1, slope])
+
+
+@pytest.mark.parametrize(
+    ("written", "computed"),
+    [
+        ('I(day > "2021-06-01")', lambda t: t.day > "2021-06-01"),
+        ('I(day >= as.Date("2021-06-01"))', lambda t: t.day >= "2021-06-01"),
+        ("I(month(day) %in% c(6, 7, 8))", lambda t: t.day.dt.month.isin([6, 7, 8])),
+        ('I(month(day) == "Mar")', lambda t: t.day.dt.month == 3),
+        ("I(year(day) > 2021)", lambda t: t.day.dt.year > 2021),
+        (
+            "sin(2 * pi * weekday(day)/7)",
+            lambda t: np.sin(2 * np.pi * (t.day.dt.day_of_week + 1) / 7),
+        ),
+        ('I(f == "TRUE")', lambda t: t.f),
+        ("I(factor(id) == 1152921504606846977)", lambda t: t.id == 2**60 + 1),
+        ("round(x/2, 1)", lambda t: (t.x / 2).round(1)),
+    ],
+)
+def test_values_are_compared_as_their_columns_hold_them(table, written, computed, tmp_path):
+    table = table.assign(
+        day=pd.date_range("2021-01-01", periods=400), id=2**60 + np.arange(400) % 3
+    )
+    sw.fit(table, formula=f"y ~ {written}").save(tmp_path / "model.json")
+    column = computed(table).to_numpy(float)
+    expected = sw.fit(column, table.y).predict(column)
+    assert_allclose(sw.load(tmp_path / "model.json").predict(table), expected)
+
+
+def test_a_label_that_is_no_level_is_named(table):
+    with pytest.warns(sw.DataWarning, match='has no level "B". Did you mean "b"'):
+        sw.fit(table, formula='y ~ I(g %in% c("a", "B"))')
 
 
 def test_a_slope_that_does_not_exist_is_null(table):

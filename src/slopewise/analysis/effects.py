@@ -68,7 +68,9 @@ def weighed_rows(model: Record, data: Any, notes: Notes, **beside: Any) -> Parts
     return parts
 
 
-def _changes(averager: Averager, column: Input, parts: Parts[Part]) -> dict[str, Change]:
+def _changes(
+    averager: Averager, column: Input, parts: Parts[Part], notes: Notes
+) -> dict[str, Change]:
     """By the name of each of the column's effects."""
     name, encoding = column.column, averager.model.encoding
     if column.levels:
@@ -76,8 +78,14 @@ def _changes(averager: Averager, column: Input, parts: Parts[Part]) -> dict[str,
         return {f"{name}={label}": _switching(column, place) for place, label in levels}
     if column.range == (0, 1) and not parts.reduce(partial(_fractions, averager, name)):
         return {name: _switching(column, 1)}
-    has_pole = not encoding.is_matrix and any(term.has_pole for term in encoding.terms_of(name))
-    return {name: _differentiating(column, has_pole)}
+    terms = [] if encoding.is_matrix else list(encoding.terms_of(name))
+    stepped = dict.fromkeys(term.name for term in terms if term.has_jumps)
+    if stepped:
+        notes.warn(
+            f'The effect of "{name}" is its slope between the steps of {listing(stepped)}. The '
+            "steps themselves are in table()."
+        )
+    return {name: _differentiating(column, any(term.has_pole for term in terms))}
 
 
 def _fractions(averager: Averager, name: str, part: Part) -> int:
@@ -98,7 +106,7 @@ def effects(model: Record, data: Any, columns: Any, level: float, **beside: Any)
     changes = {
         label: (column.column, change)
         for column in inputs
-        for label, change in _changes(averager, column, parts).items()
+        for label, change in _changes(averager, column, parts, notes).items()
     }
     if not changes:
         raise InputError(f"{listing(names)} has only one level, and so no effect.")

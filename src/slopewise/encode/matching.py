@@ -169,7 +169,7 @@ def _open(data: Any, encoding: Encoding) -> tuple[Table, list[str]]:
     """The table, and the names of the inputs that must be found among its columns."""
     inputs, width = encoding.required, encoding.width
     is_series = library(data) == "pandas" and getattr(data, "ndim", 0) == 1
-    if is_series and inputs and all(name in data.index for name in inputs):
+    if is_series and any(name in data.index for name in inputs):
         data = [data.to_dict()]  # one row of a frame
     is_file = isinstance(data, Source) or names_files(data)
     known = {fold(name) for name in inputs} if is_file and encoding.kind == "named" else ()

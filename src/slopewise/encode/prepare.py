@@ -25,7 +25,8 @@ from slopewise.readers.attach import require_aligned
 from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.source import open_table
 from slopewise.readers.table import Format, Part, Table
-from slopewise.spec.expressions import Name
+from slopewise.spec.derived import compares_text
+from slopewise.spec.expressions import Expression, Name
 from slopewise.spec.request import Request
 from slopewise.spec.roles import columns_of
 from slopewise.spec.selection import Selection, select
@@ -180,11 +181,11 @@ def _used_as_numbers(selection: Selection, loss: Loss | None) -> set[str]:
     return names
 
 
-def _computed_with(expression: Any) -> set[str]:
+def _computed_with(expression: Expression) -> set[str]:
     """Its columns, but for those that it compares with text."""
-    compared = set()
+    compared: set[str] = set()
     for part in expression.walk():
-        if part.is_call("==", "!=", "%in%") and '"' in part.text:
+        if compares_text(part):
             compared.update(part.columns)
     return set(expression.columns) - compared
 

@@ -171,6 +171,11 @@ class Term(ABC):
         """Whether it may be undefined near 0, so that a difference needs a relative step."""
         return False
 
+    @property
+    def has_jumps(self) -> bool:
+        """Whether it moves in steps along a number, which a slope does not count."""
+        return False
+
     def check(self, inputs: Inputs) -> bool:
         """Whether a term that was read from a file agrees with its inputs."""
         return bool(self.columns) and all(

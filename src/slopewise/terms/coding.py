@@ -13,6 +13,7 @@ from itertools import groupby, product
 from slopewise.errors import InputError
 from slopewise.spec.evaluation import kind_of
 from slopewise.spec.expressions import Call, Expression, Name
+from slopewise.spec.literals import with_typed_literals
 from slopewise.spec.selection import REPLACING, Selection
 from slopewise.spec.variables import Product
 from slopewise.terms import polynomials  # noqa: F401  (which makes "poly" known to formulas)
@@ -99,7 +100,8 @@ class _Coder:
     def _kind(self, variable: Expression) -> str:
         if variable.is_call(*Term.functions):
             return "number"
-        return kind_of(variable, self.training.types)
+        types = self.training.types
+        return kind_of(with_typed_literals(variable, types), types)
 
     def _margin(self, variable: Expression, full: bool) -> Term:
         kind = self._kind(variable)

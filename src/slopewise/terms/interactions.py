@@ -77,6 +77,10 @@ class Interaction(Term):
     def has_pole(self) -> bool:
         return any(term.has_pole for term in self.terms)
 
+    @property
+    def has_jumps(self) -> bool:
+        return any(term.has_jumps for term in self.terms)
+
     def penalties(self) -> list[Array]:
         if not self.is_curve:
             return super().penalties()
@@ -146,6 +150,10 @@ class Component(Term):
     @property
     def has_pole(self) -> bool:
         return self.term.has_pole
+
+    @property
+    def has_jumps(self) -> bool:
+        return self.term.has_jumps
 
     def check(self, inputs: Inputs) -> bool:
         is_dense = not (self.term.factors or self.term.is_curve)

@@ -12,9 +12,12 @@ from slopewise.data.parts import Parts
 from slopewise.errors import InputError, Notes, listing, option, suggestion
 from slopewise.readers.cells import TEXT, ColumnType
 from slopewise.readers.table import Part
+from slopewise.spec.evaluation import kind_of
 from slopewise.spec.expressions import Name
+from slopewise.spec.literals import compared_literals, with_typed_literals
 from slopewise.spec.request import Request
 from slopewise.spec.selection import Selection
+from slopewise.spec.variables import TERM_FUNCTIONS
 from slopewise.terms.base import Training
 from slopewise.terms.coding import learn_terms
 from slopewise.terms.encoding import Encoding, OccupiedCells
@@ -25,6 +28,7 @@ from slopewise.terms.missing_codes import warn_of_missing_codes
 from slopewise.terms.survey import (
     NumberSummary,
     Survey,
+    incomplete_rows,
     is_usable,
     refuse_missing,
     survey,
@@ -66,6 +70,7 @@ class Learner:
         filled = [name for name in holed if self.types[name] != TEXT]
         self._note_readings(names, holed, filled, notes)
         self._check_references(inputs)
+        _warn_of_unmatched_labels(selection, inputs, notes)
 
         knots = learn_knots(parts, _curved(selection, inputs), self.outputs)
         training = Training(inputs, self.types, parts, all_rows, knots)
@@ -110,7 +115,8 @@ class Learner:
         dropping = [name for name in holed if missing == "drop" or self.types[name] != TEXT]
         if missing == "fill" or not dropping:
             return None, []
-        return without_incomplete_rows(parts, selection, dropping, missing, notes), dropping
+        incomplete = incomplete_rows(selection, dropping, self.types)
+        return without_incomplete_rows(parts, incomplete, dropping, missing, notes), dropping
 
     def _ranges(
         self, parts: Parts[Part], names: list[str], found: Survey
@@ -180,10 +186,30 @@ class Learner:
                     "A penalised fit keeps every level, so it has no reference. Leave one of the "
                     "two out."
                 )
-            if name not in inputs or self.types[name].kind not in ("text", "boolean"):
+            if not self._has_levels(name, inputs):
                 raise InputError(
                     f'reference names "{name}", which is not a text column of the model. Add '
                     f"{option('categorical', name)}."
+                )
+
+    def _has_levels(self, name: str, inputs: dict[str, Input]) -> bool:
+        """Whether it is a column of text or of true and false, or a test such as I(x > 5)."""
+        if name in inputs:
+            return self.types[name].kind in ("text", "boolean")
+        for variable in self.selection.variables:
+            if variable.name == name and not variable.is_call(*TERM_FUNCTIONS):
+                return kind_of(with_typed_literals(variable, self.types), self.types) == "boolean"
+        return False
+
+
+def _warn_of_unmatched_labels(selection: Selection, inputs: dict[str, Input], notes: Notes) -> None:
+    for variable in selection.variables:
+        for name, literal in compared_literals(variable):
+            levels = inputs[name].levels
+            if levels and literal.label not in levels:
+                notes.warn(
+                    f'In "{variable.name}", column "{name}" has no level {literal.text}. '
+                    f"{suggestion(literal.label, levels)}"
                 )
 
 

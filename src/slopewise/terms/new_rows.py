@@ -59,10 +59,11 @@ def prediction_matrix(encoding: Encoding, part: Part) -> tuple[Stored, Surprises
         return part.matrix, {}
     unusual = set(_unusual_numbers(encoding, part))
     cells = cells_of(encoding, part, unusual)
+    factors = {name for term in encoding.terms for name in term.factors}
     surprises: Surprises = {}
     for column in encoding.inputs:
         name = column.column
-        if not (column.levels or name in unusual):
+        if name not in factors and name not in unusual:  # a comparison can take a new label
             continue
         for kind, rows in _surprising_rows(column, cells, name in encoding.marked).items():
             if encoding.strict and kind != "far":

@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError
-from slopewise.spec.evaluation import evaluate, is_computable, kind_of, require_defined
+from slopewise.spec.evaluation import STEPS, evaluate, is_computable, kind_of, require_defined
 from slopewise.spec.expressions import Call, Expression, Name, constant_number, logged_column
 from slopewise.terms.base import Entry, Inputs, Spell, Term, Training
 from slopewise.terms.inputs import MISSING_LEVEL, Cells
@@ -87,6 +87,10 @@ class Computed(Term):
     def has_pole(self) -> bool:
         return any(map(_has_pole, self.written.walk()))
 
+    @property
+    def has_jumps(self) -> bool:
+        return any(part.is_call(*STEPS, "%%") for part in self.written.walk())
+
     def check(self, inputs: Inputs) -> bool:
         names = self.expression.columns
         if not names or names != self.columns or not inputs.keys() >= set(names):
@@ -140,6 +144,10 @@ class TruthValues(Term):
         return [
             Entry(place, true if value else 1 - true) for place, value in enumerate(self.values)
         ]
+
+    @property
+    def has_jumps(self) -> bool:
+        return self.variable.has_jumps
 
     def check(self, inputs: Inputs) -> bool:
         return self.variable.width == 1 and self.variable.check(inputs)

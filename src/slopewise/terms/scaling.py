@@ -14,6 +14,7 @@ from slopewise.readers.cells import ColumnType
 from slopewise.readers.table import Part
 from slopewise.spec.evaluation import evaluate, kind_of
 from slopewise.spec.expressions import Call, Constant, Expression, constant_number
+from slopewise.spec.literals import with_typed_literals
 
 
 def sums_over(
@@ -34,7 +35,8 @@ def sums_over(
 def with_scales(
     expression: Expression, parts: Parts[Part], types: Mapping[str, ColumnType]
 ) -> Expression:
-    """With each `scale(x)` as `scale(x, center = 3.2, scale = 1.7)`."""
+    """With its literals typed, and each `scale(x)` as `scale(x, center = 3.2, scale = 1.7)`."""
+    expression = with_typed_literals(expression, types)
     if kind_of(expression, types) == "text" and expression.is_call("I", "("):
         raise InputError(f'The term "{expression.name}" needs numbers, but it holds text.')
     return _learnt(expression, parts)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import compress
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +17,7 @@ from slopewise.readers.columns import MAX_EXACT_INTEGER
 from slopewise.readers.table import Part
 from slopewise.spec.evaluation import evaluate
 from slopewise.spec.expressions import Call, Expression
+from slopewise.spec.literals import with_typed_literals
 from slopewise.spec.selection import Selection
 from slopewise.spec.variables import TERM_FUNCTIONS
 from slopewise.terms.moments import Moments
@@ -115,9 +116,12 @@ def _identifies(parts: Parts[Part], name: str, selection: Selection) -> bool:
     return distinct == len(values) > np.ptp(values) / step
 
 
-def incomplete_rows(selection: Selection, names: list[str]) -> Callable[[Part], Array]:
+def incomplete_rows(
+    selection: Selection, names: list[str], types: Mapping[str, ColumnType]
+) -> Callable[[Part], Array]:
     """Marks the rows that a missing value in these columns leaves without some term's value."""
-    logical = [variable for variable in selection.variables if _has_and_or(variable)]
+    tests = filter(_may_ignore_missing, selection.variables)
+    logical = [with_typed_literals(variable, types) for variable in tests]
     needed = (
         [name for name in names if name in needed_in_every_row(selection)] if logical else names
     )
@@ -134,21 +138,24 @@ def incomplete_rows(selection: Selection, names: list[str]) -> Callable[[Part], 
 
 
 def needed_in_every_row(selection: Selection) -> set[str]:
-    """All inputs but those that stand only beside & or |, where the other side may decide."""
-    others = (variable for variable in selection.variables if not _has_and_or(variable))
+    """All inputs but those that stand only in tests that a missing value need not leave open."""
+    others = (variable for variable in selection.variables if not _may_ignore_missing(variable))
     return {*selection.main, *(name for variable in others for name in variable.columns)}
 
 
-def _has_and_or(variable: Expression) -> bool:
+def _may_ignore_missing(variable: Expression) -> bool:
     calls = {part.function for part in variable.walk() if isinstance(part, Call)}
-    return bool(calls & {"&", "|"}) and not calls & {"scale", *TERM_FUNCTIONS}
+    return bool(calls & {"&", "|", "%in%"}) and not calls & {"scale", *TERM_FUNCTIONS}
 
 
 def without_incomplete_rows(
-    parts: Parts[Part], selection: Selection, names: list[str], missing: str, notes: Notes
+    parts: Parts[Part],
+    incomplete: Callable[[Part], Array],
+    names: list[str],
+    missing: str,
+    notes: Notes,
 ) -> Parts[Part] | None:
     """Those with a missing value in `names`. None if `missing="auto"` fills them instead."""
-    incomplete = incomplete_rows(selection, names)
 
     def loss(part: Part) -> tuple[int, float, float]:
         weights = np.ones(part.length) if part.weights is None else part.weights
