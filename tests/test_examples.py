@@ -154,7 +154,7 @@ def test_the_notebook_runs_and_its_solutions_pass_its_checks(monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert [output for output in outputs if output.get("name") == "stderr"] == []
     printed = "".join(output.get("text", "") for output in outputs)
-    assert printed.count("Not answered yet") == printed.count("Correct!") == 10
+    assert printed.count("Not answered yet") == printed.count("Correct!") == 11
     assert printed.count("Not yet.") == 1
     ours = re.findall(r"our loop:\s+(\[.*?\]\]|[^\n]*)", printed, re.DOTALL)
     assert len(ours) == 3
