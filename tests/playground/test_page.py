@@ -133,7 +133,9 @@ def excess_by_matrix_power(X, y, descent, epochs):
 
 def check_promise(names, verdict):
     """Returns whether there was a number of epochs that could be checked."""
-    promise = re.search(r"(needs about|reaches .* at epoch) ([\d,]+(?:\.\d+)?(?:e\d+)?)", verdict)
+    promise = re.search(
+        r"(needs about|(?:reaches|comes close) .* at epoch) ([\d,]+(?:\.\d+)?(?:e\d+)?)", verdict
+    )
     if not promise:
         return False
     X, y, descent, model = (names[name] for name in ("X", "y", "descent", "model"))

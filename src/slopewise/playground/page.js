@@ -42,17 +42,21 @@ const hasDiverged = (run, epoch) => run.outcome === "diverges" && epoch >= run.e
 const markOf = (run) => (run.batch ? null : run.space.marks[run.optimizer]);
 
 function verdict(run, epoch) {
-  const goal = run.space.separable ? "the lowest possible cost" : "the optimum";
+  // For separable classes the lowest cost is a limit, which no run reaches.
+  const [reach, reaches, reached] = run.space.separable
+    ? ["come close to", "comes close to", "come close to"]
+    : ["reach", "reaches", "reached"];
+  const goal = run.space.separable ? "the lowest cost" : "the optimum";
   const [when, end] = [whole(run.epoch), whole(run.end)];
   const outcomes = {
     diverges: hasDiverged(run, epoch)
       ? "This run has diverged: its steps overshoot, and the weights grow without bound."
       : `This rate is too large: the run counts as diverged from epoch ${when}, which is still to come.`,
-    arrives: `This run reaches ${goal} at epoch ${when}.`,
-    "will arrive": `This run needs about ${when} epochs to reach ${goal}.`,
+    arrives: `This run ${reaches} ${goal} at epoch ${when}.`,
+    "will arrive": `This run needs about ${when} epochs to ${reach} ${goal}.`,
     overshoots: `This run overshoots: at epoch ${end} its cost is far above where it began.`,
     bounces: `This run has not settled by epoch ${end}: the cost still bounces.`,
-    creeps: `This run has not reached ${goal} by epoch ${end}.`,
+    creeps: `This run has not ${reached} ${goal} by epoch ${end}.`,
   };
   const endings = {
     overflowed: `The cost overflows in epoch ${end}, so the numbers are those from before it.`,
@@ -86,7 +90,7 @@ function key(run) {
   if (content.classes && markOf(run)) {
     sentences.push("Below the mark, the cost falls in every epoch. Above it the cost may fall faster or may bounce, but it cannot explode.");
   }
-  sentences.push(`A run has reached its goal once its cost is above the lowest by less than ${100 * content.arrived}% of the cost of predicting a constant.`);
+  sentences.push(`A run has ${run.space.separable ? "come close" : "reached the optimum"} once its cost is above the lowest by less than ${100 * content.arrived}% of the cost of predicting a constant.`);
   if (content.y.length < content.rows) sentences.push(`A sample of ${content.y.length} of the ${whole(content.rows)} rows.`);
   return sentences.join(" ");
 }
@@ -131,7 +135,7 @@ function showNumbers(run, stop) {
     ["w", "w", w.map((value) => figure(value)).join(", ")],
     ["b", "b", figure(b)],
     ["cost", "cost", figure(run.costs[stop])],
-    ["optimum", "lowest possible cost", figure(lowest < 1e-9 * run.space.null ? 0 : lowest)],
+    ["optimum", run.space.separable ? "cost can approach" : "lowest possible cost", figure(lowest < 1e-9 * run.space.null ? 0 : lowest)],
   ];
   $("numbers").replaceChildren();
   for (const [id, label, text] of numbers) add(add($("numbers"), "span", {}, `${label} `), "b", { id }, text);
