@@ -120,7 +120,7 @@ def test_the_classifier_takes_an_offset():
 @pytest.mark.parametrize("batch", [None, 1, 32])
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
 def test_descent_reaches_the_optimum(loss, batch, compiled, monkeypatch):
-    monkeypatch.setattr("slopewise.descent.walk.COMPILE_FROM_STEPS", 0 if compiled else 1e9)
+    monkeypatch.setattr("slopewise.descent.loop.COMPILE_FROM_STEPS", 0 if compiled else 1e9)
     solver = sw.Descent(epochs=60 if batch == 1 else 600, batch_size=batch)
     assert sw.fit(claims(loss, 100), loss=loss, offset="log(years)", solver=solver).gap < 2e-3
 

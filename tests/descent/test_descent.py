@@ -8,7 +8,7 @@ from problems import COMBINATIONS, ROOT, draw, objective
 from scipy import sparse
 
 import slopewise as sw
-from slopewise.descent import walk
+from slopewise.descent import loop
 
 PYTORCH = json.loads((ROOT / "tests/fixtures/pytorch.json").read_text())
 # Each compiled loop takes seconds to build, so a few runs stand for all, with every loss and rule.
@@ -42,7 +42,7 @@ def test_descent_follows_pytorch(run):
     ids=lambda run: str(run[:5]),
 )
 def test_the_compiled_loops_follow_pytorch(run, monkeypatch, small_blocks):
-    monkeypatch.setattr(walk, "COMPILE_FROM_STEPS", 0)
+    monkeypatch.setattr(loop, "COMPILE_FROM_STEPS", 0)
     follows_pytorch(*run)
 
 
@@ -216,7 +216,7 @@ def test_one_hot_labels(tmp_path):
 @pytest.mark.parametrize("searched", [True, False])
 def test_many_targets_are_measured_together(searched, monkeypatch):
     if searched:
-        monkeypatch.setattr("slopewise.descent.yardstick._exact_passes", lambda problem: 1e9)
+        monkeypatch.setattr("slopewise.descent.optimum._exact_passes", lambda problem: 1e9)
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(3000, 220)), rng.normal(size=(3000, 20))
     model = sw.fit(X, Y, solver=sw.Descent(lr=0.1, epochs=2))

@@ -37,15 +37,17 @@ def cost_at(monkeypatch):
     """Reads the cost at a point off the heights that the contours were drawn from."""
     meshes, mesh = [], sw.plot.costs.Landscape.mesh
     monkeypatch.setattr(
-        sw.plot.costs.Landscape, "mesh", lambda *given: meshes.append(mesh(*given)) or meshes[-1]
+        sw.plot.costs.Landscape,
+        "mesh",
+        lambda *given, **named: meshes.append(mesh(*given, **named)) or meshes[-1],
     )
 
     def cost_at(point):
         last = meshes[-1]
-        across, up = last.inverse @ (point - last.landscape.origin)
+        across, up = last.inverse_whitening @ (point - last.landscape.origin)
         angles = np.linspace(0, 2 * np.pi, len(last.heights))
         polar = np.arctan2(up, across) % (2 * np.pi), np.hypot(across, up)
-        return last.cost(interpn((angles, last.rings), last.heights, polar).item())
+        return last.cost(interpn((angles, last.radii), last.heights, polar).item())
 
     return cost_at
 

@@ -9,12 +9,17 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.descent import rates
 from slopewise.descent.divergence import OVERFLOWING, DivergenceRule, has_overshot
+from slopewise.descent.loop import TrainingLoop
 from slopewise.descent.settings import Descent
-from slopewise.descent.walk import Walk
 from slopewise.errors import DivergenceError, counted, option
 from slopewise.solve.outcome import Optimum
 
+#: A rate this many times below a safe one is called far too small.
 FAR_TOO_SMALL = 50
+#: Columns whose sizes differ by more than this factor are called badly scaled.
+MAX_SCALE_RATIO = 30
+#: The curvature is worked out for a diagnosis only up to this many columns.
+MAX_WIDTH = 100
 #: An excess within this many times what the batches' noise explains is put down to that.
 NOISE_MARGIN = 3
 #: Half the rate is tried for as many epochs as the run took, but for at least this many.
@@ -37,18 +42,24 @@ SEPARABLE = (
 )
 
 
-def closeness(costs: Array, optimum: Optimum, gap: float, converged: bool, penalised: bool) -> str:
+def closeness(
+    costs: Array, optimum: Optimum, gap: float, *, converged: bool, penalised: bool
+) -> str:
     """One sentence on how close a run came."""
     epochs = counted(len(costs) - 1, "epoch")
-    opening = f"Converged in {epochs}" if converged else f"Stopped after {epochs}"
+    opening = f"Stopped after {epochs}"
+    if converged:
+        opening = f"Converged in {epochs}"
     progress = f"{opening}: the cost went from {costs[0]:.8g} to {costs[-1]:.8g}"
     lowest = optimum.cost
-    if lowest < NEGLIGIBLE * (optimum.null or 0.0):
+    if optimum.null and lowest < NEGLIGIBLE * optimum.null:
         lowest = 0.0
     if converged and optimum.kind == "optimum":
         return f"{progress}, which is the optimum."
     if penalised:  # the optimum is that of the cost plus the penalty, so its cost alone misleads
-        share = f"at least {gap:.2%}" if optimum.kind == "best found" else f"{100 * gap:.3g}%"
+        share = f"{100 * gap:.3g}%"
+        if optimum.kind == "best found":
+            share = f"at least {gap:.2%}"
         return f"{progress}, and the optimum would save {share} of the cost plus the penalty."
     if optimum.kind == "best found":
         return f"{progress}, and the optimum is {lowest:.8g} or less."
@@ -59,23 +70,27 @@ def closeness(costs: Array, optimum: Optimum, gap: float, converged: bool, penal
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Explains a finished run."""
+
     settings: Descent
-    walk: Walk
+    loop: TrainingLoop
     rule: DivergenceRule
     #: At the start and after each epoch.
     costs: Array
 
-    def divergence(self, overflowed: bool) -> DivergenceError:
+    def divergence(self, *, overflowed: bool) -> DivergenceError:
         """`overflowed` says that the epoch after the last of `costs` was too large to keep."""
         costs, lr = self.costs, self.settings.lr
         if not costs[0] < OVERFLOWING:
             return DivergenceError("Descent diverged: its first cost overflows. Start nearer zero.")
-        rising = costs if overflowed else costs[:-1]
-        epoch = int(np.argmin(rising)) + 1
+        if overflowed:
+            earlier_costs, reached = costs, "overflow"
+        else:
+            earlier_costs, reached = costs[:-1], f"{costs[-1]:.6g}"
+        epoch = int(np.argmin(earlier_costs)) + 1
         if lr is None:
             message = f"Descent diverged from epoch {epoch}. Start nearer zero."
             return DivergenceError(message, epoch)
-        reached = "overflow" if overflowed else f"{costs[-1]:.6g}"
         cause = f"lr {lr:g} is too large"
         if self.rule.is_linear:
             cause += f"; the largest stable rate is {self.rule.stable_rate:.4g}"
@@ -86,7 +101,7 @@ class Diagnosis:
         )
         return DivergenceError(message + self._factor_of_two(lr), epoch, safe)
 
-    def shortfall(self, excess: float, separable: bool) -> str:
+    def shortfall(self, excess: float, *, separable: bool) -> str:
         """Why the run ended `excess` above the optimum."""
         fault = self._fault(excess)
         if separable:
@@ -96,50 +111,76 @@ class Diagnosis:
 
     def _fault(self, excess: float) -> str:
         """What is wrong with the rate or the columns, if anything is."""
-        lr, costs, problem = self.settings.lr, self.costs, self.walk.problem
+        lr, problem = self.settings.lr, self.loop.problem
         if lr is None:
             return ""
-        if has_overshot(costs, problem.null.mean()):
+        if has_overshot(self.costs, problem.null.mean()):
             return (
                 f"The steps overshoot, so the run ended worse than it began. Use lr "
                 f"{self._safe_rate(lr):g}, or leave lr out to have one chosen."
             ) + self._factor_of_two(lr)
+        return (
+            self._fault_from_curvature(lr, excess)
+            or self._fault_from_costs(excess)
+            or self._fault_from_columns()
+        )
 
-        design, late = problem.design, costs[len(costs) // 2 :]
-        if not self.walk.adam and design.gram_is_cheap and design.width <= 100:
-            if self._is_at_noise_floor(lr, excess):
-                return NOISY
-            if self._is_at_stable_rate(lr):
-                return BOUNCING + self._factor_of_two(lr)
-            safe = (1 - self.walk.momentum) / (self.rule.sharpness or 1.0)
-            if lr < safe / FAR_TOO_SMALL:
-                return f"lr {lr:g} is far too small: {safe:.2g} is still safe."
-
-        halves = np.array_split(late, 2)
-        level = len(late) > 3 and halves[0].mean() - halves[1].mean() < 0.01 * excess
-        bouncing = (np.diff(late) > 1e-12 * late[1:]).any()
-        if level and self.walk.batch and (bouncing or np.ptp(late) < 1e-4 * excess):
+    def _fault_from_curvature(self, lr: float, excess: float) -> str:
+        design = self.loop.problem.design
+        if self.loop.adam or not design.gram_is_cheap or design.width > MAX_WIDTH:
+            return ""
+        if self._is_at_noise_floor(lr, excess):
             return NOISY
-        if level and bouncing:
-            return BOUNCING
+        if self._is_at_stable_rate(lr):
+            return BOUNCING + self._factor_of_two(lr)
+        safe = (1 - self.loop.momentum) / (self.rule.max_curvature or 1.0)
+        if lr < safe / FAR_TOO_SMALL:
+            return f"lr {lr:g} is far too small: {safe:.2g} is still safe."
+        return ""
 
-        varied = design.spread > 0
-        sizes = [*np.sqrt(design.moments[1])[varied], *design.spread[varied]]
+    def _fault_from_costs(self, excess: float) -> str:
+        """Blames the rate if the cost levelled off in the second half of the run."""
+        late = self.costs[len(self.costs) // 2 :]
+        if len(late) < 4:
+            return ""
+        third_quarter, last_quarter = np.array_split(late, 2)
+        if third_quarter.mean() - last_quarter.mean() >= 0.01 * excess:
+            return ""
+        rises = (np.diff(late) > 1e-12 * late[1:]).any()
+        is_constant = np.ptp(late) < 1e-4 * excess
+        if self.loop.batch and (rises or is_constant):
+            return NOISY
+        if rises:
+            return BOUNCING
+        return ""
+
+    def _fault_from_columns(self) -> str:
+        """Blames the columns if their sizes and standard deviations differ widely."""
+        design = self.loop.problem.design
+        varies = design.spread > 0
+        root_mean_squares = np.sqrt(design.moments[1])
+        sizes = [*root_mean_squares[varies], *design.spread[varies]]
         if design.intercept:
             sizes.append(1.0)
-        if len(costs) > 20 and sizes and max(sizes) > 30 * min(sizes):
+        is_long_enough = len(self.costs) > 20  # a shorter run is short of epochs on any columns
+        if is_long_enough and sizes and max(sizes) > MAX_SCALE_RATIO * min(sizes):
             return BADLY_SCALED
         return ""
 
     def _is_at_noise_floor(self, lr: float, excess: float) -> bool:
         """The batches' noise holds the cost about lr·tr(H)·cost / (2·batch) above the optimum."""
-        costs, batch, problem = self.costs, self.walk.batch, self.walk.problem
+        costs, batch, problem = self.costs, self.loop.batch, self.loop.problem
         if not batch:
             return False
         late = costs[len(costs) // 2 :]
-        level = np.ptp(late) < excess if len(late) > 1 else 100 * excess < np.ptp(costs)
-        trace = problem.typical_curvature * np.trace(problem.design.gram) / (1 - self.walk.momentum)
-        return bool(level and excess < NOISE_MARGIN * lr * trace * costs[-1] / (2 * batch))
+        if len(late) > 1:
+            has_levelled_off = np.ptp(late) < excess
+        else:
+            has_levelled_off = 100 * excess < np.ptp(costs)
+        hessian_trace = problem.typical_curvature * np.trace(problem.design.gram)
+        effective_rate = lr / (1 - self.loop.momentum)
+        noise_floor = effective_rate * hessian_trace * costs[-1] / (2 * batch)
+        return bool(has_levelled_off and excess < NOISE_MARGIN * noise_floor)
 
     def _is_at_stable_rate(self, lr: float) -> bool:
         """Whether the zigzag across the valley, which each epoch multiplies by 1 − lr·λ, has kept
@@ -151,15 +192,14 @@ class Diagnosis:
 
     def _safe_rate(self, lr: float) -> float:
         """A rate that works, to two digits."""
-        walk, design = self.walk, self.walk.problem.design
-        if walk.adam:
-            centre, scale = np.zeros(design.width), np.ones(design.width)
-            safe = rates.safe_rate(walk.problem, None, True, centre, scale)
-            safe /= np.sqrt(design.moments[1].max(initial=1.0))
-        elif walk.batch:
-            safe = (1 - walk.momentum) / self.rule.sharpness
+        loop = self.loop
+        if loop.adam:
+            largest_column = np.sqrt(loop.problem.design.moments[1].max(initial=1.0))
+            safe = rates.safe_adam_rate(loop.problem) / largest_column
+        elif loop.batch:
+            safe = (1 - loop.momentum) / self.rule.max_curvature
         else:
-            safe = 1 / self.rule.sharpness
+            safe = 1 / self.rule.max_curvature
         return float(f"{min(safe, lr / 2):.2g}")
 
     def _factor_of_two(self, lr: float) -> str:
@@ -178,7 +218,8 @@ class Diagnosis:
             return False
         # Batches have no such threshold, so the rate is tried.
         start, cost = self.costs[0], np.inf
-        for _, (cost,) in self.walk.restarted(max(len(self.costs) - 1, MIN_TRIAL_EPOCHS), 0.5):
+        epochs = max(len(self.costs) - 1, MIN_TRIAL_EPOCHS)
+        for _, (cost,) in self.loop.restarted(epochs=epochs, rate_factor=0.5):
             if not cost <= self.rule.ceiling(lr / 2, start):
                 return False
         return bool(cost < self.rule.baseline(start))

@@ -21,7 +21,8 @@ BLOWN_UP = 1e12
 OVERFLOWING = 1e100
 #: A run in batches that ends this many times above its start is followed for some more epochs, to
 #: see whether it blows up or comes back.
-SUSPECT, FOLLOW_UP_EPOCHS = 100, 30
+SUSPECT = 100
+FOLLOW_UP_EPOCHS = 30
 #: A relative change below this may be rounding.
 ROUNDING = 1e-9
 
@@ -46,15 +47,18 @@ class DivergenceRule:
         return self.problem.loss.quadratic and bool(self.batch) and not self.adam
 
     @cached_property
-    def sharpness(self) -> float:
+    def max_curvature(self) -> float:
+        """λ, the largest eigenvalue of the Hessian on the columns as they are."""
         width = self.problem.design.width
-        return rates.sharpness(self.problem, self.batch, np.zeros(width), np.ones(width))
+        return rates.max_curvature(
+            self.problem, self.batch, centre=np.zeros(width), scale=np.ones(width)
+        )
 
     @property
     def stable_rate(self) -> float:
         """2(1 + momentum) / λ, for the largest curvature λ. A linear run diverges exactly above it.
         For other losses λ is an upper bound, so larger rates may work too."""
-        return 2 * (1 + self.momentum) / self.sharpness
+        return 2 * (1 + self.momentum) / self.max_curvature
 
     def can_explode(self, lr: float | None) -> bool:
         """Adam's steps have a bounded length. So have those on a loss with a bounded slope, such as
@@ -80,6 +84,7 @@ class DivergenceRule:
         return max(OVERFLOWING, min(start, np.finfo(float).max))
 
     def is_suspect(self, start: float, costs: Array) -> Array:
+        """Which costs are far above the start, or NaN."""
         return ~(costs <= SUSPECT * self.baseline(start))
 
     def diverged_from(self, lr: float | None, costs: Array) -> int | None:
@@ -93,14 +98,16 @@ class DivergenceRule:
                 risen = self.is_suspect(costs[0], costs)
             if risen.any() and lr > self.stable_rate * (1 + ROUNDING):
                 return int(risen.argmax())
-        blown = ~(costs <= self.ceiling(lr, costs[0]))
-        if not blown.any():
+        above_ceiling = ~(costs <= self.ceiling(lr, costs[0]))
+        if not above_ceiling.any():
             return None
-        end = int(blown.argmax())
-        if not (self.needs_follow_up and end):
-            return end
-        last_low = int(np.flatnonzero(~self.is_suspect(costs[0], costs[:end]))[-1])
-        return max(last_low + 1, end - FOLLOW_UP_EPOCHS)
+        blow_up = int(above_ceiling.argmax())
+        if blow_up == 0 or not self.needs_follow_up:
+            return blow_up
+        # A shorter run has diverged too, if it ends suspect and its follow-up reaches the blow-up.
+        is_low = ~self.is_suspect(costs[0], costs[:blow_up])
+        last_low = int(np.flatnonzero(is_low)[-1])
+        return max(last_low + 1, blow_up - FOLLOW_UP_EPOCHS)
 
 
 def has_overshot(costs: Array, null: float) -> bool:

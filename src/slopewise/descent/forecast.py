@@ -19,6 +19,8 @@ FALL, ROUNDING_RISE = 0.2, 0.01
 #: The next jump is at most this many times longer or shorter.
 MAX_CHANGE = 8.0
 MAX_JUMPS = 400
+#: The epochs in the first jump.
+FIRST_JUMP = 100.0
 
 
 def log_contraction(steps: Array, momentum: float) -> Array:
@@ -29,9 +31,9 @@ def log_contraction(steps: Array, momentum: float) -> Array:
     # Near z = 1 that cancels, so there the equation is solved for 1 − z.
     total = 1 - momentum + steps
     deficit = 2 * steps / (total + np.sqrt(np.maximum(total**2 - 4 * steps, 0)))
-    creeping = steps < (1 - np.sqrt(momentum)) ** 2
+    near_one = steps < (1 - np.sqrt(momentum)) ** 2
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(creeping, np.log1p(-deficit), np.log(modulus))
+        return np.where(near_one, np.log1p(-deficit), np.log(modulus))
 
 
 def epochs_to_reach(
@@ -52,31 +54,38 @@ def epochs_to_reach(
     # With the largest columns first, an SVD keeps the digits of its smallest singular values.
     columns = columns[:, np.argsort(-np.linalg.norm(columns, axis=0))]
 
-    def distance(scores: Array) -> Array:
-        """The logarithm of the excess cost, over that which is to be reached."""
-        costs = loss.value_and_gradient(scores, y)[0].mean(axis=1)
-        return np.log(np.maximum(costs - lowest, 1e-300) / excess)
+    def log_excess(scores: Array) -> Array:
+        """The logarithm of each run's excess cost, over that which is to be reached."""
+        losses, _ = loss.value_and_gradient(scores, y)
+        return np.log(np.maximum(losses.mean(axis=1) - lowest, 1e-300) / excess)
 
     needed = np.full(len(thetas), np.nan)
-    runs = np.arange(len(thetas))
-    left, elapsed, lengths = distance(scores), np.zeros(len(runs)), np.full(len(runs), 100.0)
+    # These and the scores have an entry for each run that is still on its way.
+    active = np.arange(len(thetas))
+    remaining = log_excess(scores)
+    elapsed = np.zeros(len(active))
+    jump_epochs = np.full(len(active), FIRST_JUMP)
     for _ in range(MAX_JUMPS):
-        if not len(runs):
+        if not len(active):
             break
-        moved, stable = _jump(loss, columns, y, scores, rates[runs], momentum, lengths)
-        fall = left - distance(moved)
-        accepted = stable & (fall > -ROUNDING_RISE) & (fall < 2 * FALL)
-        arrived = accepted & (fall >= left)
-        needed[runs[arrived]] = (elapsed + lengths * left / np.maximum(fall, 1e-300))[arrived]
+        moved, stable = _jump(loss, columns, y, scores, rates[active], momentum, jump_epochs)
+        fall = remaining - log_excess(moved)
+        positive_fall = np.maximum(fall, 1e-300)
+        descended = fall > -ROUNDING_RISE
+        accepted = stable & descended & (fall < 2 * FALL)
+        arrived = accepted & (fall >= remaining)
+        arrival = elapsed + jump_epochs * remaining / positive_fall  # by linear interpolation
+        needed[active[arrived]] = arrival[arrived]
 
         scores[accepted] = moved[accepted]
-        left[accepted] -= fall[accepted]
-        elapsed[accepted] += lengths[accepted]
-        change = np.clip(FALL / np.maximum(fall, 1e-300), 1 / MAX_CHANGE, MAX_CHANGE)
-        lengths = lengths * np.where(fall > -ROUNDING_RISE, change, 1 / MAX_CHANGE)
+        remaining[accepted] -= fall[accepted]
+        elapsed[accepted] += jump_epochs[accepted]
+        change = np.clip(FALL / positive_fall, 1 / MAX_CHANGE, MAX_CHANGE)
+        jump_epochs = jump_epochs * np.where(descended, change, 1 / MAX_CHANGE)
+
         going = stable & ~arrived
-        runs, scores, left = runs[going], scores[going], left[going]
-        elapsed, lengths = elapsed[going], lengths[going]
+        active, scores, remaining = active[going], scores[going], remaining[going]
+        elapsed, jump_epochs = elapsed[going], jump_epochs[going]
     return needed
 
 
@@ -93,12 +102,13 @@ def _jump(
     rows = len(columns)
     slopes = loss.value_and_gradient(scores, y)[1]
     curvatures = np.broadcast_to(loss.curvature(scores, y, slopes), scores.shape)
+    # The Hessian is AᵀA for these weighted columns A, so their SVD gives its eigenvectors.
     weighted = np.sqrt(curvatures / rows)[:, :, None] * columns
     _, singular_values, directions = np.linalg.svd(weighted, full_matrices=False)
     eigenvalues = np.maximum(singular_values**2, 1e-150)
     changes = directions @ columns.T  # of the scores, along each eigenvector
     gradient = np.vecdot(changes, slopes[:, None]) / rows
     contraction = log_contraction(rates[:, None] * eigenvalues, momentum)
-    covered = -np.expm1(epochs[:, None] * np.minimum(contraction, 0))
+    covered = -np.expm1(epochs[:, None] * np.minimum(contraction, 0))  # 1 − zᵏ
     moves = -covered * gradient / eigenvalues
     return scores + (moves[:, None] @ changes)[:, 0], contraction.max(axis=1) < 0

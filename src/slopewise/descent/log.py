@@ -12,24 +12,28 @@ from slopewise.solve.problem import Problem
 MAX_SHOWN = 8
 
 
-def _shown(name: str, values: Array) -> str:
+def _format(name: str, values: Array) -> str:
     if values.size > MAX_SHOWN:
         return f"|{name}| {np.linalg.norm(values):.6g}"
-    text = np.array2string(values.squeeze(), 999, 6, floatmode="maxprec")
+    text = np.array2string(values.squeeze(), max_line_width=999, precision=6, floatmode="maxprec")
     return " ".join([name, *text.split()])
 
 
-def log_line(problem: Problem, epoch: int, cost: float, theta: Array, gradient: bool) -> str:
-    def right(block: Block) -> Array:
-        scores = block.scores(theta)
-        chosen = problem.loss.classify(scores)
-        return block.total(1.0 * (chosen == block.y[0]))
+def _accuracy(problem: Problem, theta: Array) -> float:
+    def correct_weight(block: Block) -> Array:
+        predicted = problem.loss.classify(block.scores(theta))
+        return block.total((predicted == block.y[0]).astype(float))
 
-    design, items = problem.design, [f"epoch {epoch:>6}", f"cost {cost:<13.8g}"]
+    return problem.design.rows.reduce(correct_weight) / problem.design.weight
+
+
+def log_line(problem: Problem, epoch: int, cost: float, theta: Array, *, gradient: bool) -> str:
+    items = [f"epoch {epoch:>6}", f"cost {cost:<13.8g}"]
     if problem.loss.classifies:
-        items.append(f"accuracy {design.rows.reduce(right) / design.weight:.4f}")
-    items += [_shown("w", theta[:, 1:]), _shown("b", theta[:, 0])]
+        items.append(f"accuracy {_accuracy(problem, theta):.4f}")
+    items += [_format("w", theta[:, 1:]), _format("b", theta[:, 0])]
     if gradient:
-        costs, slope = problem.sums(theta)
-        items += [_shown("dw", slope[:, 1:] / len(costs)), _shown("db", slope[:, 0] / len(costs))]
+        target_costs, summed_gradient = problem.sums(theta)
+        mean_gradient = summed_gradient / len(target_costs)
+        items += [_format("dw", mean_gradient[:, 1:]), _format("db", mean_gradient[:, 0])]
     return "  ".join(items)

@@ -9,7 +9,7 @@ import numpy as np
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """Which terms a step has. The compiled loops are specialised for each rule."""
 
     adam: bool
@@ -19,7 +19,7 @@ class Rule(NamedTuple):
 
 
 def update(
-    rule: Rule,
+    rule: UpdateRule,
     value: Any,
     gradient: Any,
     first: Any,
@@ -30,7 +30,10 @@ def update(
     l1: Any,
     corrections: tuple[float, float],
 ) -> tuple[Any, Any, Any]:
-    """The next value, with the running means of the gradient and of its square."""
+    """The next value, and the next `first` and `second` moments of the gradient.
+
+    For momentum, `first` is the velocity. `corrections` are Adam's `bias_corrections`.
+    """
     if rule.ridge:
         gradient = gradient + ridge * value
     if rule.adam:
@@ -39,14 +42,17 @@ def update(
         rate = rate / (np.sqrt(second / corrections[1]) + ADAM_EPSILON)
         gradient = first / corrections[0]
     elif rule.momentum:
-        first = gradient = momentum * first + gradient
+        first = momentum * first + gradient
+        gradient = first
     value = value - rate * gradient
     if rule.l1:
-        reach = rate * l1 / (1 - momentum)  # momentum multiplies a steady slope by as much
-        value = value - np.minimum(np.maximum(value, -reach), reach)
+        # Soft thresholding. Momentum multiplies a steady gradient by 1 / (1 − momentum), so the
+        # threshold grows by as much.
+        threshold = rate * l1 / (1 - momentum)
+        value = value - np.minimum(np.maximum(value, -threshold), threshold)
     return value, first, second
 
 
-def corrections(steps: int) -> tuple[float, float]:
+def bias_corrections(steps: int) -> tuple[float, float]:
     """Adam's running means start at zero, and after `steps` steps are short by these factors."""
     return 1 - BETA1**steps, 1 - BETA2**steps

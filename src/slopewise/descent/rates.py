@@ -12,70 +12,97 @@ POWER_STEPS = 30
 
 
 def curvature_bound(problem: Problem) -> float:
-    """On the loss's second derivative, or for a loss with a corner its typical size."""
-    loss, start = problem.loss, problem.start[:, :1]
-    if loss.curvature_bound or not loss.smooth:
-        return loss.curvature_bound or problem.typical_curvature
+    """A bound on the loss's second derivative, or for a loss with a corner its typical size."""
+    loss = problem.loss
+    if loss.curvature_bound:
+        return loss.curvature_bound
+    if not loss.smooth:
+        return problem.typical_curvature
+    intercepts = problem.start[:, :1]
 
-    def largest(block: Block) -> list[Array]:
-        """It has no bound, but a descent stays between its start and a perfect fit."""
-        ends = [0 * block.y, to_device_of(start, block.y) + 0 * block.y]
-        ends = [*(end + block.offset for end in ends), loss.saturated_score(block.y)]
-        slopes = (loss.value_and_gradient(end, block.y)[1] for end in ends)
-        pairs = zip(ends, slopes, strict=True)
-        return [loss.curvature(end, block.y, slope).max() for end, slope in pairs if len(block)]
+    def largest_curvatures(block: Block) -> list[Array]:
+        """This loss has no bound, but a descent stays between its start and a perfect fit."""
+        if not len(block):
+            return []
+        at_zero = 0 * block.y + block.offset
+        at_intercept = at_zero + to_device_of(intercepts, block.y)
+        largest = []
+        for scores in (at_zero, at_intercept, loss.saturated_score(block.y)):
+            _, slopes = loss.value_and_gradient(scores, block.y)
+            largest.append(loss.curvature(scores, block.y, slopes).max())
+        return largest
 
-    return float(max(problem.design.rows.reduce_targets(largest)))
+    return float(max(problem.design.rows.reduce_targets(largest_curvatures)))
 
 
-def sharpness(problem: Problem, batch: int | None, centre: Array, scale: Array) -> float:
-    """The largest curvature that a step meets on the columns (x − centre) / scale.
+def max_curvature(problem: Problem, batch: int | None, centre: Array, scale: Array) -> float:
+    """The largest eigenvalue of the Hessian that a step meets on the columns (x − centre) / scale.
 
     Plain descent on the squared loss is stable exactly when its rate is below 2 over this.
     """
+    inverse_scale = np.append(problem.design.intercept, 1 / scale)
+    eigenvalue = _largest_gram_eigenvalue(problem, np.append(0.0, centre), inverse_scale)
+    if batch:  # one row can dominate a batch's Gram matrix
+        eigenvalue += _longest_row(problem, centre, scale) / batch
+    ridge = float((problem.penalty.diagonal() * inverse_scale**2).max())
+    curvature = curvature_bound(problem) * eigenvalue + ridge
+    if problem.design.classes:
+        return curvature
+    return curvature / problem.outputs  # the cost is a mean over the targets
+
+
+def _largest_gram_eigenvalue(problem: Problem, centre: Array, inverse_scale: Array) -> float:
+    """Of ZᵀZ / n, for Z = (X − centre) · inverse_scale. X's first column is all ones."""
     design = problem.design
-    lean, stretch = np.append(0.0, centre), np.append(design.intercept, 1 / scale)
 
-    def product(vectors: Array) -> Array:
-        theta = vectors * stretch
-        theta[:, 0] -= theta @ lean
+    def times_gram(vectors: Array) -> Array:
+        theta = vectors * inverse_scale
+        theta[:, 0] -= theta @ centre
         if problem.wide:
-            sums = design.rows.reduce(lambda b: b.rmatvec(b.matvec(theta))) / design.weight
+            sums = design.rows.reduce(lambda block: block.rmatvec(block.matvec(theta)))
+            product = sums / design.weight
         else:
-            sums = theta @ design.gram
-        return (sums - sums[:, :1] * lean) * stretch
+            product = theta @ design.gram
+        return (product - product[:, :1] * centre) * inverse_scale
 
-    if problem.wide:
-        vector = np.random.default_rng(0).normal(size=(1, len(lean)))
-        for _ in range(POWER_STEPS):
-            vector = product(vector / np.linalg.norm(vector))
-        top = 1.1 * float(np.linalg.norm(vector))  # the power method comes from below
-    else:
-        top = float(np.linalg.eigvalsh(product(np.eye(len(lean))))[-1])
-    if batch:
-        top += _longest_row(problem, centre, scale) / batch
-    ridge = float((problem.penalty.diagonal() * stretch**2).max())
-    return (curvature_bound(problem) * top + ridge) / (1 if design.classes else problem.outputs)
+    if not problem.wide:
+        gram = times_gram(np.eye(len(centre)))
+        return float(np.linalg.eigvalsh(gram)[-1])
+    vector = np.random.default_rng(0).normal(size=(1, len(centre)))
+    for _ in range(POWER_STEPS):
+        vector = times_gram(vector / np.linalg.norm(vector))
+    return 1.1 * float(np.linalg.norm(vector))  # the power method comes from below
 
 
-def safe_rate(
-    problem: Problem, batch: int | None, adam: bool, centre: Array, scale: Array
-) -> float:
-    if not adam:
-        return 1 / (sharpness(problem, batch, centre, scale) or 1.0)
-    # Adam's steps have the length of its rate, so the rate takes the target's unit.
-    scaled = problem.loss.shift_invariant
-    unit = np.sqrt(problem.null.max() / problem.typical_curvature) if scaled else 1.0
-    return float(0.1 * unit / np.sqrt(len(scale) + 1))
+def safe_rate(problem: Problem, batch: int | None, centre: Array, scale: Array) -> float:
+    """1 / λ, for the largest curvature λ on the columns (x − centre) / scale."""
+    curvature = max_curvature(problem, batch, centre, scale)
+    if curvature == 0:
+        return 1.0
+    return 1 / curvature
+
+
+def safe_adam_rate(problem: Problem) -> float:
+    """For standardised columns. Adam moves each parameter by about its rate, so at this one a
+    step moves the scores by about a tenth of their unit."""
+    unit = 1.0
+    if problem.loss.shift_invariant:  # the scores are in the target's units
+        unit = np.sqrt(problem.null.max() / problem.typical_curvature)
+    return float(0.1 * unit / np.sqrt(problem.design.width + 1))
 
 
 def _longest_row(problem: Problem, centre: Array, scale: Array) -> float:
     """The largest squared length of a row, times its weight relative to the mean one."""
     design = problem.design
-    theta = np.append(1 + ((centre / scale) ** 2).sum(), -2 * centre / scale**2)[None]
+    # 1 + Σ((x − c)/s)² = 1 + Σ(c/s)² − Σ 2cx/s² + Σ x²/s², which keeps a sparse X sparse.
+    constant = 1 + ((centre / scale) ** 2).sum()
+    linear = np.append(constant, -2 * centre / scale**2)[None]
+    quadratic = scale[None] ** -2.0
 
     def longest(block: Block) -> list[Array]:
-        lengths = block.matvec(theta) + block.X.squared().matvec(scale[None] ** -2.0)
-        return [block.weigh(lengths).max()] if len(block) else []
+        if not len(block):
+            return []
+        squared_lengths = block.matvec(linear) + block.X.squared().matvec(quadratic)
+        return [block.weigh(squared_lengths).max()]
 
     return float(max(design.rows.reduce(longest))) * design.count / design.weight

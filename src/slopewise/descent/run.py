@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,9 +15,9 @@ from slopewise.descent import rates
 from slopewise.descent.diagnosis import Diagnosis, closeness
 from slopewise.descent.divergence import FOLLOW_UP_EPOCHS, OVERFLOWING, DivergenceRule
 from slopewise.descent.log import log_line
+from slopewise.descent.loop import TrainingLoop
+from slopewise.descent.optimum import approximate_optimum, exact_optimum
 from slopewise.descent.settings import Descent, parameters
-from slopewise.descent.walk import Walk
-from slopewise.descent.yardstick import exact_optimum, lower_point
 from slopewise.errors import DivergenceError
 from slopewise.solve.design import Design
 from slopewise.solve.exact import Exact, joint_loss
@@ -28,47 +29,56 @@ from slopewise.solve.problem import Problem
 MAX_TRACED = 100_000
 #: A gap below this needs no explanation.
 CLOSE = 1e-4
+#: Above this variance inflation factor, a cost from the Gram matrix loses too many digits.
+MAX_VIF = 1e6
 
 
 def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outcome:
     """Run the descent on `design`, and measure it against the optimum of `problems`."""
     exact = exact_optimum(settings, problems)
     problem = Problem(design, joint_loss(problems), problems[0].penalty)
-    walk = _plan(settings, problem, problems, _measure(problem, exact))
-    rule = DivergenceRule(problem, walk.batch, walk.adam, walk.momentum)
-    steps, divergence = _run(settings, walk, rule)
+    loop = _training_loop(settings, problem, problems, _cost_function(problem, exact))
+    rule = DivergenceRule(problem, batch=loop.batch, adam=loop.adam, momentum=loop.momentum)
+    steps, divergence = _run(settings, loop, rule)
+
     last = steps.thetas[-1]
-    objective = problem.objectives(last, walk.measure(last))
-    results = exact or lower_point(settings, problems, last)
-    ends = [(result.separation and result.separation.limit) or result for result in results]
-    lowest = np.concatenate([end.problem.objectives(end.theta, end.costs()) for end in ends])
+    results = exact or approximate_optimum(settings, problems, last)
+    limits = [limit_of(result) for result in results]
     separable = any(result.separating for result in results)
     optimum = Optimum(
-        cost=max(sum(end.cost for end in ends) / len(ends), 0.0),
+        cost=max(sum(limit.cost for limit in limits) / len(limits), 0.0),
         parameters=Outcome.of(results).theta,
-        kind=_kind(bool(exact), separable),
+        kind=_optimum_kind(exact=bool(exact), separable=separable),
         null=float(np.mean([posed.null.mean() for posed in problems])),
     )
 
-    gap, remarks = problem.gap(objective - lowest, objective), []
+    objective = problem.objectives(last, loop.costs_at(last))
+    lowest = [limit.problem.objectives(limit.theta, limit.costs()) for limit in limits]
+    excess = objective - np.concatenate(lowest)
+    gap = problem.gap(excess, objective)
+    remarks = []
     if gap > CLOSE and not divergence:
-        excess = float(np.mean(objective - lowest))
-        remarks.append(Diagnosis(settings, walk, rule, steps.costs).shortfall(excess, separable))
+        diagnosis = Diagnosis(settings, loop, rule, steps.costs)
+        remarks.append(diagnosis.shortfall(float(np.mean(excess)), separable=separable))
     if not exact:
         remarks.append("Only a short search was made for the optimum; the default solver finds it.")
-    elif not all(end.converged for end in ends):
-        gap = min(gap + max(end.gap for end in ends), 1.0)
+    elif not all(limit.converged for limit in limits):
+        gap = min(gap + max(limit.gap for limit in limits), 1.0)
         remarks.append("The exact solver could not confirm that optimum, so it may be lower.")
     if gap <= 10 * ROUNDING:
         gap = 0.0
 
-    status: Status
+    status: Status = "stopped"
     if divergence:
-        status, note = "diverged", str(divergence)
+        status = "diverged"
+        note = str(divergence)
     else:
         converged = bool(exact) and gap <= Exact().tol
-        status = "converged" if converged else "stopped"
-        sentence = closeness(steps.costs, optimum, gap, converged, bool(problem.penalty))
+        if converged:
+            status = "converged"
+        sentence = closeness(
+            steps.costs, optimum, gap, converged=converged, penalised=bool(problem.penalty)
+        )
         note = " ".join([sentence, *remarks])
     theta = centred(last, problem)
     return Outcome(
@@ -85,110 +95,207 @@ def descend(settings: Descent, design: Design, problems: list[Problem]) -> Outco
     )
 
 
-def _kind(exact: bool, separable: bool) -> Literal["optimum", "infimum", "best found"]:
+def limit_of(result: Result) -> Result:
+    """The result that has the lowest cost: on separable data, that of infinite weights."""
+    if result.separation and result.separation.limit:
+        return result.separation.limit
+    return result
+
+
+def _optimum_kind(*, exact: bool, separable: bool) -> Literal["optimum", "infimum", "best found"]:
     if not exact:
         return "best found"
-    return "infimum" if separable else "optimum"
+    if separable:
+        return "infimum"
+    return "optimum"
 
 
-def _measure(problem: Problem, exact: list[Result] | None) -> Callable[[Array], Array]:
-    """The cost of each target. That of least squares is a known quadratic, so it takes no pass."""
-    known = exact and problem.loss.quadratic and len(exact) == 1 and not problem.wide
-    if not (exact and known) or problem.penalty or exact[0].basis.max_vif > 1e6:
+def _cost_function(problem: Problem, exact: list[Result] | None) -> Callable[[Array], Array]:
+    """The cost of each target, as a function of the parameters θ.
+
+    For least squares with a known optimum θ* it takes no pass over the rows, since
+    cost(θ) = cost(θ*) + (θ − θ*)ᵀ·G·(θ − θ*) for the Gram matrix G.
+    """
+    if not problem.loss.quadratic or problem.wide or problem.penalty:
         return problem.costs
-    best, design = exact[0], exact[0].problem.design
-    optimum, least = design.restore(best.theta), best.costs()
+    if not exact or len(exact) > 1 or exact[0].basis.max_vif > MAX_VIF:
+        return problem.costs
+    (solution,) = exact
+    design = solution.problem.design
+    optimum = design.restore(solution.theta)
+    least = solution.costs()
 
     def costs(theta: Array) -> Array:
-        away = theta - optimum
-        if design.x_shift is not None:
-            away[:, 0] += away[:, 1:] @ design.x_shift
-        return least + (away @ design.gram * away).sum(axis=1)
+        difference = theta - optimum
+        if design.x_shift is not None:  # G is that of the shifted columns
+            difference[:, 0] += difference[:, 1:] @ design.x_shift
+        return least + (difference @ design.gram * difference).sum(axis=1)
 
     return costs
 
 
-def _plan(
-    settings: Descent, problem: Problem, posed: list[Problem], measure: Callable[[Array], Array]
-) -> Walk:
-    design, epochs, adam = problem.design, settings.epochs, settings.optimizer == "adam"
-    theta = parameters(settings.init, design)
-    batch = settings.batch_size if (settings.batch_size or np.inf) < design.count else None
-    rng = np.random.default_rng(design.seed) if settings.shuffle else None
-    schedule = np.ones((epochs + 1, problem.outputs, 2)) * [design.intercept, 1]
-    momentum = float(settings.momentum)
-    if settings.lr is not None:
-        return Walk(problem, theta, schedule * settings.lr, batch, rng, adam, momentum, measure)
+def _training_loop(
+    settings: Descent, problem: Problem, posed: list[Problem], costs_at: Callable[[Array], Array]
+) -> TrainingLoop:
+    design = problem.design
+    batch = None
+    if settings.batch_size and settings.batch_size < design.count:
+        batch = settings.batch_size
+    rng = None
+    if settings.shuffle:
+        rng = np.random.default_rng(design.seed)
+    unit_rates = np.ones((settings.epochs + 1, problem.outputs, 2))
+    if not design.intercept:
+        unit_rates[:, :, 0] = 0.0
+    loop = TrainingLoop(
+        problem,
+        theta=parameters(settings.init, design),
+        rates=unit_rates,
+        batch=batch,
+        rng=rng,
+        adam=settings.optimizer == "adam",
+        momentum=float(settings.momentum),
+        costs_at=costs_at,
+    )
+    if settings.lr is None:
+        return _with_automatic_rates(loop, posed)
+    return replace(loop, rates=unit_rates * settings.lr)
 
-    # The shifted design gives the means and scales without cancellation.
-    near = posed[0].design
-    centre, scale = near.moments[0] * design.intercept, np.where(near.spread, near.spread, 1.0)
-    each = [rates.safe_rate(one, batch, adam, centre, scale) for one in posed]
-    schedule *= np.array(each)[:, None] * (1 if adam else len(posed)) * (1 - momentum * bool(batch))
-    if batch or adam or problem.loss.curvature_bound is None:
+
+def _with_automatic_rates(loop: TrainingLoop, posed: list[Problem]) -> TrainingLoop:
+    """The loop on standardised columns, with its unit rates multiplied by safe ones."""
+    shifted = posed[0].design  # which gives the means and scales without cancellation
+    centre = np.zeros(shifted.width)
+    if loop.problem.design.intercept:
+        centre = shifted.moments[0]
+    scale = np.where(shifted.spread, shifted.spread, 1.0)
+
+    if loop.adam:
+        safe_rates = np.array([rates.safe_adam_rate(problem) for problem in posed])
+    else:
+        safe_rates = np.array(
+            [rates.safe_rate(problem, loop.batch, centre, scale) for problem in posed]
+        )
+        safe_rates *= len(posed)  # the mean over the problems divides each gradient by this
+    if loop.batch:  # momentum multiplies the batches' noise by 1 / (1 − momentum)
+        safe_rates *= 1 - loop.momentum
+    schedule = loop.rates * safe_rates[:, None]
+    if loop.batch or loop.adam or loop.problem.loss.curvature_bound is None:
         # A noisy or sign-like step never settles, so it shrinks 10,000-fold over the second half.
-        schedule *= np.minimum(1, 1e-8 ** (np.linspace(0, 1, epochs + 1) - 0.5))[:, None, None]
-    if not theta.any():  # zero, once the target is centred too
-        theta = np.vstack([one.design.restore(one.start) for one in posed])
-    centre = centre if near.x_shift is None else centre + near.x_shift
-    return Walk(problem, theta, schedule, batch, rng, adam, momentum, measure, centre, scale)
+        elapsed = np.linspace(0, 1, loop.epochs + 1)
+        decay = np.minimum(1, 1e-8 ** (elapsed - 0.5))
+        schedule *= decay[:, None, None]
+
+    theta = loop.theta
+    if not theta.any():  # start from the intercept-only model
+        theta = np.vstack([problem.design.restore(problem.start) for problem in posed])
+    if shifted.x_shift is not None:
+        centre = centre + shifted.x_shift
+    return replace(loop, theta=theta, rates=schedule, centre=centre, scale=scale)
+
+
+class _Recorder:
+    """Keeps the cost and the time of every epoch, and the parameters of evenly spaced ones."""
+
+    def __init__(self, epochs: int, start: Array) -> None:
+        self.stride = spacing(epochs + 1, start.size)
+        self.costs = np.empty(epochs + 1)
+        self.seconds = np.empty(epochs + 1)
+        self.thetas: list[Array] = []
+        self.last_theta = start
+        #: How many epochs it holds, counting the start as epoch 0.
+        self.count = 0
+        self.began = time.perf_counter()
+        self.elapsed = 0.0
+
+    def add(self, path: Array, costs: Array) -> None:
+        """Records consecutive epochs, and spreads the time since the last call over them."""
+        if not len(costs):
+            return
+        epochs = slice(self.count, self.count + len(costs))
+        now = time.perf_counter() - self.began
+        self.costs[epochs] = costs
+        if len(costs) == 1:
+            self.seconds[epochs] = now
+        else:
+            self.seconds[epochs] = np.linspace(self.elapsed, now, len(costs))
+        first_kept = -self.count % self.stride
+        self.thetas.append(path[first_kept :: self.stride].copy())
+        self.last_theta = path[-1]
+        self.count = epochs.stop
+        self.elapsed = now
+
+    def steps(self, updates: Array | None) -> Steps:
+        """The history, which always has the parameters of the last epoch."""
+        kept_epochs = np.arange(0, self.count, self.stride)
+        thetas = self.thetas
+        if kept_epochs[-1] != self.count - 1:
+            kept_epochs = np.append(kept_epochs, self.count - 1)
+            thetas = [*thetas, self.last_theta[None]]
+        costs, seconds = self.costs[: self.count], self.seconds[: self.count]
+        return Steps(costs, seconds, kept_epochs, np.concatenate(thetas), updates)
 
 
 def _run(
-    settings: Descent, walk: Walk, rule: DivergenceRule
+    settings: Descent, loop: TrainingLoop, rule: DivergenceRule
 ) -> tuple[Steps, DivergenceError | None]:
-    epochs, every, problem = settings.epochs, settings.log_every, walk.problem
-    if (
-        walk.batch
-        and epochs * -(-problem.design.count // walk.batch) * walk.theta.size <= MAX_TRACED
-    ):
-        walk.start_tracing()
-    kept = spacing(epochs + 1, walk.theta.size)
-    costs, seconds, thetas = np.empty(epochs + 1), np.empty(epochs + 1), []
-    began, done, last = time.perf_counter(), 0, walk.theta
-    ceiling, blown, overflowed = np.inf, False, False
+    """Takes the epochs, until they are done or the cost passes the rule's ceiling."""
+    if loop.batch and loop.epochs * loop.updates_per_epoch * loop.theta.size <= MAX_TRACED:
+        loop.start_tracing()
+    recorder = _Recorder(loop.epochs, loop.theta)
+    ceiling = np.inf
+    blown_up = overflowed = False
     progress.tell(stage="Descending")
-    for path, run in walk:
-        if not done:
-            ceiling = rule.ceiling(settings.lr, run[0])
-        blown = not run.max() <= ceiling
-        if blown:
-            first = int(np.argmin(run <= ceiling))
-            overflowed = done + first > 0 and not run[first] < OVERFLOWING
-            count = first if overflowed else first + 1
-            path, run = path[:count], run[:count]
-        stop, now = done + len(run), time.perf_counter() - began
-        costs[done:stop] = run
-        seconds[done:stop] = (
-            now if len(run) == 1 else np.linspace(seconds[done - 1] if done else 0, now, len(run))
-        )
-        thetas.append(path[-done % kept :: kept].copy())
-        for epoch in range(done + -done % every, stop, every) if every else ():
-            print(log_line(problem, epoch, costs[epoch], path[epoch - done], settings.log_gradient))
-        progress.tell(share=stop / (epochs + 1))
-        done, last = stop, path[-1] if len(path) else last
-        if blown:
+    for path, costs in loop:
+        first_epoch = recorder.count
+        if first_epoch == 0:
+            ceiling = rule.ceiling(settings.lr, costs[0])
+        blown_up = not costs.max() <= ceiling  # NaN counts too
+        if blown_up:
+            # The first epoch above the ceiling is the last one kept, unless it has overflowed.
+            count = int(np.argmin(costs <= ceiling))
+            overflowed = first_epoch + count > 0 and not costs[count] < OVERFLOWING
+            if not overflowed:
+                count += 1
+            path, costs = path[:count], costs[:count]
+        recorder.add(path, costs)
+        _print_log(settings, loop.problem, first_epoch, path, costs)
+        progress.tell(share=recorder.count / (loop.epochs + 1))
+        if blown_up:
             break
-    divergence = None
-    if blown or _has_diverged(settings, walk, rule, costs):
-        divergence = Diagnosis(settings, walk, rule, costs[:done]).divergence(overflowed)
-        if not costs[0] < OVERFLOWING:
-            raise divergence
-    numbers = np.arange(0, done, kept)
-    if (done - 1) % kept:
-        numbers, thetas = np.append(numbers, done - 1), [*thetas, last[None]]
-    updates = walk.updates(done - 1)
-    return Steps(costs[:done], seconds[:done], numbers, np.concatenate(thetas), updates), divergence
+
+    steps = recorder.steps(loop.traced_updates(recorder.count - 1))
+    if not blown_up and not _has_diverged(settings, loop, rule, steps.costs):
+        return steps, None
+    divergence = Diagnosis(settings, loop, rule, steps.costs).divergence(overflowed=overflowed)
+    if not steps.costs[0] < OVERFLOWING:  # there is no run to make a model of
+        raise divergence
+    return steps, divergence
 
 
-def _has_diverged(settings: Descent, walk: Walk, rule: DivergenceRule, costs: Array) -> bool:
+def _print_log(
+    settings: Descent, problem: Problem, first_epoch: int, path: Array, costs: Array
+) -> None:
+    """Prints those of some consecutive epochs whose number is a multiple of `log_every`."""
+    every = settings.log_every
+    if not every:
+        return
+    for i in range(-first_epoch % every, len(costs), every):
+        print(log_line(problem, first_epoch + i, costs[i], path[i], gradient=settings.log_gradient))
+
+
+def _has_diverged(
+    settings: Descent, loop: TrainingLoop, rule: DivergenceRule, costs: Array
+) -> bool:
     """For a run that took all its epochs."""
-    later = []
+    follow_up = []
     if rule.needs_follow_up and rule.is_suspect(costs[0], costs[-1]):
         ceiling = rule.ceiling(settings.lr, costs[0])
-        for _, (cost,) in walk.continued(FOLLOW_UP_EPOCHS):
-            later.append(cost)
-            if not (rule.is_suspect(costs[0], cost) and cost <= ceiling):
+        for _, (cost,) in loop.continued(FOLLOW_UP_EPOCHS):
+            follow_up.append(cost)
+            recovered = not rule.is_suspect(costs[0], cost)
+            if recovered or not cost <= ceiling:
                 break
-    first = rule.diverged_from(settings.lr, np.append(costs, later[1:]))
-    return first is not None and first <= settings.epochs
+    all_costs = np.append(costs, follow_up[1:])  # the follow-up starts where the run ended
+    epoch = rule.diverged_from(settings.lr, all_costs)
+    return epoch is not None and epoch <= settings.epochs

@@ -49,7 +49,7 @@ class Descent:
         """Refuse what cannot run on this data, before any time is spent on it."""
         parameters(self.init, design)
         if self.batch_size and isinstance(design.rows.parts, Cluster):
-            iter(design.rows.parts)
+            iter(design.rows.parts)  # a cluster refuses to be read in order, and says why
 
 
 def parameters(init: Any, design: Design) -> Array:

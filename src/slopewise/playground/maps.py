@@ -40,17 +40,20 @@ class Maps:
         self.space = space
         self.frames: list[Frame] = []
         if space.X.shape[1] == 1:
-            self.axes, self.reach = [1, 0], space.reach[[1, 0]]
+            self.axes = [1, 0]
+            self.sensitivity = space.sensitivity[self.axes]
         else:
-            self.axes, self.reach = [1, 2], space.X.std(axis=0)
+            self.axes = [1, 2]
+            self.sensitivity = space.X.std(axis=0)
 
     def _points(self, thetas: Array) -> Array:
-        return thetas[..., self.axes] * self.reach
+        return thetas[..., self.axes] * self.sensitivity
 
     def frame_for(self, run: Run) -> int:
         """The number of a frame that shows the run, as far as its cost stays in bounds."""
         space = self.space
-        points = self._points(run.thetas[run.costs <= SUSPECT * max(run.costs[0], space.null)])
+        in_bounds = run.costs <= SUSPECT * max(run.costs[0], space.null)
+        points = self._points(run.thetas[in_bounds])
         with_goal = np.vstack([points, self._points(space.goal)])
         travelled = np.ptp(points, axis=0).max()
         if not 0 < travelled < TOO_SHORT * np.ptp(with_goal, axis=0).max():
@@ -67,7 +70,7 @@ class Maps:
     def straight_between(self, run: Run, stops: Array, frame: int) -> list[bool]:
         """For each stop after the first: whether the run came straight from the one before."""
         points = self._points(run.thetas) / self.frames[frame].side
-        positions = points[:, 0] + 1j * points[:, 1]
+        positions = points[:, 0] + 1j * points[:, 1]  # as complex numbers
         straight = []
         for first, last in pairwise(stops.tolist()):
             if last == first + 1:
@@ -75,7 +78,9 @@ class Maps:
                 continue
             skipped = positions[first + 1 : last] - positions[first]
             chord = positions[last] - positions[first]
-            nearest = chord * (skipped / chord).real.clip(0, 1) if chord else 0.0
+            nearest = 0.0
+            if chord:  # project each skipped point onto it
+                nearest = chord * (skipped / chord).real.clip(0, 1)
             straight.append(bool(np.abs(skipped - nearest).max() < STRAIGHT))
         return straight
 
@@ -85,16 +90,21 @@ class Maps:
         space = self.space
         if space.X.shape[1] == 1:
             return weights[..., ::-1]
-        pivot, best = space.X.mean(axis=0), space.best[1:]
-        score = space.best[0] + pivot @ best
-        if space.separable:
-            normal = best * space.X.var(axis=0)
-            pivot, score = pivot - score * normal / (best @ normal), 0.0
-        return np.concatenate([(score - weights @ pivot)[..., None], weights], axis=-1)
+        pivot = space.X.mean(axis=0)
+        best_weights = space.best[1:]
+        pivot_score = space.best[0] + pivot @ best_weights
+        if space.separable:  # move to the nearest point of the boundary, in standardised units
+            normal = best_weights * space.X.var(axis=0)
+            pivot = pivot - pivot_score * normal / (best_weights @ normal)
+            pivot_score = 0.0
+        intercepts = pivot_score - weights @ pivot
+        return np.concatenate([intercepts[..., None], weights], axis=-1)
 
     def content(self, frame: Frame) -> dict[str, Any]:
         """The window, and the outlines in the unit square of where the cost is below each level."""
-        window = (frame.centre[:, None] + [-frame.side / 2, frame.side / 2]) / self.reach[:, None]
+        window = (frame.centre[:, None] + [-frame.side / 2, frame.side / 2]) / self.sensitivity[
+            :, None
+        ]
         costs = self.space.costs(self._thetas(grid_over(window, GRID)))
         heights = np.sqrt(costs - costs.min())
         unit = np.linspace(0, 1, GRID)

@@ -16,7 +16,7 @@ from slopewise.playground import program
 from slopewise.playground.maps import Maps
 from slopewise.playground.runs import ARRIVED, STOPS, Run, batch_sizes, last_epoch, runs_of
 from slopewise.playground.sample import Sample
-from slopewise.playground.space import OPTIMIZERS, Optimizer, Space
+from slopewise.playground.space import OPTIMIZERS, PLAIN, Optimizer, Space
 
 #: The page opens at this epoch, and near this share of the stable rate, if the fit is then in view.
 OPENING_EPOCH, OPENING_SHARE = 20, 0.1
@@ -26,37 +26,8 @@ Runs = list[list[list[Run]]]
 
 
 def page_for(sample: Sample) -> str:
-    X, rows = sample.X, len(sample.y)
-    sizes = batch_sizes(rows)
     with np.errstate(all="ignore"), serial_blas:
-        forms = (X, (X - X.mean(axis=0)) / X.std(axis=0))
-        spaces = [Space(form, sample.y, sample.loss) for form in forms]
-        runs = [
-            [[runs_of(space, optimizer, size) for size in sizes] for optimizer in OPTIMIZERS]
-            for space in spaces
-        ]
-        content = {
-            "columns": [printable(name) for name in sample.columns],
-            "target": printable(sample.target),
-            "classes": sample.classes and [printable(label) for label in sample.classes],
-            "rows": sample.rows,
-            "y": sample.y,
-            "arrived": ARRIVED,
-            "stops": STOPS,
-            "batches": [{"size": size, "epochs": last_epoch(rows, size)} for size in sizes],
-            "optimizers": [
-                {"label": optimizer.label, "keywords": program.optimizer_keywords(optimizer)}
-                for optimizer in OPTIMIZERS
-            ],
-            "program": {
-                "data": program.data_lines(sample),
-                "standardise": program.STANDARDISE,
-                "fit": program.fitting_lines(sample, diverged=False),
-                "fitDiverged": program.fitting_lines(sample, diverged=True),
-            },
-            "spaces": [_space_content(*pair) for pair in zip(spaces, runs, strict=True)],
-            "opening": _opening(spaces, runs),
-        }
+        content = _content(sample)
     text = msgspec.json.encode(content, enc_hook=lambda value: value.tolist()).decode()
     here = Path(__file__).parent
     scripts = [(here / name).read_text("utf-8") for name in ("chart.js", "views.js", "page.js")]
@@ -64,9 +35,49 @@ def page_for(sample: Sample) -> str:
     return template.render(content=text.replace("<", r"\u003c"), script="\n".join(scripts))
 
 
+def _content(sample: Sample) -> dict[str, Any]:
+    """What the script knows as `content`."""
+    X, rows = sample.X, len(sample.y)
+    sizes = batch_sizes(rows)
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0)
+    spaces = [Space(columns, sample.y, sample.loss) for columns in (X, standardised)]
+    runs = [_all_runs(space, sizes) for space in spaces]
+    classes = None
+    if sample.classes:
+        classes = [printable(label) for label in sample.classes]
+    return {
+        "columns": [printable(name) for name in sample.columns],
+        "target": printable(sample.target),
+        "classes": classes,
+        "rows": sample.rows,
+        "y": sample.y,
+        "arrived": ARRIVED,
+        "stops": STOPS,
+        "batches": [{"size": size, "epochs": last_epoch(rows, size)} for size in sizes],
+        "optimizers": [
+            {"label": optimizer.label, "keywords": program.optimizer_keywords(optimizer)}
+            for optimizer in OPTIMIZERS
+        ],
+        "program": {
+            "data": program.data_lines(sample),
+            "standardise": program.STANDARDISE,
+            "fit": program.fitting_lines(sample, diverged=False),
+            "fitDiverged": program.fitting_lines(sample, diverged=True),
+        },
+        "spaces": [_space_content(*pair) for pair in zip(spaces, runs, strict=True)],
+        "opening": _opening(spaces, runs),
+    }
+
+
+def _all_runs(space: Space, sizes: list[int]) -> Runs:
+    return [[runs_of(space, optimizer, size) for size in sizes] for optimizer in OPTIMIZERS]
+
+
 def _space_content(space: Space, runs: Runs) -> dict[str, Any]:
     maps = Maps(space)
-    encoded = [[[_run_content(run, maps) for run in group] for group in row] for row in runs]
+    encoded = []
+    for by_batch_size in runs:
+        encoded.append([[_run_content(run, maps) for run in group] for group in by_batch_size])
     return {
         "x": space.X.T,
         "best": space.best,
@@ -84,7 +95,8 @@ def _space_content(space: Space, runs: Runs) -> dict[str, Any]:
 
 def _run_content(run: Run, maps: Maps) -> dict[str, Any]:
     end = len(run.costs) - 1
-    stops, frame = np.append(STOPS[end > STOPS], end), maps.frame_for(run)
+    stops = np.append(STOPS[end > STOPS], end)
+    frame = maps.frame_for(run)
     return {
         "numbers": np.column_stack([run.costs, run.thetas])[stops].astype("<f8").tobytes(),
         "straight": bytes(maps.straight_between(run, stops, frame)),
@@ -101,7 +113,7 @@ def _mark(space: Space, optimizer: Optimizer) -> float | None:
     descent lowers the cost in every epoch below it, and momentum has no such guarantee."""
     if optimizer.adam or (space.loss.classifies and optimizer.momentum):
         return None
-    return space.rule(optimizer, None).stable_rate
+    return space.rule(optimizer, batch=None).stable_rate
 
 
 def _is_in_view(space: Space, theta: Array) -> bool:
@@ -114,10 +126,11 @@ def _is_in_view(space: Space, theta: Array) -> bool:
 
 def _opening(spaces: list[Space], runs: list[Runs]) -> dict[str, float]:
     """The first plain full-batch run from zero, in order of preference, whose fit is in view."""
-    candidates = []
-    for columns, (space, by_optimizer) in enumerate(zip(spaces, runs, strict=True)):
-        stable = space.rule(OPTIMIZERS[0], None).stable_rate
-        from_zero = by_optimizer[0][0][: len(space.rates(OPTIMIZERS[0]))]
+    out_of_view = []
+    for columns, space in enumerate(spaces):  # as given, and then standardised
+        stable = space.rule(PLAIN, batch=None).stable_rate
+        plain_full_batch = runs[columns][0][0]
+        from_zero = plain_full_batch[: len(space.rates(PLAIN))]
         for run in from_zero:
             if not OPENING_SHARE / 2 <= run.lr / stable < 1:
                 continue
@@ -125,5 +138,7 @@ def _opening(spaces: list[Space], runs: list[Runs]) -> dict[str, float]:
                 state = {"columns": columns, "rate": run.lr, "epoch": epoch}
                 if _is_in_view(space, run.thetas[epoch]):
                     return state
-                candidates.append(state)
-    return candidates[0] if candidates else {"columns": 0, "rate": runs[0][0][0][0].lr, "epoch": 0}
+                out_of_view.append(state)
+    if out_of_view:
+        return out_of_view[0]
+    return {"columns": 0, "rate": float(spaces[0].rates(PLAIN)[0]), "epoch": 0}

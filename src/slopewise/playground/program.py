@@ -25,9 +25,10 @@ def _array(name: str, items: list[str]) -> str:
 def data_lines(sample: Sample) -> str:
     """The imports and the page's rows, with all their digits."""
     about_y = f"y holds the target {listing([sample.target])}"
+    targets = sample.y
     if sample.classes:
+        targets = targets.astype(int)
         about_y += f', as 0 for "{sample.classes[0]}" and 1 for "{sample.classes[1]}"'
-    targets = sample.y.astype(int) if sample.classes else sample.y
     lines = [
         "import numpy as np",
         "import slopewise as sw",
@@ -43,10 +44,12 @@ def data_lines(sample: Sample) -> str:
 def optimizer_keywords(optimizer: Optimizer) -> list[str]:
     if optimizer.adam:
         return ['optimizer="adam"']
-    return [f"momentum={optimizer.momentum}"] if optimizer.momentum else []
+    if optimizer.momentum:
+        return [f"momentum={optimizer.momentum}"]
+    return []
 
 
-def fitting_lines(sample: Sample, diverged: bool) -> str:
+def fitting_lines(sample: Sample, *, diverged: bool) -> str:
     """What follows `descent = sw.Descent(...)`."""
     fitting = [f'model = sw.fit(X, y, loss="{sample.loss.name}", solver=descent)']
     if diverged:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.descent.divergence import FOLLOW_UP_EPOCHS, OVERFLOWING, DivergenceRule
 from slopewise.descent.forecast import epochs_to_reach
-from slopewise.descent.walk import Walk
+from slopewise.descent.loop import TrainingLoop
 from slopewise.playground.space import Optimizer, Space, rounded
 
 #: The epochs at which the slider stops.
@@ -19,10 +20,12 @@ STOPS = np.r_[0:40, 40:60:5, 60:100:10, 100:200:25, 200:400:50, 400:1001:100]
 MAX_UPDATES, MAX_VISITS = 2000, 60_000
 #: A run has arrived once its excess cost is this share of the cost of predicting a constant.
 ARRIVED = 1e-4
-#: Each run has a twin, whose targets and start differ by about a hundred roundings. The run is cut
-#: short where they part by this share, since no other program could repeat it from there on.
-NUDGE, PARTED = 1e-14, 1e-5
+#: To detect chaos, each run is repeated with its targets and start perturbed by this share.
+PERTURBATION = 1e-14
+#: A run is cut short where the two differ by this share, since no other program could repeat it.
+MAX_DEVIATION = 1e-5
 
+Ending = Literal["complete", "blown up", "overflowed", "chaotic"]
 Outcome = Literal["diverges", "overshoots", "bounces", "creeps", "will arrive", "arrives"]
 
 
@@ -33,105 +36,126 @@ class Run:
     thetas: Array
     costs: Array
     #: Why it ends there. After an overflow its last epoch repeats the one before, as `fit` does.
-    ending: Literal["complete", "blown up", "overflowed", "chaotic"]
+    ending: Ending
     outcome: Outcome = "creeps"
     #: The epoch from which it counts as diverged, or at which it arrives.
     epoch: float = 0
 
 
 def batch_sizes(rows: int) -> list[int]:
-    return sorted({rows, max(-(-rows // 5), 2), -(-rows // 40)}, reverse=True)
+    """All rows, about a fifth of them, and about a fortieth."""
+    fifth = max(math.ceil(rows / 5), 2)
+    fortieth = math.ceil(rows / 40)
+    return sorted({rows, fifth, fortieth}, reverse=True)
 
 
 def last_epoch(rows: int, batch: int) -> int:
-    most = min(MAX_UPDATES // -(-rows // batch), MAX_VISITS // rows)
-    return int(STOPS[most >= STOPS][-1])
+    """The last stop of the slider that the limits on a run's work allow."""
+    updates_per_epoch = math.ceil(rows / batch)
+    allowed = min(MAX_UPDATES // updates_per_epoch, MAX_VISITS // rows)
+    return int(STOPS[allowed >= STOPS][-1])
 
 
 def runs_of(space: Space, optimizer: Optimizer, batch_size: int) -> list[Run]:
-    """For each start, at each rate."""
-    epochs = last_epoch(len(space.y), batch_size)
-    rule = space.rule(optimizer, batch_size if batch_size < len(space.y) else None)
-    choices = space.rates(optimizer)
-    rates = np.tile(choices, len(space.starts))
-    followed = epochs + FOLLOW_UP_EPOCHS if rule.needs_follow_up else epochs
-    paths, twins = _walk(space, rule, space.starts.repeat(len(choices), axis=0), rates, followed)
-    sizes = np.abs(paths) + ARRIVED * np.sqrt(space.null) / space.reach
-    parted = (np.abs(paths - twins) > PARTED * sizes).any(axis=2)
-    runs = [
-        _judged(space, rule, float(lr), path, costs, apart, epochs)
-        for lr, path, costs, apart in zip(rates, paths, space.costs(paths), parted, strict=True)
-    ]
+    """A run from each start, at each rate."""
+    rows = len(space.y)
+    epochs = last_epoch(rows, batch_size)
+    rule = space.rule(optimizer, batch=batch_size if batch_size < rows else None)
+    offered_rates = space.rates(optimizer)
+    rates = np.tile(offered_rates, len(space.starts))
+    starts = space.starts.repeat(len(offered_rates), axis=0)
+    computed_epochs = epochs
+    if rule.needs_follow_up:
+        computed_epochs += FOLLOW_UP_EPOCHS
+    paths, perturbed_paths = _paths(space, rule, starts, rates, computed_epochs)
+
+    negligible = ARRIVED * np.sqrt(space.null) / space.sensitivity
+    tolerance = MAX_DEVIATION * (np.abs(paths) + negligible)
+    chaotic = (np.abs(paths - perturbed_paths) > tolerance).any(axis=2)
+    costs = space.costs(paths)
+    runs = []
+    for k, lr in enumerate(rates.tolist()):
+        run = _cut_run(rule, lr, paths[k], costs[k], chaotic[k], epochs)
+        diverged_from = rule.diverged_from(lr, costs[k])
+        if diverged_from is not None and diverged_from <= epochs:
+            run.outcome, run.epoch = "diverges", diverged_from
+        else:
+            run.outcome, run.epoch = _outcome(space, rule, run)
+        runs.append(run)
     if not (rule.batch or rule.adam):
         _forecast(space, optimizer, runs)
     return runs
 
 
-def _walk(
+def _paths(
     space: Space, rule: DivergenceRule, starts: Array, rates: Array, epochs: int
 ) -> tuple[Array, Array]:
-    """The (runs, epochs + 1, parameters) paths, and their twins. All are outputs of one problem."""
-    rng, count = np.random.default_rng(0), len(rates)
-    nudged_y = space.y + NUDGE * np.abs(space.y).max() * rng.uniform(-1, 1, len(space.y))
-    nudged_starts = starts * (1 + NUDGE * rng.uniform(-1, 1, starts.shape))
-    walk = Walk(
-        problem=space.problem_for(np.repeat([space.y, nudged_y], count, axis=0)),
-        theta=np.vstack([starts, nudged_starts]),
+    """The (runs, epochs + 1, parameters) paths, as they are and perturbed.
+
+    Each is an output of one problem, so that one loop computes them all.
+    """
+    rng = np.random.default_rng(0)
+    count = len(rates)
+    perturbed_y = space.y + PERTURBATION * np.abs(space.y).max() * rng.uniform(-1, 1, len(space.y))
+    perturbed_starts = starts * (1 + PERTURBATION * rng.uniform(-1, 1, starts.shape))
+    loop = TrainingLoop(
+        problem=space.problem_for(np.repeat([space.y, perturbed_y], count, axis=0)),
+        theta=np.vstack([starts, perturbed_starts]),
         rates=np.broadcast_to(np.tile(rates, 2)[:, None], (epochs + 1, 2 * count, 2)),
         batch=rule.batch,
         rng=np.random.default_rng(0),  # as `fit` shuffles by default
         adam=rule.adam,
         momentum=rule.momentum,
-        measure=lambda _: np.zeros(1),  # the costs are taken afterwards, all at once
-        apart=True,
+        costs_at=lambda _: np.zeros(1),  # the costs are taken afterwards, all at once
+        independent_outputs=True,
     )
-    paths = np.concatenate([path for path, _ in walk]).transpose(1, 0, 2)
+    paths = np.concatenate([path for path, _ in loop]).transpose(1, 0, 2)
     return paths[:count], paths[count:]
 
 
-def _judged(
-    space: Space,
-    rule: DivergenceRule,
-    lr: float,
-    path: Array,
-    costs: Array,
-    parted: Array,
-    epochs: int,
+def _cut_run(
+    rule: DivergenceRule, lr: float, path: Array, costs: Array, chaotic: Array, epochs: int
 ) -> Run:
-    """`path`, `costs` and `parted` go on past the `epochs` if the rule needs a follow-up."""
-    blown = ~(costs[: epochs + 1] <= rule.ceiling(lr, costs[0]))
-    end = int(blown.argmax()) if blown.any() else epochs
-    run = Run(lr, path[: end + 1], costs[: end + 1], "blown up" if blown.any() else "complete")
-    diverged = rule.diverged_from(lr, costs)
+    """The run up to its `epochs`, or to where `fit` would end it, or to where it turns chaotic."""
+    above_ceiling = ~(costs[: epochs + 1] <= rule.ceiling(lr, costs[0]))
+    end = epochs
+    ending: Ending = "complete"
+    if above_ceiling.any():
+        end = int(above_ceiling.argmax())
+        ending = "blown up"
     if not costs[end] < OVERFLOWING:
         kept = [*range(end), end - 1]
-        run = Run(lr, path[kept], costs[kept], "overflowed")
-    elif parted[: end + 1].any():
-        end = int(parted.argmax()) - 1
-        run = Run(lr, path[: end + 1], costs[: end + 1], "chaotic")
-    if diverged is not None and diverged <= epochs:
-        run.outcome, run.epoch = "diverges", diverged
-        return run
+        return Run(lr, path[kept], costs[kept], ending="overflowed")
+    if chaotic[: end + 1].any():
+        end = int(chaotic.argmax()) - 1
+        ending = "chaotic"
+    return Run(lr, path[: end + 1], costs[: end + 1], ending=ending)
 
+
+def _outcome(space: Space, rule: DivergenceRule, run: Run) -> tuple[Outcome, int]:
+    """What becomes of a run that does not diverge, and the epoch at which it arrives, or 0."""
+    end = len(run.costs) - 1
+    tolerance = ARRIVED * space.null
     excess = run.costs - space.lowest
-    away = np.flatnonzero(excess > ARRIVED * space.null)
-    arrival = int(away[-1]) + 1 if len(away) else 0
-    late = excess[3 * end // 4 :]
-    rises = (np.diff(late) > 1e-3 * np.maximum(late[:-1], ARRIVED * space.null)).any()
+    arrival = int(np.flatnonzero(excess > tolerance).max(initial=-1)) + 1
+    last_quarter = 3 * end // 4
+    late = excess[last_quarter:]
+    rises = (np.diff(late) > 1e-3 * np.maximum(late[:-1], tolerance)).any()
     # A cost that swings must have stayed low for the last quarter of the run, or it may be luck.
-    if arrival <= 3 * end // 4 or (arrival <= end and not rises):
-        run.outcome, run.epoch = "arrives", arrival
-    elif rule.is_suspect(costs[0], run.costs[-1]):
-        run.outcome = "overshoots"
-    elif rises:
-        run.outcome = "bounces"
-    return run
+    if arrival <= last_quarter or (arrival <= end and not rises):
+        return "arrives", arrival
+    if rule.is_suspect(run.costs[0], run.costs[-1]):
+        return "overshoots", 0
+    if rises:
+        return "bounces", 0
+    return "creeps", 0
 
 
 def _forecast(space: Space, optimizer: Optimizer, runs: list[Run]) -> None:
     """Gives the full-batch runs that are still on their way the epoch at which they will arrive."""
-    # Least squares below the stable rate always arrives, even if momentum still makes it swing.
-    unfinished = ("creeps", "bounces") if space.loss.quadratic else ("creeps",)
+    unfinished = ["creeps"]
+    if space.loss.quadratic:  # below the stable rate it arrives, even if momentum makes it swing
+        unfinished.append("bounces")
     slow = [run for run in runs if run.outcome in unfinished and run.ending == "complete"]
     slow = [run for run in slow if run.costs[-1] - space.lowest > ARRIVED * space.null]
     if not slow:

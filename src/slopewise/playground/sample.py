@@ -53,7 +53,8 @@ def sample_of(data: Any, y: Any, target: str | None, features: Any, loss: str) -
             message = _without_options_of_fit(str(error))
             error.args = (f"{message} {remedy} and {option('features', 'NAME')}.".strip(),)
         raise
-    notes.warnings = list(filter(None, map(_without_options_of_fit, notes.warnings)))
+    warnings = [_without_options_of_fit(warning) for warning in notes.warnings]
+    notes.warnings = [warning for warning in warnings if warning]
     notes.emit(3)
     return sample
 
@@ -75,10 +76,11 @@ def _without_options_of_fit(message: str) -> str:
 def _read(data: Any, request: Request, notes: Notes) -> Sample:
     dataset = open_dataset(data, request, notes)
     columns = dataset.selection.main
-    _check_columns(dataset, columns, [name for name in columns if dataset.types[name] != TEXT])
+    number_columns = [name for name in columns if dataset.types[name] != TEXT]
+    _check_columns(dataset, columns, number_columns)
     prepared = dataset.prepare(dataset.parts, notes)
     columns = prepared.encoding.features
-    _check_columns(dataset, columns, columns)
+    _check_columns(dataset, columns, number_columns=columns)  # encoding may have added some
     rows = prepared.rows.reduce_targets(len)
     with naming_bad_cells(dataset.parts):
         X, y = _draw_rows(prepared, rows)
@@ -89,39 +91,50 @@ def _read(data: Any, request: Request, notes: Notes) -> Sample:
     sizes = np.abs(table).max(axis=0)
     if sizes.max() >= LARGEST or sizes.min() <= 1 / LARGEST:
         raise InputError("The playground takes columns of a size from 1e-15 to 1e15. Rescale them.")
-    classes = [str(label) for label in prepared.classes] if prepared.classes else None
+    classes = None
+    if prepared.classes:
+        classes = [str(label) for label in prepared.classes]
     return Sample(X, y, prepared.loss, columns, prepared.encoding.targets[0].name, classes, rows)
 
 
 def _draw_rows(prepared: Prepared, rows: int) -> tuple[Array, Array]:
+    """X and y of a random sample of the `rows`, in their order."""
     block = prepared.rows.sample(2 * MAX_ROWS * prepared.rows.stored // rows, 0).collect()
     chosen = np.sort(np.random.default_rng(0).permutation(len(block))[:MAX_ROWS])
     X, y = np.array(block.X.dense()[chosen], float), block.y[0, chosen]
     if prepared.classes and not np.ptp(y):  # a rare class must show
         common = y[0]
-        rare = prepared.rows.collect(lambda b: b.where(b.y[0] != common).take(slice(1)))
+        rare = prepared.rows.collect(lambda part: part.where(part.y[0] != common).take(slice(1)))
         X[-1], y[-1] = rare.X.dense()[0], rare.y[0, 0]
     if not np.isfinite(X).all():
         raise NotFinite
     return X, y
 
 
-def _check_columns(dataset: Dataset, columns: list[str], numbers: list[str]) -> None:
-    targets, loss = dataset.encoding.targets, dataset.loss
-    if targets[1:] or loss.coupled:
+def _check_columns(dataset: Dataset, columns: list[str], number_columns: list[str]) -> None:
+    """Refuses a target or `columns` that the page cannot draw."""
+    loss = dataset.loss
+    if len(dataset.encoding.targets) > 1 or loss.coupled:
         raise InputError(
             "The playground takes one target, of numbers or of two classes. Choose it with "
             f"{option('target', 'NAME')}."
         )
-    most = 2 if loss.classifies else 1
-    if 1 <= len(columns) <= most and set(columns) <= set(numbers):
+    if loss.classifies:
+        most, shown = 2, "two classes over one or two"
+    else:
+        most, shown = 1, "a line over one"
+    if 1 <= len(columns) <= most and set(columns) <= set(number_columns):
         return
-    some = numbers[:most] or ["NAME"]
-    example = option("features", some)
+
+    if number_columns:
+        remedy = f"Choose among {listing(number_columns)}"
+        suggested = number_columns[:most]
+    else:
+        remedy = "The data has none. Add one"
+        suggested = ["NAME"]
+    example = option("features", suggested)
     if errors.command_line:
-        example = " ".join(option("features", name) for name in some)
-    shown = "two classes over one or two" if loss.classifies else "a line over one"
-    remedy = f"Choose among {listing(numbers)}" if numbers else "The data has none. Add one"
+        example = " ".join(option("features", name) for name in suggested)
     raise InputError(
         f"The playground shows {shown} of the number columns. {remedy}, as in {example}."
     )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
@@ -20,6 +20,7 @@ from slopewise.plot.points import Points, axes, scores_at, spanning
 from slopewise.plot.style import FAINT, INK, canvas, colour, dots, legend, plain, short
 
 GRID = 160
+#: A confusion matrix of more classes has no room for its names and counts.
 MAX_LABELLED = 30
 #: Scores that differ by less than this give the same probabilities, but for rounding.
 TIED = 1e-9
@@ -41,52 +42,54 @@ def draw_regions(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array],
     """The artists from the back to the front, and a function that gives them other parameters."""
     model = points.model
     classes, names = model.require_classes(), axes(model)
-    across, up = (points.column(name) for name in names)
+    x, y = (points.column(name) for name in names)
     canvas(ax, f"Predicted {model.targets[0]}", *names)
-    x, z = np.meshgrid(spanning(across, GRID, 0.08), spanning(up, GRID, 0.08))
+    grid_x, grid_y = np.meshgrid(spanning(x, GRID, margin=0.08), spanning(y, GRID, margin=0.08))
     tints = [(*to_rgb(colour(k)), 0.16) for k in range(len(classes))]
-    areas, borders = (
-        PathCollection([], facecolors=tints, linewidths=0),
-        LineCollection([], colors=INK, linewidths=0.8),
-    )
-    for artist in (areas, borders):
-        ax.add_collection(artist)
-
-    tie = ax.text(
-        0.5,
-        0.5,
-        "No boundary:\nthe classes are equally\nlikely everywhere.",
-        transform=ax.transAxes,
-        ha="center",
-        va="center",
-        color=INK,
-    )
+    areas = PathCollection([], facecolors=tints, linewidths=0)
+    borders = LineCollection([], colors=INK, linewidths=0.8)
+    ax.add_collection(areas)
+    ax.add_collection(borders)
+    message = "No boundary:\nthe classes are equally\nlikely everywhere."
+    tie = ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", color=INK)
 
     def move(theta: Array) -> None:
-        scores = scores_at(model, [x.ravel(), z.ravel()], theta)
-        scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
+        scores = scores_at(model, [grid_x.ravel(), grid_y.ravel()], theta)
+        if len(scores) == 1:  # the first of two classes has the score 0
+            scores = np.vstack([np.zeros_like(scores), scores])
         tied = bool(np.ptp(scores, axis=0).max() < TIED)
         tie.set_visible(tied)
         areas.set_visible(not tied)
         borders.set_visible(not tied)
-        paths, edges = [], []
-        for k in range(len(classes)):
-            lead = (scores[k] - np.delete(scores, k, axis=0).max(axis=0)).reshape(x.shape)
-            contours: Any = contour_generator(
-                x, z, lead, fill_type="ChunkCombinedCode", line_type="Separate"
-            )
-            (corners,), (codes,) = contours.filled(0, np.inf)
-            paths.append(Path(np.empty((0, 2)) if corners is None else corners, codes))
-            edges += contours.lines(0)
-        areas.set_paths(paths)
-        borders.set_segments(edges)
+        outlines, boundaries = _decision_regions(grid_x, grid_y, scores)
+        areas.set_paths(outlines)
+        borders.set_segments(boundaries)
 
     move(model.parameters)
-    owns = (points.actual[0] == k for k in range(len(classes)))
-    clouds = [dots(ax, across[own], up[own], colour(k), alpha=0.85) for k, own in enumerate(owns)]
-    ax.set(xlim=(x.min(), x.max()), ylim=(z.min(), z.max()))
+    clouds = []
+    for k in range(len(classes)):
+        members = points.actual[0] == k
+        clouds.append(dots(ax, x[members], y[members], colour(k), alpha=0.85))
+    ax.set(xlim=(grid_x.min(), grid_x.max()), ylim=(grid_y.min(), grid_y.max()))
     legend(ax, list(zip(clouds, classes, strict=True)))
     return [areas, borders, *clouds, tie], move
+
+
+def _decision_regions(x: Array, y: Array, scores: Array) -> tuple[list[Path], list[Array]]:
+    """For each class, the area of the grid where its score is highest; and all their boundaries."""
+    areas, boundaries = [], []
+    for k in range(len(scores)):
+        best_other = np.delete(scores, k, axis=0).max(axis=0)
+        margin = (scores[k] - best_other).reshape(x.shape)
+        contours: Any = contour_generator(
+            x, y, margin, fill_type="ChunkCombinedCode", line_type="Separate"
+        )
+        (vertices,), (codes,) = contours.filled(0, np.inf)
+        if vertices is None:  # the class is predicted nowhere
+            vertices = np.empty((0, 2))
+        areas.append(Path(vertices, codes))
+        boundaries += contours.lines(0)
+    return areas, boundaries
 
 
 def confusion(
@@ -101,88 +104,107 @@ def confusion(
     classes = model.require_classes()
     if data is None and threshold is not None:
         raise InputError("A threshold needs rows to apply to. Pass the data.")
-    metrics = (
-        (model.test_metrics or model.metrics)
-        if data is None
-        else model.evaluate(data, y, threshold=threshold)
-    )
+    if data is None:
+        metrics = model.test_metrics or model.metrics
+    else:
+        metrics = model.evaluate(data, y, threshold=threshold)
+    accuracy = f"accuracy {metrics['accuracy']:.1%}"
+    if metrics is model.test_metrics:
+        accuracy += ", held out"
+    ax = canvas(ax, f"Confusion matrix ({accuracy})", "predicted", "actual")
     counts = np.array(metrics["confusion"])
-    held = ", held out" * (metrics is model.test_metrics)
-    ax = canvas(
-        ax, f"Confusion matrix (accuracy {metrics['accuracy']:.1%}{held})", "predicted", "actual"
-    )
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ax.imshow(shares, "Blues", vmin=0, vmax=1.15, aspect="auto")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     if len(classes) <= MAX_LABELLED:
-        names = [short(label, 18) for label in classes]
-        tilted = sum(len(str(label)) + 2 for label in classes) > 55
-        tilt: dict[str, Any] = {"rotation": 45, "ha": "right"} if tilted else {}
-        ax.set_xticks(range(len(names)), names, **tilt, **plain())
-        ax.set_yticks(range(len(names)), names, **plain())
-        for (row, column), count in np.ndenumerate(counts):
-            ink = "white" if shares[row, column] > 0.6 else INK if count else FAINT
-            ax.text(
-                column,
-                row,
-                figure(count),
-                ha="center",
-                va="center",
-                color=ink,
-                fontsize=min(11, 90 / len(names)),
-            )
+        _label_confusion(ax, classes, counts, shares)
     return ax
 
 
-def against_the_rest(points: Points) -> Iterator[tuple[int, Array, Array, Array]]:
-    """For the second of two classes, or each of more: its number, and with the rows from the
-    surest down, their probabilities, and their weights as members and as others."""
-    chances = points.model.scorer.probabilities(points.scores).T
-    for k in range(len(chances) == 2, len(chances)):
-        order = np.argsort(-chances[k])
-        own, weights = points.actual[0, order] == k, points.weights[order]
-        yield k, chances[k, order], weights * own, weights * ~own
+def _label_confusion(ax: Axes, classes: Sequence[Any], counts: Array, shares: Array) -> None:
+    names = [short(label, 18) for label in classes]
+    tilt: dict[str, Any] = {}
+    if sum(len(str(label)) + 2 for label in classes) > 55:  # too long to stand side by side
+        tilt = {"rotation": 45, "ha": "right"}
+    ax.set_xticks(range(len(names)), names, **tilt, **plain())
+    ax.set_yticks(range(len(names)), names, **plain())
+    fontsize = min(11, 90 / len(names))
+    for (row, column), count in np.ndenumerate(counts):
+        if shares[row, column] > 0.6:
+            color = "white"
+        elif count:
+            color = INK
+        else:
+            color = FAINT
+        ax.text(
+            column, row, figure(count), ha="center", va="center", color=color, fontsize=fontsize
+        )
+
+
+class OneVsRest(NamedTuple):
+    """One class against all others, with the rows in descending order of its probability."""
+
+    label: Any
+    color: str
+    probabilities: Array
+    #: Each row's weight if it is of the class, and if it is not; otherwise 0.
+    positives: Array
+    negatives: Array
+
+
+def one_vs_rest(points: Points) -> Iterator[OneVsRest]:
+    """For the second of two classes, or for each of more."""
+    classes = points.model.require_classes()
+    probabilities = points.model.scorer.probabilities(points.scores).T
+    shown = [1] if len(classes) == 2 else range(len(classes))
+    for position, k in enumerate(shown):
+        order = np.argsort(-probabilities[k])
+        is_member = points.actual[0, order] == k
+        weights = points.weights[order]
+        positives = np.where(is_member, weights, 0.0)
+        negatives = np.where(is_member, 0.0, weights)
+        yield OneVsRest(classes[k], colour(position), probabilities[k, order], positives, negatives)
 
 
 def roc(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """True against false positives as the threshold moves, for each class against the rest."""
-    classes, points = model.require_classes(), Points.of(model, data, y)
+    model.require_classes()
+    points = Points.of(model, data, y)
     ax = canvas(ax, "ROC curve", "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1, linestyle="--")
     entries = []
-    for k, chance, own, others in against_the_rest(points):
-        if own.any() and others.any():
-            ends = np.append(np.diff(chance) != 0, True)  # tied rows move together
-            false, true = (np.append(0, w.cumsum()[ends]) / w.sum() for w in (others, own))
-            (line,) = ax.plot(false, true, color=colour(k * (len(classes) > 2)), linewidth=2)
-            entries.append((line, f"{short(classes[k], 24)}, AUC {np.trapezoid(true, false):.3f}"))
+    for label, color, probabilities, positives, negatives in one_vs_rest(points):
+        if not (positives.any() and negatives.any()):
+            continue
+        last_of_tie = np.append(np.diff(probabilities) != 0, True)  # tied rows move together
+        false_rate = np.append(0, negatives.cumsum()[last_of_tie]) / negatives.sum()
+        true_rate = np.append(0, positives.cumsum()[last_of_tie]) / positives.sum()
+        (line,) = ax.plot(false_rate, true_rate, color=color, linewidth=2)
+        area = np.trapezoid(true_rate, false_rate)
+        entries.append((line, f"{short(label, 24)}, AUC {area:.3f}"))
     legend(ax, entries, loc="lower right")
     return ax
 
 
 def calibration(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """How often a class occurs among the rows given about the same probability of it."""
-    classes, points = model.require_classes(), Points.of(model, data, y)
+    model.require_classes()
+    points = Points.of(model, data, y)
     ax = canvas(ax, "Calibration", "predicted probability", "share that are of the class")
     ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1, linestyle="--")
-    entries, count = [], 10 if len(points.block) >= 500 else 5
-    for k, chance, own, others in against_the_rest(points):
-        bins = np.minimum(chance * count, count - 1).astype(int)
-        ink = colour(k * (len(classes) > 2))
-        weight, hits, expected = (
-            np.bincount(bins, w, count) for w in (own + others, own, chance * (own + others))
-        )
-        used = weight > 0
-        x, share = expected[used] / weight[used], hits[used] / weight[used]
-        entries.append((ax.plot(x, share, color=ink, linewidth=1)[0], classes[k]))
-        ax.scatter(
-            x,
-            share,
-            12 + 140 * np.sqrt(weight[used] / weight.sum()),
-            color=ink,
-            zorder=3,
-            linewidths=0,
-        )
+    bin_count = 10 if len(points.block) >= 500 else 5
+    entries = []
+    for label, color, probabilities, positives, negatives in one_vs_rest(points):
+        bins = np.minimum(probabilities * bin_count, bin_count - 1).astype(int)
+        weights = positives + negatives
+        bin_weights = np.bincount(bins, weights)
+        used = bin_weights > 0
+        predicted = np.bincount(bins, probabilities * weights)[used] / bin_weights[used]
+        observed = np.bincount(bins, positives)[used] / bin_weights[used]
+        (line,) = ax.plot(predicted, observed, color=color, linewidth=1)
+        entries.append((line, label))
+        sizes = 12 + 140 * np.sqrt(bin_weights[used] / bin_weights.sum())
+        ax.scatter(predicted, observed, sizes, color=color, zorder=3, linewidths=0)
     legend(ax, entries, loc="upper left")
     return ax

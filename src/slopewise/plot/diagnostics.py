@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +14,18 @@ from slopewise.model.model import Model
 from slopewise.plot.points import MAX_DOTS, Points
 from slopewise.plot.style import ACCENT, FAINT, INK, SIZE, canvas, colour, dots
 
-LABELLED = 3
+#: At most so many influential rows are labelled, and so many extreme ones are always drawn.
+LABELLED, EXTREMES = 3, 100
+
+
+class RowDiagnostics(NamedTuple):
+    """Each is (outputs, rows)."""
+
+    fitted: Array
+    residuals: Array
+    leverages: Array
+    cooks_distances: Array
+    standardised: Array
 
 
 def diagnostics(
@@ -22,57 +33,67 @@ def diagnostics(
 ) -> Sequence[Axes]:
     """On three axes: the residuals against the fit, against normal quantiles, and by leverage."""
     points = Points.of(model, data, y)
-    fitted, *_, standardised = _diagnosed(points)
+    rows = _diagnose(points)
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(1, 3, figsize=(2.2 * SIZE[0], SIZE[1]), layout="constrained")[1]
     first = canvas(ax[0], "Residuals", "fitted", "standardised residual")
     first.axhline(0, color=FAINT, linewidth=1)
-    for k, pair in enumerate(zip(fitted, standardised, strict=True)):
-        chosen = _with_extremes(np.abs(pair[1]))
-        dots(first, pair[0][chosen], pair[1][chosen], colour(k))
-    return [first, quantiles(model, points, ax=ax[1]), influence(model, points, ax=ax[2])]
+    for k, residuals in enumerate(rows.standardised):
+        chosen = _sample_with_extremes(np.abs(residuals))
+        dots(first, rows.fitted[k, chosen], residuals[chosen], colour(k))
+    return [first, quantiles(points, ax=ax[1]), influence(points, ax=ax[2])]
 
 
-def _diagnosed(points: Points) -> Array:
+def _diagnose(points: Points) -> RowDiagnostics:
     with np.errstate(all="ignore"):
-        return Diagnoser(points.model).on_block(points.block)
+        return RowDiagnostics(*Diagnoser(points.model).on_block(points.block))
 
 
-def _with_extremes(sizes: Array) -> Array:
-    """The places of some rows, which end with the largest."""
+def _sample_with_extremes(sizes: Array) -> Array:
+    """The indices of an even sample of the rows and of all the largest, by ascending size."""
     order = np.argsort(np.nan_to_num(sizes))
-    return np.append(order[:-100][:: len(order) // MAX_DOTS + 1], order[-100:])
+    stride = len(order) // MAX_DOTS + 1
+    return np.append(order[:-EXTREMES:stride], order[-EXTREMES:])
 
 
-def quantiles(model: Model, points: Points, *, ax: Axes | None) -> Axes:
+def quantiles(points: Points, *, ax: Axes | None) -> Axes:
+    """The normal Q-Q plot of the standardised residuals, with a line through their quartiles."""
     from scipy.special import ndtri
 
     ax = canvas(ax, "Normal Q-Q", "normal quantile", "standardised residual")
-    for k, residuals in enumerate(_diagnosed(points)[-1]):
+    for k, residuals in enumerate(_diagnose(points).standardised):
         ranked = np.sort(residuals[np.isfinite(residuals)])
         normal = ndtri((np.arange(len(ranked)) + 0.5) / len(ranked))
-        chosen = _with_extremes(np.abs(normal))
+        chosen = _sample_with_extremes(np.abs(normal))
         dots(ax, normal[chosen], ranked[chosen], colour(k))
-        if len(ranked) and (quartiles := np.quantile(ranked, [0.25, 0.75])).any():
-            ends = zip(ndtri([0.25, 0.75]), quartiles, strict=True)
-            ax.axline(*ends, color=INK, linewidth=1, linestyle="--")
+        if not len(ranked):
+            continue
+        quartiles = np.quantile(ranked, [0.25, 0.75])
+        if quartiles.any():
+            lower, upper = zip(ndtri([0.25, 0.75]), quartiles, strict=True)
+            ax.axline(lower, upper, color=INK, linewidth=1, linestyle="--")
     return ax
 
 
-def influence(model: Model, points: Points, *, ax: Axes | None) -> Axes:
+def influence(points: Points, *, ax: Axes | None) -> Axes:
+    """Residuals against leverage, with the largest Cook's distances labelled."""
     ax = canvas(ax, "Influence", "leverage", "standardised residual")
     ax.axhline(0, color=FAINT, linewidth=1)
-    for k, (leverage, cooks, residual) in enumerate(_diagnosed(points)[2:].transpose(1, 0, 2)):
-        chosen = _with_extremes(cooks if np.isfinite(cooks).any() else leverage)
-        dots(ax, leverage[chosen], residual[chosen], colour(k))
+    rows = _diagnose(points)
+    for k, residuals in enumerate(rows.standardised):
+        leverages, cooks = rows.leverages[k], rows.cooks_distances[k]
+        influences = cooks if np.isfinite(cooks).any() else leverages
+        chosen = _sample_with_extremes(influences)
+        dots(ax, leverages[chosen], residuals[chosen], colour(k))
+        notable = max(0.3 * cooks[chosen[-1]], 0.1)
         for row in chosen[-LABELLED:]:
-            if cooks[row] > max(0.3 * cooks[chosen[-1]], 0.1):
-                place = leverage[row], residual[row]
-                ax.plot(*place, "o", color=ACCENT, markersize=5)
+            if cooks[row] > notable:
+                point = leverages[row], residuals[row]
+                label = f"Cook's {cooks[row]:.2g}"
+                ax.plot(*point, "o", color=ACCENT, markersize=5)
                 ax.annotate(
-                    f"Cook's {cooks[row]:.2g}", place, (-4, 5), textcoords="offset points",
-                    fontsize=8, ha="right",
-                )  # fmt: skip
+                    label, point, (-4, 5), textcoords="offset points", fontsize=8, ha="right"
+                )
     return ax

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from PIL import Image
 
 from slopewise.arrays import Array
 from slopewise.errors import InputError, require_count
@@ -31,83 +32,108 @@ class Animation:
         return f'<img src="{source}" alt="Gradient descent, epoch by epoch" style="max-width:100%">'
 
 
-def _lines(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array], None]]:
-    model, lines = points.model, draw_lines(points, ax, first_epochs=False)[1]
+def _draw_moving_lines(points: Points, ax: Axes) -> tuple[list[Any], Callable[[Array], None]]:
+    """The fitted lines, and a function that gives them other parameters."""
+    model = points.model
+    _, lines = draw_lines(points, ax, first_epochs=False)
     grid = np.asarray(lines[0].get_xdata())
 
     def move(theta: Array) -> None:
-        for line, curve in zip(
-            lines, predictions(model, scores_at(model, [grid], theta)), strict=True
-        ):
+        curves = predictions(model, scores_at(model, [grid], theta))
+        for line, curve in zip(lines, curves, strict=True):
             line.set_ydata(curve)
 
     move(model.history.parameters[0])
-    if model.status == "diverged":
+    if model.status == "diverged":  # frame the data, and not the last line
         ax.relim()
-        ax.update_datalim(
-            [(grid[0], value) for value in (points.actual.min(), points.actual.max())]
-        )
+        ax.update_datalim([(grid[0], points.actual.min()), (grid[0], points.actual.max())])
         ax.margins(y=1.5)
-    ax.update_datalim([point for line in lines for point in line.get_xydata()])
+    for line in lines:
+        ax.update_datalim(line.get_xydata())
     ax.autoscale_view()
-    return [*lines], move
+    return list(lines), move  # a copy, since the caller adds to it
 
 
 def animate(
-    model: Model, data: Any, y: Any = None, path: PathLike | None = "descent.gif", *,
+    model: Model,
+    data: Any,
+    y: Any = None,
+    path: PathLike | None = "descent.gif",
+    *,
     frames: int = 50,
-) -> Animation:  # fmt: skip
+) -> Animation:
     """For a model of one number column, or of classes by two. `path=None` writes no file."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-    from PIL import Image
-
     require_count("frames", frames, 2)
-    if len(axes(model)) not in (1, 1 + bool(model.classes)):
+    columns = len(axes(model))
+    if not (columns == 1 or (columns == 2 and model.classes)):
         raise InputError(
             "An animation shows a line over one number column, or classes over two. Choose them "
             "with features."
         )
-    points, past = Points.trained(model, data, y), model.history
+    gif = _as_gif(_render(Points.trained(model, data, y), frames))
+    if path is not None:
+        with replacing(path) as file:
+            file.write(gif)
+    return Animation(gif)
+
+
+def _render(points: Points, frames: int) -> list[Image.Image]:
+    """At most so many frames, at growing intervals. Only what moves is drawn anew for each."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    model, history = points.model, points.model.history
     figure = Figure((9.6, 4), dpi=90)
-    screen, (left, right) = FigureCanvasAgg(figure), figure.subplots(1, 2)
-    figure.subplots_adjust(0.075, 0.13, 0.985, 0.91, 0.24)
+    screen = FigureCanvasAgg(figure)
+    left, right = figure.subplots(1, 2)
+    figure.subplots_adjust(left=0.075, bottom=0.13, right=0.985, top=0.91, wspace=0.24)
+    draw_fit = _draw_moving_lines if len(axes(model)) == 1 else draw_regions
     with np.errstate(all="ignore"):
-        moving, move = (_lines if len(axes(model)) == 1 else draw_regions)(points.few(), left)
-    view = CostView({"": model}, points, None, 0)
-    view.draw(None, right)
-    (steps,), (walked,), ((trail, end),) = view.steps, view.trails, view.lines
+        animated, move_fit = draw_fit(points.few(), left)
+    view = CostView({"": model}, points)
+    _, (path,) = view.draw(right)
     title = left.set_title(" ", loc="left", fontsize=12)
-    moving += [trail, end, title]
-    for ax in (left, right):
-        if box := ax.get_legend():  # which must hold still
-            box.set_loc(tuple(ax.transAxes.inverted().transform(box.get_window_extent().p0)))
-            moving.append(box)
-    for artist in moving:
+    animated += [path.line, path.end_marker, title]
+    animated += [_pinned_legend(ax) for ax in (left, right) if ax.get_legend()]
+    for artist in animated:
         artist.set_animated(True)
     screen.draw()
-    background, pictures = screen.copy_from_bbox(figure.bbox), []
-    wanted = np.geomspace(1, steps[-1] + 1, frames).round() - 1
-    for place in np.unique(np.searchsorted(steps, wanted)):
+    background = screen.copy_from_bbox(figure.bbox)
+
+    indices = view.trajectories[0].indices
+    wanted = np.geomspace(1, indices[-1] + 1, frames).round() - 1
+    unit = "Epoch" if model.optimum else "Step"
+    images = []
+    for point in np.unique(np.searchsorted(indices, wanted)):
         with np.errstate(all="ignore"):
-            move(past.parameters[steps[place]])
-        trail.set_data(*walked[: place + 1].T)
-        end.set_data(*walked[place : place + 1].T)
-        epoch = past.steps[steps[place]]
-        title.set_text(
-            f"{'Epoch' if model.optimum else 'Step'} {epoch:,}: cost {past.cost[epoch]:.4g}"
-        )
+            move_fit(history.parameters[indices[point]])
+        path.line.set_data(*path.coordinates[: point + 1].T)
+        path.end_marker.set_data(*path.coordinates[point : point + 1].T)
+        epoch = history.steps[indices[point]]
+        title.set_text(f"{unit} {epoch:,}: cost {history.cost[epoch]:.4g}")
         screen.restore_region(background)
-        for artist in moving:
+        for artist in animated:
             figure.draw_artist(artist)
-        pictures.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB"))
-    palette, stream = pictures[-1].quantize(128, Image.Quantize.FASTOCTREE), io.BytesIO()
-    first, *rest = (one.quantize(palette=palette, dither=Image.Dither.NONE) for one in pictures)
-    durations = [140 if len(rest) > 15 else 500] * len(rest) + [1800]
+        images.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB"))
+    return images
+
+
+def _pinned_legend(ax: Any) -> Any:
+    """The legend, fixed where it is now. Otherwise it would dodge the moving lines."""
+    box = ax.get_legend()
+    corner = ax.transAxes.inverted().transform(box.get_window_extent().p0)
+    box.set_loc(tuple(corner))
+    return box
+
+
+def _as_gif(images: list[Image.Image]) -> bytes:
+    """With one palette for all frames, and a pause on the last."""
+    palette = images[-1].quantize(128, Image.Quantize.FASTOCTREE)
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+    milliseconds = 140 if len(rest) > 15 else 500
+    durations = [milliseconds] * len(rest) + [1800]
+    stream = io.BytesIO()
     first.save(
         stream, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False
     )
-    if path is not None:
-        with replacing(path) as file:
-            file.write(stream.getvalue())
-    return Animation(stream.getvalue())
+    return stream.getvalue()

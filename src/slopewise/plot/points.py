@@ -138,6 +138,23 @@ def predictions(model: Model, scores: Array) -> Array:
     return model.scorer.values(scores).reshape(scores.shape[1], -1).T
 
 
+def observed(model: Model, targets: Array) -> Array:
+    """(outputs, rows): the targets, which for softmax become an indicator for each class."""
+    if model.loss_function().coupled:
+        class_numbers = np.arange(len(model.outputs))[:, None]
+        return (targets == class_numbers).astype(float)
+    return targets
+
+
+def prediction_label(model: Model) -> str:
+    """For an axis of `predictions`."""
+    if model.loss_function().coupled:
+        return "probability"
+    if model.classes:
+        return f"probability of {model.classes[1]}"
+    return ", ".join(target.column for target in model.encoding.targets)
+
+
 def spanning(values: Array, count: int, margin: float = 0.04) -> Array:
     low, high = values.min(), values.max()
     pad = margin * (high - low) or 1.0

@@ -15,16 +15,33 @@ from slopewise.errors import printable
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness, and then some of Paul Tol's.
 COLOURS = (
-    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31",
-    "#332288", "#999933", "#882255", "#555555",
-)  # fmt: skip
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#7a5195",
+    "#8c6d31",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#555555",
+)
 INK, FAINT, ACCENT = "#222222", "#999999", "#d55e00"
 SIZE = (6.0, 4.0)
 MAX_IN_LEGEND = 12
 
 _EAST_ASIAN_FONTS = (
-    *("Noto Sans CJK KR", "Noto Sans CJK JP", "Noto Sans KR", "NanumGothic", "Malgun Gothic"),
-    *("Apple SD Gothic Neo", "AppleGothic", "Microsoft YaHei", "Arial Unicode MS"),
+    "Noto Sans CJK KR",
+    "Noto Sans CJK JP",
+    "Noto Sans KR",
+    "NanumGothic",
+    "Malgun Gothic",
+    "Apple SD Gothic Neo",
+    "AppleGothic",
+    "Microsoft YaHei",
+    "Arial Unicode MS",
 )
 
 
@@ -44,19 +61,22 @@ def plain() -> dict[str, Any]:
 
 
 def short(name: object, most: int = 40) -> str:
+    """The name on one line, with its middle left out if it has more than `most` characters."""
     text = printable(str(name)).replace("\n", " ")
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def colour(number: int) -> str:
     if number < len(COLOURS):
         return COLOURS[number]
-    return to_hex(
-        colorsys.hsv_to_rgb(number * 0.618 % 1, 0.65, 0.8)
-    )  # the golden ratio spreads the hues
+    hue = number * 0.618 % 1  # the golden ratio spreads the hues
+    return to_hex(colorsys.hsv_to_rgb(hue, 0.65, 0.8))
 
 
 def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
+    """The given axes or new ones, with a title and the labels `x` and `y`."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -71,11 +91,12 @@ def canvas(ax: Axes | None, title: str, x: str, y: str) -> Axes:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> None:
+    """A legend of (artist, name) pairs, unless there are none or too many."""
     if not 0 < len(entries) <= MAX_IN_LEGEND:
         return
     box = ax.legend(
         [artist for artist, _ in entries],
-        [""] * len(entries),
+        [""] * len(entries),  # set below, since Matplotlib drops names that start with "_"
         fontsize=9,
         edgecolor="#dddddd",
         framealpha=0.9,
@@ -87,14 +108,26 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **where: Any) -> Non
         handle.set_alpha(1)  # type: ignore[union-attr]
 
 
+def output_legend(ax: Axes, artists: Sequence[Any], names: Sequence[object]) -> None:
+    """Names each output's artist, if there are several outputs."""
+    if len(artists) > 1:
+        legend(ax, list(zip(artists, names, strict=True)))
+
+
 def dots(ax: Axes, x: Any, y: Any, color: str, **more: Any) -> Any:
     """A scatter whose dots shrink and fade as they grow in number."""
-    size, alpha = (36, 0.9) if len(x) < 60 else (16, 0.6) if len(x) < 600 else (7, 0.35)
+    if len(x) < 60:
+        size, alpha = 36, 0.9
+    elif len(x) < 600:
+        size, alpha = 16, 0.6
+    else:
+        size, alpha = 7, 0.35
     look: dict[str, Any] = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 600}
     return ax.scatter(x, y, color=color, **look | more)
 
 
 def with_dates(axis: Any) -> None:
     """For an axis of days since 1970, which is also how Matplotlib counts them."""
-    axis.set_major_locator(locator := dates.AutoDateLocator(maxticks=8))
+    locator = dates.AutoDateLocator(maxticks=8)
+    axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))

@@ -27,7 +27,7 @@ from slopewise.model.display import facts, figures, summary
 from slopewise.model.display.sections import Section
 from slopewise.model.model import Model
 from slopewise.model.validation import same_scores
-from slopewise.plot.classes import against_the_rest
+from slopewise.plot.classes import one_vs_rest
 from slopewise.plot.diagnostics import influence, quantiles
 from slopewise.plot.estimates import comparable
 from slopewise.plot.points import MAX_ROWS, Points, axes
@@ -176,11 +176,11 @@ def _pictures(
     ):
         if loss.quadratic:
             yield (
-                partial(quantiles, model, points),
+                partial(quantiles, points),
                 "Prediction intervals assume that the dots follow the line.",
             )
         yield (
-            partial(influence, model, points),
+            partial(influence, points),
             "A row far to the right and far from zero moves the fit.",
         )
     if model.path:
@@ -211,7 +211,7 @@ def _svg(draw: Callable[..., Any]) -> str:
 
 
 def _thresholds(points: Points) -> Section:
-    ((_, chance, own, others),) = against_the_rest(points)
+    ((_, _, chance, own, others),) = one_vs_rest(points)
     chosen = chance >= np.array(THRESHOLDS)[:, None]
     hits, flagged = chosen @ own, chosen @ (own + others)
     with np.errstate(invalid="ignore"):

@@ -33,7 +33,9 @@ def verdict(model: Record) -> str:
     if model.optimum:
         converged = model.status == "converged"
         penalised = model.penalty is not None
-        return closeness(model.history.cost, model.optimum, model.gap, converged, penalised)
+        return closeness(
+            model.history.cost, model.optimum, model.gap, converged=converged, penalised=penalised
+        )
     cost_and_gap = f"(cost {model.cost:.8g}, gap {model.gap:.2g})"
     if model.status == "stopped":
         return f"Stopped after {steps}, short of the optimum {cost_and_gap}."
