@@ -27,86 +27,100 @@ def importance(
     model: Model, data: Any, y: Any = None, *, most: int = 15, ax: Axes | None = None
 ) -> Axes:
     """The `most` columns and pairs whose part of the score varies most."""
-    found = importances(Explainer(model), Points.of(model, data, y).parts)
-    names = list(found)[:most]
-    title = "Importance" + f": the first {most} of {len(found)}" * (len(found) > most)
+    sizes = importances(Explainer(model), Points.of(model, data, y).parts)
+    names = list(sizes)[:most]
+    title = "Importance"
+    if len(sizes) > most:
+        title += f": the first {most} of {len(sizes)}"
     ax = canvas(ax, title, f"deviation of its part of {score_name(model)}", "")
-    ax.barh(range(len(names)), [found[name] for name in names], color=colour(0))
+    ax.barh(range(len(names)), [sizes[name] for name in names], color=colour(0))
     ax.set_yticks(range(len(names)), [short(name, 26) for name in names], **plain())
     ax.invert_yaxis()
     return ax
 
 
-def _axis(one: Input, values: Array) -> Array:
-    if one.levels:
-        return np.sort(np.argsort(-np.array(one.shares), stable=True)[:MAX_LEVELS])
-    low, high = np.quantile(values, [0.005, 0.995])
-    return (
-        np.linspace(low, high, GRID)
-        if high > low
-        else np.linspace(values.min(), values.max() + 1e-9, GRID)
-    )
-
-
 def pair(
-    model: Model, data: Any, first: str, second: str, *, y: Any = None, output: int = 0,
+    model: Model,
+    data: Any,
+    first: str,
+    second: str,
+    *,
+    y: Any = None,
+    output: int = 0,
     ax: Axes | None = None,
-) -> Axes:  # fmt: skip
+) -> Axes:
     """A map of what the terms that hold just these two columns add to the score."""
-    encoding, inputs = model.encoding, [Averager(model).require(name) for name in (first, second)]
-    spans = {
-        term: span for term, span in encoding.elements.items() if {*term.columns} == {first, second}
-    }
-    if not spans or first == second or output not in range(len(model.parameters)):
+    inputs = [Averager(model).require(name) for name in (first, second)]
+    terms = [term for term in model.encoding.elements if set(term.columns) == {first, second}]
+    if not terms or first == second or output not in range(len(model.parameters)):
         raise InputError(
             f'The model has no product of "{first}" and "{second}", or no such output.'
         )
     parts = list(Points.of(model, data, y).parts)
-    seen = [np.concatenate([one.values(part) for part in parts]) for one in inputs]
-    grids = [_axis(one, values) for one, values in zip(inputs, seen, strict=True)]
-    columns: dict[str, Column] = {
-        one.column: Text(cells.ravel(), list(one.levels)) if one.levels else cells.ravel()
-        for one, cells in zip(inputs, np.meshgrid(*grids), strict=True)
-    }
-    own = replace(encoding, terms=list(spans), inputs=inputs)
-    X = training_matrix(own, Part(columns, len(grids[0]) * len(grids[1]))).ready()
-    places = np.r_[tuple(spans.values())]
-    coef = model.parameters[output, places + 1]
-    effect = X.matvec(coef[None]).reshape(len(grids[1]), -1) - (
-        0.0 if model.means is None else coef @ model.means[places]
-    )
-    title = (
-        f"{short(first, 22)} and {short(second, 22)} together"
-        + f", for {model.outputs[output]}" * (len(model.outputs) > 1)
-    )
-    ax, reach, rng = (
-        canvas(ax, title, first, second),
-        np.abs(effect).max() or 1.0,
-        np.random.default_rng(0),
-    )
-    places_of, chosen, dots = [], rng.permutation(len(seen[0]))[:DOTS], []
-    for one, grid, values, axis in zip(inputs, grids, seen, (ax.xaxis, ax.yaxis), strict=True):
-        places_of.append(np.arange(len(grid)) if one.levels else grid)
-        dots.append(
-            np.searchsorted(grid, values[chosen]) + rng.uniform(-0.3, 0.3, len(chosen))
-            if one.levels
-            else values[chosen]
-        )
-        if one.reading.kind == "date":
-            with_dates(axis)
-        if one.levels:
-            tilt = 40 * (axis is ax.xaxis and len(grid) > 4)
-            axis.set_ticks(
-                places_of[-1],
-                [short(one.levels[j], 12) for j in grid],
-                rotation=tilt,
-                fontsize=8,
-                **plain(),
-            )
+    values = [np.concatenate([source.values(part) for part in parts]) for source in inputs]
+    grids = [_grid(source, column) for source, column in zip(inputs, values, strict=True)]
+    interaction = _interaction(model, terms, inputs, grids, output)
+
+    title = f"{short(first, 22)} and {short(second, 22)} together"
+    if len(model.outputs) > 1:
+        title += f", for {model.outputs[output]}"
+    ax = canvas(ax, title, first, second)
+    rng = np.random.default_rng(0)
+    chosen = rng.permutation(len(values[0]))[:DOTS]
+    cells_x, dots_x = _lay_out(ax.xaxis, inputs[0], grids[0], values[0][chosen], rng)
+    cells_y, dots_y = _lay_out(ax.yaxis, inputs[1], grids[1], values[1][chosen], rng)
+    limit = np.abs(interaction).max() or 1.0
     mesh = ax.pcolormesh(
-        *places_of, effect, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True
+        cells_x, cells_y, interaction, cmap="RdBu_r", vmin=-limit, vmax=limit, rasterized=True
     )
     ax.set(xlim=ax.dataLim.intervalx.copy(), ylim=ax.dataLim.intervaly.copy())
-    ax.scatter(dots[0], dots[1], s=2, color=INK, alpha=0.35, linewidths=0)
+    ax.scatter(dots_x, dots_y, s=2, color=INK, alpha=0.35, linewidths=0)
     ax.figure.colorbar(mesh, ax=ax).set_label(f"added to {score_name(model)}", **plain())
     return ax
+
+
+def _grid(source: Input, values: Array) -> Array:
+    """The numbers of the commonest levels, or an even grid over the central 99% of the values."""
+    if source.levels:
+        return np.sort(np.argsort(-np.array(source.shares), stable=True)[:MAX_LEVELS])
+    low, high = np.quantile(values, [0.005, 0.995])
+    if high > low:
+        return np.linspace(low, high, GRID)
+    return np.linspace(values.min(), values.max() + 1e-9, GRID)
+
+
+def _interaction(
+    model: Model, terms: list[Any], inputs: list[Input], grids: list[Array], output: int
+) -> Array:
+    """The terms' part of the score, less its training mean, with a row for each of `grids[1]`."""
+    columns: dict[str, Column] = {}
+    for source, cells in zip(inputs, np.meshgrid(*grids), strict=True):
+        if source.levels:
+            columns[source.column] = Text(cells.ravel(), list(source.levels))
+        else:
+            columns[source.column] = cells.ravel()
+    width, height = len(grids[0]), len(grids[1])
+    only_these_terms = replace(model.encoding, terms=terms, inputs=inputs)
+    X = training_matrix(only_these_terms, Part(columns, width * height)).ready()
+    features = np.r_[tuple(model.encoding.elements[term] for term in terms)]
+    coef = model.parameters[output, features + 1]
+    scores = X.matvec(coef[None]).reshape(height, width)
+    if model.means is None:
+        return scores
+    return scores - coef @ model.means[features]
+
+
+def _lay_out(
+    axis: Any, source: Input, grid: Array, values: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Labels an axis, and returns the positions on it of the grid and of the values."""
+    if source.reading.kind == "date":
+        with_dates(axis)
+    if not source.levels:
+        return grid, values
+    positions = np.arange(len(grid))
+    names = [short(source.levels[number], 12) for number in grid]
+    is_crowded = axis.axis_name == "x" and len(grid) > 4
+    axis.set_ticks(positions, names, rotation=40 if is_crowded else 0, fontsize=8, **plain())
+    jitter = rng.uniform(-0.3, 0.3, len(values))
+    return positions, np.searchsorted(grid, values) + jitter

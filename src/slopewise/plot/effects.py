@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from slopewise.analysis.averages import Averager, setting
 from slopewise.arrays import Array
-from slopewise.encode.weights import observations, thinned
+from slopewise.data.block import Block
+from slopewise.data.parts import Parts
+from slopewise.encode.weights import thinned
 from slopewise.inference.results import critical
+from slopewise.losses import Loss
 from slopewise.model.model import Model
-from slopewise.plot.points import MAX_DOTS, Points
-from slopewise.plot.style import FAINT, canvas, colour, dots, legend, plain, short, with_dates
+from slopewise.plot.points import (
+    MAX_DOTS,
+    Points,
+    observed,
+    prediction_label,
+    preferring_known_rows,
+)
+from slopewise.plot.style import (
+    FAINT,
+    canvas,
+    colour,
+    dodge,
+    dots,
+    output_legend,
+    plain,
+    short,
+    with_dates,
+)
 from slopewise.readers.table import Part, Text
 from slopewise.terms.inputs import Input
-from slopewise.terms.new_rows import known_rows
 from slopewise.terms.targets import in_own_units
 
 GRID = 60
@@ -26,96 +45,173 @@ AVERAGED_ROWS = 2000
 BINS = 12
 
 
+class _Effect(NamedTuple):
+    """In the targets' own units. The curves, bands and residuals have a row for each output."""
+
+    #: The column's values or level numbers, and the mean prediction at each, with its band.
+    grid: Array
+    curves: Array
+    low: Array
+    high: Array
+    #: Each row's value or level number, its partial residual and its weight.
+    x: Array
+    partial_residuals: Array
+    weights: Array
+
+
 def effect(model: Model, data: Any, column: str, *, y: Any = None, ax: Axes | None = None) -> Axes:
     """The mean prediction if every row had each value of `column`, with its 95% band.
 
     Each dot is a row's residual about that curve, or for classes the mean residual of a bin.
     """
-    averager, points = Averager(model), Points.of(model, data, y)
-    one, encoding = averager.require(column), model.encoding
-    known = known_rows(encoding, points.parts)
-
-    known = known if observations(known) else points.parts
-
-    def marked(part: Part) -> Part:
-        values = averager.column(part, column)
-        return part.carrying(shown=1.0 * (one.values(part) if isinstance(values, Text) else values))
-
-    block = points.encode(known.map(marked)).collect()
-    block = block.where(np.isfinite(block.columns["shown"]))
-    x = block.columns["shown"]
-    grid = _grid(one, x)
-    changes = [(column, setting(one, value)) for value in grid]
-    means, gradients = averager.means(thinned(known, AVERAGED_ROWS), changes)
-    errors, dofs = averager.errors([column] * len(grid), gradients)
-    loss, reach = model.loss_function(), critical(0.95, dofs) * errors
-    with np.errstate(all="ignore"):
-        if loss.coupled:
-            ends = [np.clip(means + sign * reach, 0, 1) for sign in (-1, 1)]
-        else:  # symmetric on the scale of the score, so that it stays within the possible
-            reach = reach / loss.mean_slope(loss.link(means))
-            ends = [loss.mean(loss.link(means) + sign * reach) for sign in (-1, 1)]
-    curves, low, high = (in_own_units(values.T, encoding.targets) for values in (means, *ends))
-
-    what = ", ".join(target.column for target in encoding.targets)
-    if model.classes:
-        what = "probability" if loss.coupled else f"probability of {model.classes[1]}"
-    ax = canvas(ax, f"The effect of {column}", *([what, ""] if one.levels else [column, what]))
-    shown = np.isin(x, grid) if one.levels else np.ones(len(x), bool)
-    block, x = block.where(shown), x[shown]
-    fitted = loss.mean(block.scores(model.scorer.theta))
-    actual = np.arange(len(fitted))[:, None] == block.y if loss.coupled else block.y
-    base = np.array([np.interp(x, grid, curve) for curve in means.T])
-    partial = base * actual / fitted if loss.deviance else base + actual - fitted
-    entries, rng = [], np.random.default_rng(0)
-    for k, own in enumerate(in_own_units(partial, encoding.targets)):
-        at, ink = np.searchsorted(grid, x) * 1.0 if one.levels else x, colour(k)
-        if model.classes:
-            at, own = _binned(at, own, block.weigh(np.ones(len(x))), bool(one.levels))
-        else:
-            chosen = rng.permutation(len(x))[:MAX_DOTS]
-            at, own = (
-                at[chosen] + rng.uniform(-0.25, 0.25, len(chosen)) * bool(one.levels),
-                own[chosen],
-            )
-        faint = ink if len(curves) > 1 else FAINT
-        if one.levels:
-            places = np.arange(len(grid)) + 0.5 * (k - (len(curves) - 1) / 2) / len(curves)
-            if not model.classes:
-                dots(ax, own, at, faint)
-            ax.hlines(places, low[k], high[k], ink, linewidth=2)
-            entries += ax.plot(curves[k], places, "o", color=ink, markersize=6)
-        else:
-            dots(ax, at, own, faint)
-            ax.fill_between(grid, low[k], high[k], color=ink, alpha=0.25, linewidth=0)
-            entries += ax.plot(grid, curves[k], color=ink, linewidth=2)
-        if len(curves) == 1 and len(own) > 200:
-            _hide_the_farthest(ax.set_xlim if one.levels else ax.set_ylim, own, curves[k])
-    if one.reading.kind == "date":
+    averager = Averager(model)
+    points = Points.of(model, data, y)
+    source = averager.require(column)
+    computed = _compute_effect(averager, points, source)
+    title = f"The effect of {column}"
+    if source.levels:
+        ax = canvas(ax, title, prediction_label(model), "")
+        artists = _draw_levels(ax, model, computed, source)
+    else:
+        ax = canvas(ax, title, column, prediction_label(model))
+        artists = _draw_curves(ax, model, computed)
+    if source.reading.kind == "date":
         with_dates(ax.xaxis)
-    if one.levels:
-        ax.set_yticks(range(len(grid)), [short(one.levels[int(j)], 24) for j in grid], **plain())
-        ax.set_ylim(len(grid) - 0.5, -0.5)
-    legend(ax, list(zip(entries, model.outputs, strict=True)) * (len(entries) > 1))
+    output_legend(ax, artists, model.outputs)
     return ax
 
 
-def _grid(one: Input, x: Array) -> Array:
-    if one.levels:
-        return np.sort(np.argsort(-np.array(one.shares), kind="stable")[:MAX_LEVELS]) * 1.0
+def _compute_effect(averager: Averager, points: Points, source: Input) -> _Effect:
+    model, column = points.model, source.column
+    loss = model.loss_function()
+    parts = preferring_known_rows(model, points.parts)
+    block = _rows_with_column(averager, points, parts, source)
+    grid = _grid(source, block.columns["shown"])
+    if source.levels:
+        block = block.where(np.isin(block.columns["shown"], grid))
+    x = block.columns["shown"]
+
+    changes = [(column, setting(source, value)) for value in grid]
+    means, gradients = averager.means(thinned(parts, AVERAGED_ROWS), changes)
+    errors, degrees_of_freedom = averager.errors([column] * len(grid), gradients)
+    low, high = _band(loss, means, critical(0.95, degrees_of_freedom) * errors)
+
+    fitted = loss.mean(block.scores(model.scorer.theta))
+    actual = observed(model, block.y)
+    on_curve = np.array([np.interp(x, grid, curve) for curve in means.T])
+    if loss.deviance:  # such a model is multiplicative
+        partial_residuals = on_curve * actual / fitted
+    else:
+        partial_residuals = on_curve + actual - fitted
+    targets = model.encoding.targets
+    return _Effect(
+        grid=grid,
+        curves=in_own_units(means.T, targets),
+        low=in_own_units(low.T, targets),
+        high=in_own_units(high.T, targets),
+        x=x,
+        partial_residuals=in_own_units(partial_residuals, targets),
+        weights=block.weigh(np.ones(len(x))),
+    )
+
+
+def _rows_with_column(
+    averager: Averager, points: Points, parts: Parts[Part], source: Input
+) -> Block:
+    """The encoded rows that have the column, which carry its value or level number as "shown"."""
+
+    def with_column(part: Part) -> Part:
+        values = averager.column(part, source.column)
+        if isinstance(values, Text):
+            values = source.values(part)
+        return part.carrying(shown=values.astype(float))
+
+    block = points.encode(parts.map(with_column)).collect()
+    return block.where(np.isfinite(block.columns["shown"]))
+
+
+def _grid(source: Input, x: Array) -> Array:
+    """The numbers of the commonest levels, the two values of a 0/1 column, or an even grid."""
+    if source.levels:
+        commonest = np.argsort(-np.array(source.shares), stable=True)[:MAX_LEVELS]
+        return np.sort(commonest).astype(float)
     distinct = np.unique(x)
-    return distinct if len(distinct) <= 2 else np.linspace(distinct[0], distinct[-1], GRID)
+    if len(distinct) <= 2:
+        return distinct
+    return np.linspace(distinct[0], distinct[-1], GRID)
 
 
-def _binned(x: Array, values: Array, weights: Array, discrete: bool) -> tuple[Array, Array]:
-    edges = np.unique(x if discrete else np.quantile(x, np.arange(BINS) / BINS))
-    bins = np.searchsorted(edges, x, "right") - 1
-    weight, across, up = (np.bincount(bins, weights * one) for one in (1, x, values))
-    return across[weight > 0] / weight[weight > 0], up[weight > 0] / weight[weight > 0]
+def _band(loss: Loss, means: Array, half_widths: Array) -> tuple[Array, Array]:
+    """The ends of intervals about the means, which stay among the possible predictions."""
+    if loss.coupled:
+        return np.clip(means - half_widths, 0, 1), np.clip(means + half_widths, 0, 1)
+    with np.errstate(all="ignore"):  # symmetric on the scale of the score, by the delta method
+        scores = loss.link(means)
+        score_half_widths = half_widths / loss.mean_slope(scores)
+        return loss.mean(scores - score_half_widths), loss.mean(scores + score_half_widths)
 
 
-def _hide_the_farthest(set_limits: Any, values: Array, curve: Array) -> None:
-    """A few far dots would flatten the curve."""
-    ends = [*np.quantile(values, [0.005, 0.99]), *curve]
-    margin = 0.06 * np.ptp(ends) or 1.0
-    set_limits(min(ends) - margin, max(ends) + margin)
+def _draw_curves(ax: Axes, model: Model, effect: _Effect) -> list[Any]:
+    """For a number column: each output's curve and band, over its partial residuals."""
+    rng = np.random.default_rng(0)
+    is_single = len(effect.curves) == 1
+    lines = []
+    for k, curve in enumerate(effect.curves):
+        x, residuals = effect.x, effect.partial_residuals[k]
+        if model.classes:
+            x, residuals = _bin_means(x, residuals, effect.weights)
+        else:
+            chosen = rng.permutation(len(x))[:MAX_DOTS]
+            x, residuals = x[chosen], residuals[chosen]
+        color = colour(k)
+        dots(ax, x, residuals, FAINT if is_single else color)
+        low, high = effect.low[k], effect.high[k]
+        ax.fill_between(effect.grid, low, high, color=color, alpha=0.25, linewidth=0)
+        lines += ax.plot(effect.grid, curve, color=color, linewidth=2)
+        if is_single:
+            _hide_outliers(ax.set_ylim, residuals, curve)
+    return lines
+
+
+def _draw_levels(ax: Axes, model: Model, effect: _Effect, source: Input) -> list[Any]:
+    """For a category: a row for each level, with each output's mean and interval."""
+    rng = np.random.default_rng(0)
+    outputs, levels = effect.curves.shape
+    positions = np.searchsorted(effect.grid, effect.x)
+    markers = []
+    for k, means in enumerate(effect.curves):
+        color = colour(k)
+        if not model.classes:
+            chosen = rng.permutation(len(positions))[:MAX_DOTS]
+            jittered = positions[chosen] + rng.uniform(-0.25, 0.25, len(chosen))
+            residuals = effect.partial_residuals[k, chosen]
+            dots(ax, residuals, jittered, FAINT if outputs == 1 else color)
+            if outputs == 1:
+                _hide_outliers(ax.set_xlim, residuals, means)
+        heights = np.arange(levels) + dodge(k, outputs)
+        ax.hlines(heights, effect.low[k], effect.high[k], color, linewidth=2)
+        markers += ax.plot(means, heights, "o", color=color, markersize=6)
+    names = [short(source.levels[int(number)], 24) for number in effect.grid]
+    ax.set_yticks(range(levels), names, **plain())
+    ax.set_ylim(levels - 0.5, -0.5)
+    return markers
+
+
+def _bin_means(x: Array, values: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted means of x and of the values, in bins between quantiles of x."""
+    edges = np.unique(np.quantile(x, np.arange(BINS) / BINS))
+    bins = np.searchsorted(edges, x, side="right") - 1
+    totals = np.bincount(bins, weights)
+    used = totals > 0
+    mean_x = np.bincount(bins, weights * x)[used] / totals[used]
+    mean_values = np.bincount(bins, weights * values)[used] / totals[used]
+    return mean_x, mean_values
+
+
+def _hide_outliers(set_limits: Callable[[float, float], Any], values: Array, curve: Array) -> None:
+    """Among many dots, a few far ones would flatten the curve."""
+    if len(values) <= 200:
+        return
+    shown = [*np.quantile(values, [0.005, 0.99]), *curve]
+    margin = 0.06 * np.ptp(shown) or 1.0
+    set_limits(min(shown) - margin, max(shown) + margin)

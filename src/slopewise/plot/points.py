@@ -28,10 +28,14 @@ from slopewise.terms.targets import in_own_units
 #: Rows that curves and metrics are computed from, and how many of them are drawn as dots.
 MAX_ROWS = 50_000
 MAX_DOTS = 4000
+#: A wide model gets fewer rows, so that the sample has at most this many cells.
+MAX_CELLS = 12_500_000
 
 
 @dataclass
 class Points:
+    """A sample of rows with their targets, encoded for a model."""
+
     model: Model
     #: The sample, and the function that encodes such parts.
     parts: Parts[Part]
@@ -41,6 +45,7 @@ class Points:
 
     @classmethod
     def of(cls, model: Model, data: Any, y: Any) -> Points:
+        """A sample of `data` and `y`, which are as for `Model.evaluate`."""
         if isinstance(data, Points):
             return data
         if data is None:
@@ -54,26 +59,27 @@ class Points:
         validation, scorer = model.validation, model.scorer
         if not (validation and model.test_metrics):
             return None
-        if (parts := split_again(data, y, validation, scorer, model.test_metrics)) is None:
+        parts = split_again(data, y, validation, scorer, model.test_metrics)
+        if parts is None:
             return None
-        if validation.fits:
-            return cls.sampled(
-                model, parts, lambda p: out_of_fold(p, validation, scorer, with_features=True)[0]
-            )
-        return cls.sampled(model, held(parts, validation, model.encoding, 0), scorer.rows)
+        if not validation.fits:  # a single split
+            return cls.sampled(model, held(parts, validation, model.encoding, 0), scorer.rows)
+
+        def encode_out_of_fold(sample: Parts[Part]) -> Rows:
+            return out_of_fold(sample, validation, scorer, with_features=True)[0]
+
+        return cls.sampled(model, parts, encode_out_of_fold)
 
     @classmethod
     def trained(cls, model: Model, data: Any, y: Any) -> Points:
         """The rows of `data` that training used, with the weights that it gave them."""
         if isinstance(data, Points) or data is None:
             return cls.of(model, data, y)
-        validation, encoding, parts = model.validation, model.encoding, None
-        if validation and validation.split and not validation.fits and model.test_metrics:
-            parts = split_again(data, y, validation, model.scorer, model.test_metrics)
-            parts = parts and parts.map(among(validation.split.trained(0)))
-        parts = parts or matched(data, encoding, Notes(), labelled=True, y=y)
-        known = known_rows(encoding, parts)
-        points = cls.sampled(model, known if observations(known) else parts, model.scorer.rows)
+        encoding = model.encoding
+        parts = _training_split(model, data, y)
+        if not parts:
+            parts = matched(data, encoding, Notes(), labelled=True, y=y)
+        points = cls.sampled(model, preferring_known_rows(model, parts), model.scorer.rows)
         if encoding.class_weights:
             points.block = weigh_classes(encoding.class_weights, points.block)
         return points
@@ -82,7 +88,8 @@ class Points:
     def sampled(
         cls, model: Model, parts: Parts[Part], encode: Callable[[Parts[Part]], Rows]
     ) -> Points:
-        sample = thinned(parts, min(MAX_ROWS, 10**8 // (8 * max(len(model.encoding.elements), 1))))
+        width = max(len(model.encoding.elements), 1)
+        sample = thinned(parts, min(MAX_ROWS, MAX_CELLS // width))
         points = cls(model, sample, encode, encode(sample).collect())
         with naming_bad_cells(sample):
             if not np.isfinite(points.scores).all():
@@ -90,6 +97,7 @@ class Points:
         return points
 
     def few(self, most: int = MAX_DOTS) -> Points:
+        """A random subset, small enough to draw as dots."""
         if len(self.block) <= most:
             return self
         chosen = np.sort(np.random.default_rng(0).choice(len(self.block), most, replace=False))
@@ -110,27 +118,54 @@ class Points:
 
     def column(self, name: str) -> Array:
         """The values of one of the model's `axes`."""
-        pick = np.zeros((1, self.model.parameters.shape[1]))
-        pick[0, self.model.features.index(name) + 1] = 1
-        return self.block.matvec(self.model.encoding.widen(pick))[0]
+        unit_weight = np.zeros((1, self.model.parameters.shape[1]))
+        unit_weight[0, self.model.features.index(name) + 1] = 1
+        return self.block.matvec(self.model.encoding.widen(unit_weight))[0]
+
+
+def _training_split(model: Model, data: Any, y: Any) -> Parts[Part] | None:
+    """If the model's `test` split this table once, the rows that were not held out."""
+    validation = model.validation
+    if not (validation and validation.split and model.test_metrics) or validation.fits:
+        return None
+    parts = split_again(data, y, validation, model.scorer, model.test_metrics)
+    if parts is None:
+        return None
+    return parts.map(among(validation.split.trained(0)))
+
+
+def preferring_known_rows(model: Model, parts: Parts[Part]) -> Parts[Part]:
+    """The rows without missing values, or all of them if there are no such rows."""
+    known = known_rows(model.encoding, parts)
+    if observations(known):
+        return known
+    return parts
 
 
 def axes(model: Model) -> list[str]:
-    """The input columns, if all are numbers that are features as they stand; otherwise none."""
-    if model.encoding.offset or model.encoding.absorbed:
+    """The input columns, if they are one or two numbers that are features as they stand."""
+    encoding = model.encoding
+    if encoding.offset or encoding.absorbed:
         return []
-    if model.encoding.width is not None:
-        return model.features if model.encoding.width <= 2 else []
-    names = [one.column for one in model.encoding.inputs]
-    return names if len(names) <= 2 and set(names) <= set(model.features) else []
+    if encoding.is_matrix:
+        names = model.features
+    else:
+        names = [column.column for column in encoding.inputs]
+    if len(names) > 2 or not set(names) <= set(model.features):
+        return []
+    return names
 
 
 def scores_at(model: Model, columns: list[Array], theta: Array | None = None) -> Array:
     """The scores on a grid, given as one array for each of the model's `axes`."""
-    matrix = None if model.encoding.width is None else Dense(np.column_stack(columns))
+    if theta is None:
+        theta = model.parameters
+    matrix = None
+    if model.encoding.is_matrix:
+        matrix = Dense(np.column_stack(columns))
     part = Part(dict(zip(axes(model), columns, strict=True)), len(columns[0]), matrix=matrix)
     block = Block.unlabelled(training_matrix(model.encoding, part).ready())
-    return to_host(block.scores(model.parameters if theta is None else theta))
+    return to_host(block.scores(theta))
 
 
 def predictions(model: Model, scores: Array) -> Array:
@@ -156,8 +191,10 @@ def prediction_label(model: Model) -> str:
 
 
 def spanning(values: Array, count: int, margin: float = 0.04) -> Array:
+    """An even grid over the values, with a margin that is a share of their range."""
     low, high = values.min(), values.max()
-    pad = margin * (high - low) or 1.0
-    return np.linspace(
-        max(low - pad, low / 2) if low > 0 else low - pad, high + pad, count
-    )  # logs stay defined
+    padding = margin * (high - low) or 1.0
+    start = low - padding
+    if low > 0:  # stay positive, so that logarithms are defined
+        start = max(start, low / 2)
+    return np.linspace(start, high + padding, count)

@@ -114,6 +114,11 @@ def output_legend(ax: Axes, artists: Sequence[Any], names: Sequence[object]) -> 
         legend(ax, list(zip(artists, names, strict=True)))
 
 
+def dodge(output: int, outputs: int) -> float:
+    """The offset that sets each output's marker beside the others', within half a row."""
+    return 0.5 * (output - (outputs - 1) / 2) / outputs
+
+
 def dots(ax: Axes, x: Any, y: Any, color: str, **more: Any) -> Any:
     """A scatter whose dots shrink and fade as they grow in number."""
     if len(x) < 60:
