@@ -73,7 +73,9 @@ def browser():
     if not (shutil.which("chromium") or os.environ.get("CI")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
@@ -182,6 +184,7 @@ def test_the_page_is_true_of_a_random_table(seed, opened):
         assert (model.status == "diverged") == ("has diverged" in shown["verdict"]), shown[
             "verdict"
         ]
+        assert model.optimum.kind == "optimum" or "reach" not in shown["verdict"]
         assert names["descent"].lr == number(shown["rate-shown"])
         # Weights that are zero but for rounding are compared by their part in the scores.
         reach = np.sqrt(np.append((X * X).mean(axis=0), 1) / model.optimum.null)
@@ -293,6 +296,20 @@ def test_it_plays_inside_a_notebooks_frame(browser):
 def test_data_that_it_cannot_show(options, message):
     with pytest.raises(sw.InputError, match=message):
         sw.explore(PENGUINS, **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "y", "message"),
+    [
+        ([1, 2, 3, 4, 5, 6], list("aabbcc"), r"two classes, or pass another y\.$"),
+        ([1, 2, 3], [[1, 2], [3, 5], [4, 4]], "Pass just one"),
+        ([1, 1, 1], [3, 5, 6], '"x" has one value in its 3 rows'),
+        ({"town": list("xyzxyz")}, [1, 2, 3, 4, 5, 7], "Add a column of numbers"),
+    ],
+)
+def test_its_remedies_suit_a_target_that_was_passed_as_values(data, y, message):
+    with pytest.raises(sw.InputError, match=message):
+        sw.explore(data, y)
 
 
 def test_the_command(run, write, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from slopewise.arrays import Array
 from slopewise.data.threads import serial_blas
 from slopewise.encode.blocks import naming_bad_cells
 from slopewise.encode.prepare import Dataset, Prepared, open_dataset
-from slopewise.errors import InputError, Notes, NotFinite, listing, option, require_choice
+from slopewise.errors import InputError, Notes, NotFinite, counted, listing, option, require_choice
 from slopewise.losses import Loss, as_loss
 from slopewise.readers.cells import TEXT
 from slopewise.spec.request import Request
@@ -23,7 +23,8 @@ MAX_ROWS = 200
 LARGEST = 1e15
 #: How `option` spells what `fit` takes and `explore` does not. Reading a table may advise these.
 _OF_FIT_ALONE = re.compile(
-    r'\b(categorical|counts|drop|missing)="|--(categorical|counts|drop|missing) "|loss[= ]"softmax"'
+    r'\b(categorical|counts|drop|missing)="|--(categorical|counts|drop|missing) "'
+    r'|loss[= ]"softmax"|make them categorical'
 )
 
 
@@ -49,14 +50,24 @@ def sample_of(data: Any, y: Any, target: str | None, features: Any, loss: str) -
             sample = _read(data, request, notes)
     except InputError as error:
         if _OF_FIT_ALONE.search(str(error)):
-            remedy = f"Correct the table, or choose other columns with {option('target', 'NAME')}"
             message = _without_options_of_fit(str(error))
-            error.args = (f"{message} {remedy} and {option('features', 'NAME')}.".strip(),)
+            remedy = (
+                f"Correct the table, choose other columns with {option('features', 'NAME')}, or "
+                f"{_another_target(request)}"
+            )
+            error.args = (f"{message} {remedy}.".strip(),)
         raise
     warnings = [_without_options_of_fit(warning) for warning in notes.warnings]
     notes.warnings = [warning for warning in warnings if warning]
     notes.emit(3)
     return sample
+
+
+def _another_target(request: Request) -> str:
+    """A remedy. A target that was passed as values cannot be chosen by name."""
+    if request.y is not None:
+        return "pass another y"
+    return f"name another target with {option('target', 'NAME')}"
 
 
 def _without_options_of_fit(message: str) -> str:
@@ -75,6 +86,7 @@ def _without_options_of_fit(message: str) -> str:
 
 def _read(data: Any, request: Request, notes: Notes) -> Sample:
     dataset = open_dataset(data, request, notes)
+    _check_target(dataset, request)
     columns = dataset.selection.main
     number_columns = [name for name in columns if dataset.types[name] != TEXT]
     _check_columns(dataset, columns, number_columns)
@@ -85,16 +97,21 @@ def _read(data: Any, request: Request, notes: Notes) -> Sample:
     with naming_bad_cells(dataset.parts):
         X, y = _draw_rows(prepared, rows)
 
+    target = prepared.encoding.targets[0].name
     table = np.column_stack([X, y])
-    if not np.ptp(table, axis=0).all():
-        raise InputError("The playground needs columns that vary, also in a sample. Choose others.")
+    for name, values in zip([*columns, target], table.T, strict=True):
+        if np.ptp(values) == 0:
+            raise InputError(
+                f'The playground needs columns that vary, but "{name}" has one value in its '
+                f"{counted(len(values), 'row')}. Add rows that differ, or use another column."
+            )
     sizes = np.abs(table).max(axis=0)
     if sizes.max() >= LARGEST or sizes.min() <= 1 / LARGEST:
         raise InputError("The playground takes columns of a size from 1e-15 to 1e15. Rescale them.")
     classes = None
     if prepared.classes:
         classes = [str(label) for label in prepared.classes]
-    return Sample(X, y, prepared.loss, columns, prepared.encoding.targets[0].name, classes, rows)
+    return Sample(X, y, prepared.loss, columns, target, classes, rows)
 
 
 def _draw_rows(prepared: Prepared, rows: int) -> tuple[Array, Array]:
@@ -111,14 +128,19 @@ def _draw_rows(prepared: Prepared, rows: int) -> tuple[Array, Array]:
     return X, y
 
 
-def _check_columns(dataset: Dataset, columns: list[str], number_columns: list[str]) -> None:
-    """Refuses a target or `columns` that the page cannot draw."""
-    loss = dataset.loss
-    if len(dataset.encoding.targets) > 1 or loss.coupled:
+def _check_target(dataset: Dataset, request: Request) -> None:
+    if len(dataset.encoding.targets) > 1:
+        raise InputError("The playground takes one target. Pass just one of them.")
+    if dataset.loss.coupled:
         raise InputError(
-            "The playground takes one target, of numbers or of two classes. Choose it with "
-            f"{option('target', 'NAME')}."
+            "The playground takes a target of numbers or of two classes. Keep the rows of two "
+            f"classes, or {_another_target(request)}."
         )
+
+
+def _check_columns(dataset: Dataset, columns: list[str], number_columns: list[str]) -> None:
+    """Refuses `columns` that the page cannot draw."""
+    loss = dataset.loss
     if loss.classifies:
         most, shown = 2, "two classes over one or two"
     else:
@@ -126,15 +148,11 @@ def _check_columns(dataset: Dataset, columns: list[str], number_columns: list[st
     if 1 <= len(columns) <= most and set(columns) <= set(number_columns):
         return
 
-    if number_columns:
-        remedy = f"Choose among {listing(number_columns)}"
-        suggested = number_columns[:most]
-    else:
-        remedy = "The data has none. Add one"
-        suggested = ["NAME"]
+    limit = f"The playground shows {shown} of the number columns."
+    if not number_columns:
+        raise InputError(f"{limit} The data has none that it can use. Add a column of numbers.")
+    suggested = number_columns[:most]
     example = option("features", suggested)
     if errors.command_line:
         example = " ".join(option("features", name) for name in suggested)
-    raise InputError(
-        f"The playground shows {shown} of the number columns. {remedy}, as in {example}."
-    )
+    raise InputError(f"{limit} Choose among {listing(number_columns)}, as in {example}.")
