@@ -34,7 +34,7 @@ def rows_needed(rows, outliers):
 
 
 def epochs_needed(loss):
-    history = sw.fit(*draw(1000), loss=loss, solver=sw.Descent(lr=0.01, epochs=3000)).history
+    history = sw.fit(*draw(1000), loss=loss, solver=sw.Descent(lr=0.01, epochs=2000)).history
     return np.argmax(error(history.intercept, history.coef) < 0.02)
 
 
@@ -47,9 +47,6 @@ for outliers in (0.0, 0.05):
     print(", ".join(f"{ratio:.2f}" for ratio in ratios[outliers]), "times the rows of the squared.")
 print(f"Under normal noise, theory says pi/2 = {np.pi / 2:.2f}.")
 
-epochs = {loss: np.median([epochs_needed(loss) for _ in range(5)]) for loss in LOSSES}
-print(
-    "Epochs to the same error at lr 0.01: {squared:.0f} squared, {absolute:.0f} absolute.".format(
-        **epochs
-    )
-)
+epochs = {loss: np.median([epochs_needed(loss) for _ in range(3)]) for loss in LOSSES}
+print("Epochs to the same error at lr 0.01:", end=" ")
+print(f"{epochs['squared']:.0f} squared, {epochs['absolute']:.0f} absolute.")
