@@ -58,13 +58,17 @@ class Cost:
             dataset = open_dataset(X, Request(y, loss=as_loss(loss), intercept=intercept), notes)
             prepared = dataset.prepare(dataset.parts, notes)
             design = Design.of(
-                prepared.rows, prepared.loss, prepared.intercept, 0, prepared.coupled
+                prepared.rows,
+                prepared.loss,
+                intercept=prepared.intercept,
+                seed=0,
+                classes=prepared.coupled,
             )
             with naming_bad_cells(prepared.parts):
                 design.moments  # noqa: B018  (a first pass, which shows any NaN)
             fitted_loss = prepared.loss
             if fitted_loss.needs_scale:
-                fitted_loss = joint_loss(pose(design, fitted_loss, None))
+                fitted_loss = joint_loss(pose(design, fitted_loss, penalty=None))
         notes.emit(2)
         self._problem = Problem(design, fitted_loss)
         self._features = prepared.encoding.features

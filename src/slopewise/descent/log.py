@@ -24,7 +24,7 @@ def _accuracy(problem: Problem, theta: Array) -> float:
         predicted = problem.loss.classify(block.scores(theta))
         return block.total((predicted == block.y[0]).astype(float))
 
-    return problem.design.rows.reduce(correct_weight) / problem.design.weight
+    return float(problem.design.rows.reduce(correct_weight)) / problem.design.weight
 
 
 def log_line(problem: Problem, epoch: int, cost: float, theta: Array, *, gradient: bool) -> str:

@@ -60,7 +60,10 @@ def runs_of(space: Space, optimizer: Optimizer, batch_size: int) -> list[Run]:
     """A run from each start, at each rate."""
     rows = len(space.y)
     epochs = last_epoch(rows, batch_size)
-    rule = space.rule(optimizer, batch=batch_size if batch_size < rows else None)
+    batch = None
+    if batch_size < rows:
+        batch = batch_size
+    rule = space.rule(optimizer, batch=batch)
     offered_rates = space.rates(optimizer)
     rates = np.tile(offered_rates, len(space.starts))
     starts = space.starts.repeat(len(offered_rates), axis=0)

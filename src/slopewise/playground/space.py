@@ -66,7 +66,7 @@ class Space:
         self.loss = loss
         self.block = Block(Dense(X), {"target": y[None]})
         self.problem = self.problem_for(y[None])
-        (posed,) = pose(self.problem.design, loss, None)
+        (posed,) = pose(self.problem.design, loss, penalty=None)
         result = solve(posed, Exact().tol, polish=True, with_limit=True)
         self.separable = bool(result.separating)
         self.best = posed.design.restore(result.theta)[0]

@@ -157,7 +157,9 @@ def one_vs_rest(points: Points) -> Iterator[OneVsRest]:
     """For the second of two classes, or for each of more."""
     classes = points.model.require_classes()
     probabilities = points.model.scorer.probabilities(points.scores).T
-    shown = [1] if len(classes) == 2 else range(len(classes))
+    shown = list(range(len(classes)))
+    if len(classes) == 2:
+        shown = [1]
     for position, k in enumerate(shown):
         order = np.argsort(-probabilities[k])
         is_member = points.actual[0, order] == k
@@ -193,7 +195,10 @@ def calibration(model: Model, data: Any, y: Any = None, *, ax: Axes | None = Non
     points = Points.of(model, data, y)
     ax = canvas(ax, "Calibration", "predicted probability", "share that are of the class")
     ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1, linestyle="--")
-    bin_count = 10 if len(points.block) >= 500 else 5
+    if len(points.block) >= 500:
+        bin_count = 10
+    else:
+        bin_count = 5
     entries = []
     for label, color, probabilities, positives, negatives in one_vs_rest(points):
         bins = np.minimum(probabilities * bin_count, bin_count - 1).astype(int)

@@ -111,20 +111,29 @@ class CostView:
         if not names:
             self.axis_labels = [f"toward the {self.optimum_label or 'end'}", "across"]
         self.is_curve = len(names) == 1
-        self.cost_label = "cost with its penalty" if model.penalty else "cost"
+        if model.penalty:
+            self.cost_label = "cost with its penalty"
+        else:
+            self.cost_label = "cost"
 
         block = points.block
         if not model.classes:
             block = block.changed(target=block.y[output : output + 1])
+        plane_indices = None
+        if len(names) == 2:
+            plane_indices = self.indices
         self.landscape = Landscape(
             block,
             self.loss,
             centre,
             [self.start, _second_point(paths[0], centre)],
-            indices=self.indices if len(names) == 2 else None,
+            indices=plane_indices,
             penalty=_penalty_of(model, self.loss),
         )
-        max_rise = MAX_RISE_ALONE if len(runs) == 1 else MAX_RISE_AMONG_OTHERS
+        if len(runs) == 1:
+            max_rise = MAX_RISE_ALONE
+        else:
+            max_rise = MAX_RISE_AMONG_OTHERS
         self.trajectories = [
             self._trajectory(label, run, path, max_rise)
             for (label, run), path in zip(runs.items(), paths, strict=True)
@@ -160,8 +169,13 @@ class CostView:
         """The weights that get an axis: those asked for, or all if there are at most two."""
         if over is None:
             names = self._weight_names()
-            return names if len(names) * outputs <= 2 else []
-        names = [over] if isinstance(over, str) else list(over)
+            if len(names) * outputs > 2:
+                return []
+            return names
+        if isinstance(over, str):
+            names = [over]
+        else:
+            names = list(over)
         if len(names) not in (1, 2) or len(set(names)) < len(names):
             raise InputError("over takes one or two weights.")
         for name in names:
@@ -218,7 +232,10 @@ class CostView:
 
         drawn_paths, entries = [], []
         for k, (trajectory, path) in enumerate(zip(self.trajectories, paths, strict=True)):
-            color = colour(k + 1) if trajectory.label else ACCENT
+            if trajectory.label:
+                color = colour(k + 1)
+            else:
+                color = ACCENT
             drawn, its_entries = _draw_path(ax, trajectory, path, color)
             drawn_paths.append(drawn)
             entries += its_entries
@@ -320,7 +337,10 @@ def _penalty_of(model: Model, loss: Loss) -> Penalty:
     applied = model.penalty
     if not applied:
         return NO_PENALTY
-    feature_scales = model.spread if applied.standardize else np.ones_like(model.spread)
+    if applied.standardize:
+        feature_scales = model.spread
+    else:
+        feature_scales = np.ones_like(model.spread)
     scales = np.append(0.0, feature_scales)
     added_columns = [span.stop + 1 for span in model.encoding.groups.values()]
     scales = np.insert(scales, added_columns, 0)

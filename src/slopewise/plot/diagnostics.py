@@ -84,7 +84,10 @@ def influence(points: Points, *, ax: Axes | None) -> Axes:
     rows = _diagnose(points)
     for k, residuals in enumerate(rows.standardised):
         leverages, cooks = rows.leverages[k], rows.cooks_distances[k]
-        influences = cooks if np.isfinite(cooks).any() else leverages
+        if np.isfinite(cooks).any():
+            influences = cooks
+        else:
+            influences = leverages
         chosen = _sample_with_extremes(influences)
         dots(ax, leverages[chosen], residuals[chosen], colour(k))
         notable = max(0.3 * cooks[chosen[-1]], 0.1)

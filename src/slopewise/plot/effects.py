@@ -154,7 +154,6 @@ def _band(loss: Loss, means: Array, half_widths: Array) -> tuple[Array, Array]:
 def _draw_curves(ax: Axes, model: Model, effect: _Effect) -> list[Any]:
     """For a number column: each output's curve and band, over its partial residuals."""
     rng = np.random.default_rng(0)
-    is_single = len(effect.curves) == 1
     lines = []
     for k, curve in enumerate(effect.curves):
         x, residuals = effect.x, effect.partial_residuals[k]
@@ -164,11 +163,11 @@ def _draw_curves(ax: Axes, model: Model, effect: _Effect) -> list[Any]:
             chosen = rng.permutation(len(x))[:MAX_DOTS]
             x, residuals = x[chosen], residuals[chosen]
         color = colour(k)
-        dots(ax, x, residuals, FAINT if is_single else color)
+        dots(ax, x, residuals, _dot_colour(k, len(effect.curves)))
         low, high = effect.low[k], effect.high[k]
         ax.fill_between(effect.grid, low, high, color=color, alpha=0.25, linewidth=0)
         lines += ax.plot(effect.grid, curve, color=color, linewidth=2)
-        if is_single:
+        if len(effect.curves) == 1:
             _hide_outliers(ax.set_ylim, residuals, curve)
     return lines
 
@@ -185,7 +184,7 @@ def _draw_levels(ax: Axes, model: Model, effect: _Effect, source: Input) -> list
             chosen = rng.permutation(len(positions))[:MAX_DOTS]
             jittered = positions[chosen] + rng.uniform(-0.25, 0.25, len(chosen))
             residuals = effect.partial_residuals[k, chosen]
-            dots(ax, residuals, jittered, FAINT if outputs == 1 else color)
+            dots(ax, residuals, jittered, _dot_colour(k, outputs))
             if outputs == 1:
                 _hide_outliers(ax.set_xlim, residuals, means)
         heights = np.arange(levels) + dodge(k, outputs)
@@ -195,6 +194,13 @@ def _draw_levels(ax: Axes, model: Model, effect: _Effect, source: Input) -> list
     ax.set_yticks(range(levels), names, **plain())
     ax.set_ylim(levels - 0.5, -0.5)
     return markers
+
+
+def _dot_colour(output: int, outputs: int) -> str:
+    """Grey, unless there are several outputs to tell apart."""
+    if outputs == 1:
+        return FAINT
+    return colour(output)
 
 
 def _bin_means(x: Array, values: Array, weights: Array) -> tuple[Array, Array]:

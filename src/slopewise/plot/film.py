@@ -87,7 +87,10 @@ def _render(points: Points, frames: int) -> list[Image.Image]:
     screen = FigureCanvasAgg(figure)
     left, right = figure.subplots(1, 2)
     figure.subplots_adjust(left=0.075, bottom=0.13, right=0.985, top=0.91, wspace=0.24)
-    draw_fit = _draw_moving_lines if len(axes(model)) == 1 else draw_regions
+    if len(axes(model)) == 1:
+        draw_fit = _draw_moving_lines
+    else:
+        draw_fit = draw_regions
     with np.errstate(all="ignore"):
         animated, move_fit = draw_fit(points.few(), left)
     view = CostView({"": model}, points)
@@ -102,7 +105,10 @@ def _render(points: Points, frames: int) -> list[Image.Image]:
 
     indices = view.trajectories[0].indices
     wanted = np.geomspace(1, indices[-1] + 1, frames).round() - 1
-    unit = "Epoch" if model.optimum else "Step"
+    if model.optimum:
+        unit = "Epoch"
+    else:
+        unit = "Step"
     images = []
     for point in np.unique(np.searchsorted(indices, wanted)):
         with np.errstate(all="ignore"):
@@ -130,7 +136,10 @@ def _as_gif(images: list[Image.Image]) -> bytes:
     """With one palette for all frames, and a pause on the last."""
     palette = images[-1].quantize(128, Image.Quantize.FASTOCTREE)
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
-    milliseconds = 140 if len(rest) > 15 else 500
+    if len(rest) > 15:
+        milliseconds = 140
+    else:
+        milliseconds = 500
     durations = [milliseconds] * len(rest) + [1800]
     stream = io.BytesIO()
     first.save(

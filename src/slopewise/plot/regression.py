@@ -49,7 +49,10 @@ def _probability_histograms(points: Points, classes: Sequence[Any], ax: Axes | N
 
 def _predicted_against_actual(points: Points, ax: Axes | None) -> Axes:
     model, targets = points.model, points.model.encoding.targets
-    suffix = f" {targets[0].column}" if len(targets) == 1 else ""
+    if len(targets) == 1:
+        suffix = f" {targets[0].column}"
+    else:
+        suffix = ""
     ax = canvas(ax, "Predicted against actual", f"actual{suffix}", f"predicted{suffix}")
     actual, predicted = points.actual, predictions(model, points.scores)
     clouds = [dots(ax, actual[k], predicted[k], colour(k)) for k in range(len(actual))]
@@ -74,7 +77,10 @@ def draw_lines(
     (column,) = axes(model)
     is_softmax = model.loss_function().coupled
     diverged = model.status == "diverged"
-    title = "The fit, which diverged" if diverged else "The fit"
+    if diverged:
+        title = "The fit, which diverged"
+    else:
+        title = "The fit"
     ax = canvas(ax, title, column, prediction_label(model))
 
     x = points.column(column)
@@ -83,7 +89,9 @@ def draw_lines(
     curves = predictions(model, scores_at(model, [grid]))
     lines, entries = [], []
     for k, curve in enumerate(curves):
-        shown = actual[k] == 1 if is_softmax else slice(None)  # of many classes, only the members
+        shown = np.full(len(x), True)
+        if is_softmax:  # of many classes, each shows only its members
+            shown = actual[k] == 1
         cloud = dots(ax, x[shown], actual[k][shown], colour(k))
         if len(curves) > 1:
             entries.append((cloud, model.outputs[k]))
@@ -117,7 +125,10 @@ def residuals(model: Model, data: Any, y: Any = None, *, ax: Axes | None = None)
     if model.classes:
         raise InputError("A classifier has no residuals to draw. Use plot.calibration.")
     points = Points.of(model, data, y).few()
-    label = f"predicted {model.targets[0]}" if len(model.targets) == 1 else "predicted"
+    if len(model.targets) == 1:
+        label = f"predicted {model.targets[0]}"
+    else:
+        label = "predicted"
     ax = canvas(ax, "Residuals", label, "actual − predicted")
     ax.axhline(0, color=FAINT, linewidth=1)
     fitted = model.loss_function().mean(points.scores)

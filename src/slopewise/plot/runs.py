@@ -32,12 +32,18 @@ def history(model: Runs, *, ax: Axes | None = None) -> Axes:
     """The cost at each step or epoch, beside the optimum's, and that of any held-out rows."""
     labelled = by_label(model)
     runs = list(labelled.values())
-    unit = "epoch" if runs[0].optimum else "step"
+    if runs[0].optimum:
+        unit = "epoch"
+    else:
+        unit = "step"
     ax = canvas(ax, f"Cost by {unit}", unit, "cost")
     entries = []
     for k, (label, run) in enumerate(labelled.items()):
         # Labelled runs have the colours that `cost` gives them.
-        color = colour(k + 1) if label else colour(0)
+        if label:
+            color = colour(k + 1)
+        else:
+            color = colour(0)
         entries.append(_draw_training_cost(ax, run, label, color))
         held_out = run.history.test_cost
         if held_out is not None:
@@ -71,9 +77,15 @@ def _draw_training_cost(ax: Axes, run: Model, label: str, color: str) -> tuple[A
     steps = np.arange(len(costs))
     if len(steps) > 4000:  # closely at the start, where most happens
         steps = np.union1d(steps[:1000], np.linspace(0, len(costs) - 1, 3000).astype(int))
-    marker = "o" if len(steps) < 40 else ""
+    if len(steps) < 40:
+        marker = "o"
+    else:
+        marker = ""
     (line,) = ax.plot(steps, costs[steps], color=color, marker=marker, markersize=4)
-    ending = "diverges" if run.status == "diverged" else f"ends at {run.cost:.6g}"
+    if run.status == "diverged":
+        ending = "diverges"
+    else:
+        ending = f"ends at {run.cost:.6g}"
     if label:
         return line, f"{short(label, 20)}: {ending}"
     if run.history.test_cost is not None:
