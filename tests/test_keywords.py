@@ -1,9 +1,9 @@
 """Random mixes of the keywords: each gives a right result or a clear refusal, and none is
 ignored."""
 
-import json
 import os
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +43,14 @@ def drawn(seed):
     return table, options, {"target": "y", "features": ["a", "b", "kind"], "loss": loss}
 
 
+def fit(table, base, options):
+    """Cross-validation takes 3 folds. Nested in another, that is 16 fits where 5 would be 36."""
+    chooses_alpha = getattr(options.get("penalty"), "alpha", None) == "cv"
+    if chooses_alpha or options.get("test") == "cv":
+        options = options | {"folds": 3}
+    return sw.fit(table, **base, **options)
+
+
 def outputs(model, table):
     return model.predict_proba(table) if model.classes else model.predict(table)
 
@@ -56,7 +64,7 @@ def fingerprint(model):
 def test_a_mix_of_keywords(seed, tmp_path):
     table, options, base = drawn(seed)
     try:
-        model = sw.fit(table, **base, **options)
+        model = fit(table, base, options)
     except sw.InputError as error:
         assert any(words in str(error) for words in ("cannot", "Leave out", "softmax ignores"))  # noqa: PT017
         return
@@ -71,7 +79,7 @@ def test_a_mix_of_keywords(seed, tmp_path):
 
     if "counts" in options and "terms" not in options and model.loss != "absolute":
         written = table.loc[table.index.repeat(table.n)]
-        other = sw.fit(written, **base, **options | {"counts": None})
+        other = fit(written, base, options | {"counts": None})
         assert_allclose(outputs(other, table), outputs(model, table), 1e-3, 1e-3)
 
     # Each keyword changes something, unless all that it could change is switched off.
@@ -80,7 +88,7 @@ def test_a_mix_of_keywords(seed, tmp_path):
     idle |= name == "time" and "cluster" in options
     idle |= name in ("test", "penalty") and {"se", "cluster"} <= set(options)  # refused without it
     if not idle:
-        other = sw.fit(table, **base, **{key: one for key, one in options.items() if key != name})
+        other = fit(table, base, {key: value for key, value in options.items() if key != name})
         assert fingerprint(other) != fingerprint(model)
 
 
@@ -93,9 +101,10 @@ def test_a_damaged_model_file_opens_or_is_refused(tmp_path):
         "test": "cv",
     }
     sw.fit(table, **base, **options, cluster="firm", folds=2).save(path)
-    text = path.read_text("utf-8")
+    saved = path.read_bytes()
     for _ in range(600):
-        node = (file := json.loads(text))["model"]
+        file = msgspec.json.decode(saved)
+        node = file["model"]
         node = node["encoding"] if rng.random() < 0.4 else node
         while True:
             key = rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node))
@@ -103,7 +112,8 @@ def test_a_damaged_model_file_opens_or_is_refused(tmp_path):
                 break
             node = node[key]
         node[key] = [None, -1, 0, 1e308, "x", [], [0], {}, True][rng.integers(9)]
-        path.write_text(json.dumps(file), "utf-8")
+        path.unlink()  # overwriting a file is much slower than writing a new one
+        path.write_bytes(msgspec.json.encode(file))
         try:
             with np.errstate(all="ignore"):
                 model = sw.load(path)

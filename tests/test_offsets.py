@@ -137,7 +137,7 @@ def test_cross_validation_and_held_out_rows_use_the_offset():
     ("column", "value", "loss", "message"),
     [
         ("years", 0, "poisson", 'row 7: the offset "years" is 0, but it must be above 0'),
-        ("years", np.inf, "poisson", 'row 7: the offset "years" is infinite'),
+        ("years", np.inf, "poisson", 'row 7: "years" is infinite'),
         ("y", 0, "gamma", 'row 7: the target "y" is "0", but the Gamma loss'),
         ("y", -1, "tweedie", 'row 7: the target "y" is "-1", but the Tweedie loss'),
     ],

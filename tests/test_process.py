@@ -96,7 +96,8 @@ print(sw.fit([1, 2, 3], [2, 4, 7], solver=sw.Descent(lr=1e-6, epochs=40_000)).co
 
 
 def test_the_compiled_loop_follows_a_changed_loss(tmp_path):
-    shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    # Python's bytecode is copied, to save time. Numba's cache is under test, and starts empty.
+    shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("*.nb[ci]"))
     settings = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "src")}}
     first, source = (
         float(python(DESCEND, **settings)),
