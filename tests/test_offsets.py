@@ -30,7 +30,9 @@ def claims(loss="poisson", rows=300):
 
 def peer(table, loss, **settings):
     A = sm.add_constant(table[["a", "b"]])
-    return sm.GLM(table.y, A, FAMILIES[loss], np.log(table.years)).fit(tol=1e-14, **settings)
+    glm = sm.GLM(table.y, A, FAMILIES[loss], np.log(table.years))
+    # About 8 iterations do. After that, rounding may keep a large deviance from the tolerance.
+    return glm.fit(tol=1e-14, maxiter=20, **settings)
 
 
 @pytest.mark.parametrize("rows", [300, 40_000])

@@ -89,6 +89,8 @@ def test_blas_is_restored_by_another_thread_than_the_one_that_held_it():
     assert [library["num_threads"] for library in threadpool_info()] == before
 
 
+#: These tests are of the cache, and compiling is quicker without optimisation.
+UNOPTIMISED = {"NUMBA_OPT": "0"}
 DESCEND = """
 import slopewise as sw
 print(sw.fit([1, 2, 3], [2, 4, 7], solver=sw.Descent(lr=1e-6, epochs=40_000)).coef[0])
@@ -98,7 +100,7 @@ print(sw.fit([1, 2, 3], [2, 4, 7], solver=sw.Descent(lr=1e-6, epochs=40_000)).co
 def test_the_compiled_loop_follows_a_changed_loss(tmp_path):
     # Python's bytecode is copied, to save time. Numba's cache is under test, and starts empty.
     shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("*.nb[ci]"))
-    settings = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "src")}}
+    settings = {"env": os.environ | UNOPTIMISED | {"PYTHONPATH": str(tmp_path / "src")}}
     first, source = (
         float(python(DESCEND, **settings)),
         tmp_path / "src/slopewise/losses/residual.py",
@@ -111,7 +113,7 @@ def test_the_compiled_loop_follows_a_changed_loss(tmp_path):
 
 def test_the_compiled_loop_needs_no_folder():
     nowhere = "from numba.core.caching import CacheImpl; CacheImpl._locator_classes = []"
-    assert 0 < float(python(nowhere + DESCEND)) < 2
+    assert 0 < float(python(nowhere + DESCEND, env=os.environ | UNOPTIMISED)) < 2
 
 
 def test_errors_that_were_raw(tmp_path):
