@@ -19,9 +19,13 @@ class Quadratic(NamedTuple):
     matrix: Array
     strength: float
 
+    @property
+    def is_diagonal(self) -> bool:
+        return self.matrix.ndim == 1
+
 
 class Smooth(NamedTuple):
-    """The parameters of a curve or a pool, with the S of each of its strengths."""
+    """The parameters of a spline or a random effect, with the S of each of its strengths."""
 
     parameters: slice
     matrices: list[Array]
@@ -31,13 +35,21 @@ class Penalty:
     """Σ l1·|θ| + θ'Qθ/2 on each output's `size` parameters, where Q is the sum of the `blocks`."""
 
     def __init__(self, size: int, l1: Array | None, blocks: Sequence[Quadratic]) -> None:
-        self.size, self.l1, self.blocks = size, l1, tuple(blocks)
-        #: The blocks that are not diagonal, and the sum of those that are.
-        self.coupling = [block for block in blocks if block.matrix.ndim == 2]
-        self.ridge = np.zeros(size) if blocks else None
-        for parameters, matrix, strength in blocks:
-            if self.ridge is not None and matrix.ndim == 1:
-                self.ridge[parameters] += strength * matrix
+        self.size = size
+        self.l1 = l1
+        self.blocks = tuple(blocks)
+        #: The blocks that are not diagonal.
+        self.coupling: list[Quadratic] = []
+        #: The sum of those that are, or None if there is no block of either kind.
+        self.ridge: Array | None = None
+        if not blocks:
+            return
+        self.ridge = np.zeros(size)
+        for block in blocks:
+            if block.is_diagonal:
+                self.ridge[block.parameters] += block.strength * block.matrix
+            else:
+                self.coupling.append(block)
 
     def __bool__(self) -> bool:
         return self.l1 is not None or self.ridge is not None
@@ -47,50 +59,69 @@ class Penalty:
         return Penalty(len(weights), self.l1, (*self.blocks, block))
 
     def __add__(self, other: Penalty) -> Penalty:
-        """At most one has an L1 part."""
-        l1, blocks = other.l1 if self.l1 is None else self.l1, (*self.blocks, *other.blocks)
-        return Penalty(self.size, l1, blocks) if self and other else self or other
+        """At most one of the two may have an L1 part."""
+        if not self:
+            return other
+        if not other:
+            return self
+        l1 = self.l1
+        if l1 is None:
+            l1 = other.l1
+        return Penalty(self.size, l1, self.blocks + other.blocks)
 
     def restricted(self, chosen: Array) -> Penalty:
         """On the parameters that the mask `chosen` marks, with the others at zero."""
-        l1, places = None if self.l1 is None else self.l1[chosen], np.cumsum(chosen) - 1
+        new_places = np.cumsum(chosen) - 1
         blocks = []
-        for parameters, matrix, strength in self.blocks:
-            kept = chosen[parameters]
-            matrix = matrix[np.ix_(*[kept] * matrix.ndim)]
-            blocks.append(Quadratic(places[parameters][kept], matrix, strength))
-        return Penalty(int(places[-1]) + 1, l1, blocks)
+        for block in self.blocks:
+            kept = chosen[block.parameters]
+            matrix = block.matrix[kept]
+            if not block.is_diagonal:
+                matrix = matrix[:, kept]
+            blocks.append(Quadratic(new_places[block.parameters][kept], matrix, block.strength))
+        l1 = self.l1
+        if l1 is not None:
+            l1 = l1[chosen]
+        return Penalty(int(new_places[-1]) + 1, l1, blocks)
 
     def matvec(self, theta: Array) -> Any:
-        """Qθ for each row of `theta`: the gradient of the quadratic part."""
-        product = 0.0 if self.ridge is None else self.ridge * theta
+        """Qθ for each row of `theta`: the gradient of the quadratic part. Without one, 0.0."""
+        if self.ridge is None:
+            return 0.0
+        product = self.ridge * theta
         for parameters, matrix, strength in self.coupling:
-            product[:, parameters] += strength * np.dot(theta[:, parameters], matrix)  # type: ignore[index]
+            product[:, parameters] += strength * np.dot(theta[:, parameters], matrix)
         return product
 
     def matrix(self) -> Array:
         """Q."""
-        matrix = np.diag(np.zeros(self.size) if self.ridge is None else self.ridge)
-        for parameters, own, strength in self.coupling:
-            places = np.arange(self.size)[parameters]
-            matrix[
-                (parameters,) * 2 if isinstance(parameters, slice) else np.ix_(places, places)
-            ] += strength * own
-        return matrix
+        if self.ridge is None:
+            return np.zeros((self.size, self.size))
+        whole = np.diag(self.ridge)
+        for parameters, matrix, strength in self.coupling:
+            if isinstance(parameters, slice):
+                whole[parameters, parameters] += strength * matrix
+            else:
+                whole[np.ix_(parameters, parameters)] += strength * matrix
+        return whole
 
     def diagonal(self) -> Array | float:
-        """Of Q."""
-        diagonal = 0.0 if self.ridge is None else self.ridge.copy()
+        """Of Q. Without a quadratic part, 0.0."""
+        if self.ridge is None:
+            return 0.0
+        diagonal = self.ridge.copy()
         for parameters, matrix, strength in self.coupling:
-            diagonal[parameters] += strength * matrix.diagonal()  # type: ignore[index]
+            diagonal[parameters] += strength * matrix.diagonal()
         return diagonal
 
     def value(self, theta: Array) -> Array:
         """For each output."""
-        if self.ridge is None:
-            return np.zeros(len(theta)) if self.l1 is None else np.dot(np.abs(theta), self.l1)
-        value = np.vecdot(theta, self.matvec(theta)) / 2
-        return value if self.l1 is None else value + np.dot(np.abs(theta), self.l1)
+        value = np.zeros(len(theta))
+        if self.ridge is not None:
+            value = np.vecdot(theta, self.matvec(theta)) / 2
+        if self.l1 is not None:
+            value += np.dot(np.abs(theta), self.l1)
+        return value
 
 
 NO_PENALTY = Penalty(0, None, ())
@@ -117,15 +148,23 @@ class ElasticNet:
 
     @property
     def name(self) -> str:
-        return {0: "ridge", 1: "lasso"}.get(self.l1_ratio, "elastic net")  # type: ignore[call-overload]
+        if self.l1_ratio == 0:
+            return "ridge"
+        if self.l1_ratio == 1:
+            return "lasso"
+        return "elastic net"
 
     def over(self, scale: Array, alpha: float) -> Penalty:
         """At `alpha`, for parameters with columns of the given scale. Scale 0 goes unpenalised."""
         if not scale.any():
             return NO_PENALTY
-        l1 = alpha * self.l1_ratio * scale if self.l1_ratio else None
-        ridge = Quadratic(slice(None), scale**2, alpha * (1 - self.l1_ratio))
-        return Penalty(len(scale), l1, [ridge] * (self.l1_ratio < 1))
+        l1 = None
+        if self.l1_ratio > 0:
+            l1 = alpha * self.l1_ratio * scale
+        blocks = []
+        if self.l1_ratio < 1:
+            blocks.append(Quadratic(slice(None), scale**2, alpha * (1 - self.l1_ratio)))
+        return Penalty(len(scale), l1, blocks)
 
 
 @dataclass(frozen=True)

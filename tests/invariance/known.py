@@ -55,13 +55,6 @@ FAULTS = [
         (429, "spelling"),
         within=0.05,
     ),
-    Fault(
-        "The alphas that a cross-validated ridge tries depend on its route.",
-        "routes eliminated gpu stream dask",
-        lambda model, options, message: model.path is not None and model.penalty.l1_ratio == 0,
-        (661, "eliminated"),
-        within=0.2,
-    ),
 ]
 
 

@@ -13,6 +13,7 @@ SEEDS = range(int(os.environ.get("INVARIANCE", 100)))
 MENDED = {
     "a lasso beside absorbed levels dropped a column": (174, "baseline"),
     "Huber's scale ignored counts": (691, "counts"),
+    "a cross-validated ridge's alphas depended on its route": (661, "eliminated"),
 }
 
 

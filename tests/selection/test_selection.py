@@ -212,3 +212,23 @@ def test_the_path_ends_soon_where_the_classes_separate():
     X[:, 0] += np.sign(X[:, 0])
     path = sw.fit(X, X[:, 0] > 0, penalty=sw.Ridge("cv")).path
     assert 1e-7 < path.cost.min() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("loss", "kind", "shape"),
+    [
+        ("squared", sw.Ridge, (80, 10)),
+        ("squared", sw.Lasso, (80, 10)),
+        ("squared", sw.Ridge, (30, 70)),
+        ("logistic", sw.Ridge, (30, 70)),
+    ],
+)
+def test_the_path_does_not_depend_on_the_route(loss, kind, shape, monkeypatch):
+    X, y = draw(loss, *shape)
+    expected = sw.fit(X, y, loss=loss, penalty=kind("cv")).path
+    for threshold in ("ROW_SPACE_ROWS", "GRAM_FOLD_COLUMNS"):
+        monkeypatch.setattr(f"slopewise.solve.tuning.{threshold}", 0)
+        path = sw.fit(X, y, loss=loss, penalty=kind("cv")).path
+        assert_allclose(path.alphas, expected.alphas, rtol=1e-9)
+        assert_allclose(path.cost, expected.cost, rtol=2e-3)
+        assert path.best == pytest.approx(expected.best)

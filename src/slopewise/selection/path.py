@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,25 +12,23 @@ from slopewise.arrays import Array
 from slopewise.data.split import Split
 from slopewise.errors import FitError, InputError, Notes, option
 from slopewise.penalties import ElasticNet
-from slopewise.selection.folds import Folds, needs_no_passes
-from slopewise.solve.hessian import Schur
+from slopewise.selection.folds import Folds
+from slopewise.selection.grid import Grid
 from slopewise.solve.problem import Problem
 
-#: By (whether there is an L1 part, whether an alpha takes no pass over the data): the alphas per
-#: factor of ten, and how often that spacing is halved beside the best. A ridge changes smoothly.
-SPACING = {
-    (True, True): (20, 0),
-    (True, False): (6, 0),
-    (False, True): (6, 2),
-    (False, False): (3, 1),
-}
-#: The path ends when a factor of ten has not lowered the held-out cost by this share,
+#: The path ends when a factor of ten has lowered the held-out cost by less than this share.
 WORTHWHILE = 1e-4
-#: unless an alpha this many factors of ten further down lowers it by that share.
-PROBE_DECADES, PROMISING = 9, 0.01
+#: It goes on if an alpha PROBE_DECADES factors of ten further down lowers it by the share
+#: PROMISING, since nearly dependent columns can hide what they have to give behind a long plateau.
+PROBE_DECADES = 9
+PROMISING = 0.01
+#: With fewer rows for each column than this, a fit with hardly any penalty promises nothing.
+MIN_PROBE_ROWS_PER_COLUMN = 1.5
 MAX_DECADES = 40
-#: The coefficients of so many features are kept, but fewer where there are many outputs.
-MAX_TRACED, MAX_CURVES = 50, 1000
+#: The coefficients of so many features are kept, but of fewer if their number times that of the
+#: outputs would pass MAX_CURVES.
+MAX_TRACED = 50
+MAX_CURVES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,106 +53,121 @@ def cross_validate(
 ) -> Path:
     """One alpha for all the targets, by their mean held-out cost."""
     progress.tell(stage="Cross-validating")
-    design, folds = problems[0].design, [Folds(problem, penalty, split) for problem in problems]
-    weights = np.array([fold.weight for fold in folds[0].each])
-    if len(weights) < 2:
+    folds = [Folds(problem, penalty, split) for problem in problems]
+    if len(folds[0].weights) < 2:
         raise InputError(
             f"There are too few {split.by}s to cross-validate. Give alpha a value: "
             f"{option('Ridge', 0.1)}."
         )
-    steps, halvings = SPACING[bool(penalty.l1_ratio), needs_no_passes(problems[0])]
-    top, awake = _range(problems, penalty)
-    # Where classes separate, the cost falls toward 0 for ever, so gains count against a constant's.
-    floor = problems[0].null.item(0) if problems[0].loss.classifies else 0.0
-    #: For each alpha: the mean held-out cost, and that of each fold.
-    tried: dict[float, tuple[float, Array]] = {}
+    search = _Search(problems[0], folds, Grid.of(problems, penalty))
+    try:
+        search.descend()
+        if not penalty.l1_ratio:  # above its top, an L1 penalty has nothing more to remove
+            search.ascend()
+        search.refine()
+    except FitError:
+        if not search.costs:
+            raise
+        weakest = min(search.costs)
+        notes.append(f"The path ends at alpha {weakest:.4g}: a weaker one could not be solved.")
+    return search.path()
 
-    def falls(alpha: float) -> bool:
-        """Try `alpha`, and say whether the last factor of ten has been worthwhile."""
-        costs = np.mean([own.costs(alpha) for own in folds], axis=0)
-        tried[alpha] = costs @ weights / weights.sum(), costs
-        means = [mean for mean, _ in tried.values()]
-        lately, before = min(means[-steps:]), min(means[:-steps], default=math.inf)
-        return lately + WORTHWHILE * max(lately, floor) < before
 
-    def lowest_cost() -> float:
-        return min(tried, key=lambda alpha: tried[alpha][0])
+class _Search:
+    """The alphas of a grid that have been tried so far."""
 
-    def probe(alpha: float) -> float:
-        """One fold's cost with hardly any penalty. Nearly dependent columns can hide all that they
-        have to give behind a long plateau."""
+    def __init__(self, problem: Problem, folds: list[Folds], grid: Grid) -> None:
+        """`folds` has an item for each problem of the fit, of which `problem` is the first."""
+        self.design = problem.design
+        self.folds = folds
+        self.grid = grid
+        #: By alpha, in the order of trying: the held-out cost, and that of each fold.
+        self.costs: dict[float, float] = {}
+        self.fold_costs: dict[float, Array] = {}
+        #: Gains are shares of a cost, but of no less than this. Where classes separate, the cost
+        #: falls toward 0 for ever, so they count against that of a constant.
+        self.cost_floor = 0.0
+        if problem.loss.classifies:
+            self.cost_floor = problem.null.item(0)
+
+    @property
+    def best(self) -> float:
+        return min(self.costs, key=self.costs.__getitem__)
+
+    def descend(self) -> None:
+        """Down from the top, until a weaker penalty has nothing more to give."""
+        probed_alpha = None
+        probed_cost = math.inf
+        for step in range(self.grid.per_decade * MAX_DECADES):
+            alpha = self.grid.alpha(-step)
+            self._try(alpha)
+            if alpha > self.grid.earliest_end or self._is_improving():
+                continue
+            if probed_alpha is None:
+                probed_alpha = alpha * 10.0**-PROBE_DECADES
+                probed_cost = self._probe(probed_alpha)
+            if alpha <= probed_alpha or not self._is_promising(probed_cost):
+                return
+
+    def ascend(self) -> None:
+        """If the top is the best alpha: up from it for a factor of ten, and while that helps."""
+        if self.best != self.grid.top:
+            return
+        for step in range(1, self.grid.per_decade * MAX_DECADES):
+            self._try(self.grid.alpha(step))
+            if step >= self.grid.per_decade and not self._is_improving():
+                return
+
+    def refine(self) -> None:
+        """Halves the spacing on both sides of the best alpha."""
+        for halving in range(1, self.grid.halvings + 1):
+            best = self.best
+            factor = 10 ** (1 / self.grid.per_decade / 2**halving)
+            for alpha in (best * factor, best / factor):
+                if min(self.costs) < alpha < max(self.costs):
+                    self._try(alpha)
+
+    def _try(self, alpha: float) -> None:
+        weights = self.folds[0].weights
+        fold_costs = np.mean([folds.costs(alpha) for folds in self.folds], axis=0)
+        self.fold_costs[alpha] = fold_costs
+        self.costs[alpha] = fold_costs @ weights / weights.sum()
+
+    def _is_improving(self) -> bool:
+        """Whether the last factor of ten has been worthwhile."""
+        costs = list(self.costs.values())
+        lately = min(costs[-self.grid.per_decade :])
+        before = min(costs[: -self.grid.per_decade], default=math.inf)
+        return lately + WORTHWHILE * max(lately, self.cost_floor) < before
+
+    def _probe(self, alpha: float) -> float:
+        """The first fold's cost at a tiny alpha, or infinity if there is no such fit."""
+        if self.design.observations <= MIN_PROBE_ROWS_PER_COLUMN * self.design.width:
+            return math.inf
         try:
-            return sum(own.probe(alpha) for own in folds) / len(folds)
+            return sum(folds.probe(alpha) for folds in self.folds) / len(self.folds)
         except FitError:
             return math.inf
 
-    lowest = promised = 0.0
-    try:
-        for step in range(steps * MAX_DECADES):
-            if falls(alpha := top * 10 ** (-step / steps)) or alpha > awake:
-                continue
-            if not lowest:
-                lowest = alpha * 10.0**-PROBE_DECADES
-                promised = probe(lowest) if design.observations > 1.5 * design.width else math.inf
-            reached = min(costs[0] for _, costs in tried.values())
-            if alpha <= lowest or promised >= reached - PROMISING * max(reached, floor):
-                break
-        # Beyond its top, an L1 penalty has nothing more to remove.
-        if not penalty.l1_ratio and lowest_cost() == top:
-            for step in range(1, steps * MAX_DECADES):
-                if not falls(top * 10 ** (step / steps)) and step >= steps:
-                    break
-        for halved in range(1, halvings + 1):
-            best, factor = lowest_cost(), 10 ** (1 / steps / 2**halved)
-            for alpha in (best * factor, best / factor):
-                if min(tried) < alpha < max(tried):
-                    falls(alpha)
-    except FitError:
-        if not tried:
-            raise
-        notes.append(f"The path ends at alpha {min(tried):.4g}: a weaker one could not be solved.")
+    def _is_promising(self, probed_cost: float) -> bool:
+        reached = min(fold_costs[0] for fold_costs in self.fold_costs.values())
+        return probed_cost < reached - PROMISING * max(reached, self.cost_floor)
 
-    alphas = sorted(tried, reverse=True)
-    means, costs = zip(*map(tried.get, alphas), strict=True)
+    def path(self) -> Path:
+        alphas = sorted(self.costs, reverse=True)
+        costs = np.array([self.costs[alpha] for alpha in alphas])
+        fold_costs = np.array([self.fold_costs[alpha] for alpha in alphas])
+        std_err = fold_costs.std(axis=1, ddof=1) / np.sqrt(fold_costs.shape[1])
+        traced = self._largest_effects(alphas[costs.argmin()])
+        return Path(np.array(alphas), costs, std_err, traced.tolist(), self._coef(alphas, traced))
 
-    def coef(alphas: list[float], features: Any) -> Array:
-        return np.concatenate([own.coef(alphas, features) for own in folds], axis=1)
+    def _largest_effects(self, alpha: float) -> Array:
+        """The features whose coefficients are kept, in their own order."""
+        features = slice(self.design.width - self.design.absorbed)
+        (coef,) = self._coef([alpha], features)
+        effects = np.abs(coef).max(axis=0) * self.design.spread[features]
+        count = min(MAX_TRACED, MAX_CURVES // len(coef) + 1)
+        return np.sort(np.argsort(-effects, stable=True)[:count])
 
-    (best,) = coef([alphas[np.argmin(means)]], slice(design.width - design.absorbed))
-    effect = np.abs(best).max(axis=0) * design.spread[: best.shape[1]]
-    traced = np.sort(
-        np.argsort(-effect, stable=True)[: min(MAX_TRACED, MAX_CURVES // len(best) + 1)]
-    )
-    std_err = np.std(costs, axis=1, ddof=1) / np.sqrt(len(weights))
-    return Path(np.array(alphas), np.array(means), std_err, traced.tolist(), coef(alphas, traced))
-
-
-def _range(problems: list[Problem], penalty: ElasticNet) -> tuple[float, float]:
-    """The first alpha, and that by which every column has had its chance to matter."""
-    design, factor = problems[0].design, problems[0].loss.penalty_factor
-    spread = design.spread[: design.width - design.absorbed]
-    spread = spread[spread > 0]
-    sizes = np.ones(1) if penalty.standardize or not len(spread) else spread
-    if penalty.l1_ratio:  # from the least alpha at which every coefficient is zero
-        scale = np.where(design.spread, design.spread, np.inf) if penalty.standardize else 1.0
-        slopes = (np.abs(_null_gradient(p)[:, 1:]) / scale for p in problems)
-        top = max(one[:, : design.width - design.absorbed].max(initial=0) for one in slopes)
-        top = float(top / factor / penalty.l1_ratio) or 1.0
-        return top, top * sizes.min() / sizes.max() / 30
-    curvatures = [problem.typical_curvature / factor for problem in problems]
-    top = float(1e3 * max(curvatures) * sizes.max() ** 2)
-    return top, 0.01 * min(curvatures) * sizes.min() ** 2
-
-
-def _null_gradient(problem: Problem) -> Array:
-    design = problem.design
-    if problem.loss.quadratic and design.has_gram:
-        return 2 * (problem.start @ design.gram - design.cross)
-    gradient = problem.sums(problem.start)[1]
-    if design.eliminated:  # as it will be once the levels have moved
-        hessian = Schur.of_gram(problem)
-        gradient[:, hessian.others] = hessian.reduced(gradient)[1]
-        return gradient
-    if problem.loss.shift_invariant and design.intercept:  # whose start is only near the optimum
-        gradient[:, 1:] -= gradient[:, :1] * design.moments[0]
-    return gradient
+    def _coef(self, alphas: list[float], features: Array | slice) -> Array:
+        return np.concatenate([folds.coef(alphas, features) for folds in self.folds], axis=1)

@@ -16,8 +16,8 @@ from slopewise.errors import Notes
 from slopewise.readers.table import Part
 from slopewise.selection.dependence import held_out_costs
 from slopewise.selection.designs import design_of
+from slopewise.selection.fold import FOLD_TOL
 from slopewise.selection.folds import fold_problems
-from slopewise.selection.gram_folds import FOLD_TOL
 from slopewise.solve.exact import pose, solve
 from slopewise.solve.smoothing import Smoothed, smooth
 from slopewise.terms.splines import Spline
