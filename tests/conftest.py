@@ -4,7 +4,6 @@ import matplotlib
 import pytest
 
 from slopewise.cli import main
-from slopewise.data import block
 
 matplotlib.use("agg")
 
@@ -12,9 +11,9 @@ matplotlib.use("agg")
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Cuts even a small table into many blocks, which are prepared anew on each pass."""
-    monkeypatch.setattr(block, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(block, "MIN_ROWS", 7)
-    monkeypatch.setattr("slopewise.data.rows.SMALL_BYTES", 0)
+    monkeypatch.setattr("slopewise.data.tuning.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("slopewise.data.tuning.MIN_BLOCK_ROWS", 7)
+    monkeypatch.setattr("slopewise.data.tuning.SMALL_BYTES", 0)
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def test_asking_for_a_missing_gpu_is_an_error():
 @pytest.mark.parametrize("rows", [300, 120_000])
 @pytest.mark.parametrize(("loss", "penalty"), COMBINATIONS, ids=str)
 def test_the_gpu_finds_what_the_cpu_does(loss, penalty, rows, cupy, monkeypatch):
-    monkeypatch.setattr(block, "GPU_BLOCK_BYTES", 3_000_000)
+    monkeypatch.setattr("slopewise.data.tuning.GPU_BLOCK_BYTES", 3_000_000)
     X, y = draw(loss, rows)
     here = sw.fit(X, y, loss=loss, penalty=penalty)
     there = sw.fit(cupy.asarray(X), cupy.asarray(y), loss=loss, penalty=penalty)

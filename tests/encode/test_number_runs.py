@@ -52,8 +52,8 @@ def test_gaps_and_identifiers_are_still_seen(frame):
 
 @pytest.mark.parametrize("by_column", [False, True])
 def test_a_large_frame_is_not_copied(by_column, monkeypatch):
-    monkeypatch.setattr("slopewise.data.rows.SMALL_BYTES", 0)
-    monkeypatch.setattr("slopewise.data.block.BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("slopewise.data.tuning.SMALL_BYTES", 0)
+    monkeypatch.setattr("slopewise.data.tuning.BLOCK_BYTES", 100_000)
     values = np.random.default_rng(0).normal(size=(100_000, 40))
     frame = (
         pd.DataFrame(dict(enumerate(values.T)), copy=False) if by_column else pd.DataFrame(values)

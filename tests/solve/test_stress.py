@@ -205,7 +205,7 @@ def test_absorbed_effects_are_at_the_optimum_too(loss, links, routes, monkeypatc
     for turn in range(2 * EACH):
         rng = np.random.default_rng([LOSSES.index(loss), len(links), turn])
         monkeypatch.setattr("slopewise.solve.tuning.CHEAP_FACTOR", 40 * (turn % 2))
-        monkeypatch.setattr("slopewise.data.coded.MAX_TABLE", rng.choice([0, 10**6]))
+        monkeypatch.setattr("slopewise.data.tuning.MAX_TABLE_CELLS", rng.choice([0, 10**6]))
         twists, firms = set(rng.choice(TWISTS[:2] + TWISTS[3:5], 2)), rng.choice([3, 60])
         worker = np.arange(2 * firms).repeat(rng.integers(1, 25, 2 * firms))
         moved = np.diff(worker, prepend=-1) > 0  # in a chain, one row links each firm to the next

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import EPSILON, Array, array_module, on_gpu, row_sums, to_device_of, to_host
+from slopewise.arrays import (
+    EPSILON,
+    FLOAT_BYTES,
+    Array,
+    array_module,
+    on_gpu,
+    row_sums,
+    to_device_of,
+    to_host,
+)
+from slopewise.data import tuning
 from slopewise.data.matrix import Dense, Matrix, Sparse
 from slopewise.losses import Loss
 
-#: A block stays in the processor's cache between the two products of a pass. A GPU instead needs
-#: blocks large enough to hide the cost of launching each operation.
-BLOCK_BYTES = 3_500_000
-GPU_BLOCK_BYTES = 1 << 30
-#: With fewer rows than this, adding up the blocks' results costs more than making them.
-MIN_ROWS = 512
-ROWS_PER_COLUMN = 2.5
+#: What each output of a row takes in a pass: a score and a slope.
+OUTPUT_BYTES = 2 * FLOAT_BYTES
 
 
 class Evaluation(NamedTuple):
@@ -27,6 +33,12 @@ class Evaluation(NamedTuple):
     scores: Array
     cost: Array
     slope: Array
+
+
+class _Cached(NamedTuple):
+    theta_bytes: bytes
+    loss: Loss
+    evaluation: Evaluation
 
 
 class Block:
@@ -38,7 +50,7 @@ class Block:
     Parameters, `theta`, are (outputs, 1 + p) with the intercept first.
     """
 
-    __slots__ = ("X", "_cached", "_cached_outputs", "columns", "precision", "weights", "y")
+    __slots__ = ("X", "_cache", "_cached_outputs", "columns", "precision", "weights", "y")
 
     def __init__(
         self, X: Any, columns: Mapping[str, Any], precision: Any = EPSILON, cached_outputs: int = 0
@@ -52,139 +64,51 @@ class Block:
         self.precision = precision
         self._cached_outputs = cached_outputs
         #: At most one item, in a list that another form of the same rows can share.
-        self._cached: list[tuple[bytes, Loss, Evaluation]] = []
+        self._cache: list[_Cached] = []
 
     @classmethod
     def unlabelled(cls, X: Any) -> Block:
-        module = array_module(X.values) if isinstance(X, Dense) else np
+        """Rows without a target, to be predicted."""
+        module = np
+        if isinstance(X, Dense):
+            module = array_module(X.values)
         return cls(X, {"target": module.empty((0, X.shape[0]))})
 
     def __len__(self) -> int:
         return self.y.shape[1]
 
+    # ---- Offsets, weights and counts
+
     @property
     def offset(self) -> Any:
         return self.columns.get("offset", 0.0)
 
-    def changed(self, X: Any = None, **columns: Array | None) -> Block:
-        return Block(self.X if X is None else X, self.columns | columns, self.precision)
-
-    def caching(self, outputs: int) -> Block:
-        return Block(self.X, self.columns, self.precision, outputs)
-
-    def with_cache_of(self, other: Block) -> Block:
-        """For rows that are made anew from `other` on every pass."""
-        self._cached_outputs, self._cached = other._cached_outputs, other._cached
-        return self
-
-    def without_features(self) -> Block:
-        return self.changed(Dense(self.y[:0].T))
-
-    def take(self, rows: slice | Array) -> Block:
-        near = rows if isinstance(rows, slice) else to_device_of(rows, self.y)
-        columns = {name: column[..., near] for name, column in self.columns.items()}
-        return Block(self.X.take(rows), columns, self.precision)
-
-    def where(self, mask: Any) -> Block:
-        return self if mask.all() else self.take(np.flatnonzero(mask))
-
-    def among(self, folds: Array, in_place: bool = False) -> Block:
-        """The observations in the folds that a mask marks. `in_place` leaves the other rows where
-        they are with a weight of 0, which spares a copy."""
-        labels, chosen = self.columns["fold"], to_device_of(folds, self.y)
-        if labels.ndim == 1 and in_place and "count" not in self.columns:
-            return self.changed(weight=self.weigh(1.0 * chosen[labels]))
-        if labels.ndim == 1:
-            return self.where(chosen[labels])
-        count = (chosen[:, None] * labels).sum(axis=0) * 1.0
-        return self.changed(weight=self.unit * count, count=count).where(count > 0)
-
-    def ready(self, shift: Array | None = None) -> Block:
-        X = self.X.ready(shift)
-        return self if X is self.X else self.changed(X)
-
-    def float32(self) -> Block:
-        """For sums that need only seven digits."""
-        return self.changed(self.X.float32())
-
-    def moved(self, move: Any = to_host) -> Block:
-        return self.changed(self.X.moved(move), **{n: move(c) for n, c in self.columns.items()})
+    @property
+    def weight(self) -> Any:
+        """Of all the rows together."""
+        if self.weights is None:
+            return float(len(self))
+        return self.weights.sum()
 
     @property
-    def best_length(self) -> int:
-        """How many such rows to work on at once."""
-        width, row_bytes = self.X.shape[1], self.X.row_bytes + 16
-        budget = GPU_BLOCK_BYTES if on_gpu(self.y) else BLOCK_BYTES
-        # Adding up the blocks' results must cost less than making them. Each result is as long as
-        # a dense row, or for a Gram matrix, which none is formed of past 4,096, as many of them.
-        if isinstance(self.X, Sparse):
-            return max(int(max(8 * budget, 400 * width) / row_bytes), 1)
-        if row_bytes < 8 * width:
-            gram = 2 * width**2 if width <= 4096 else 0
-            return int(max(max(2 * budget, gram) / row_bytes, 2 * width))
-        fewest = min(max(MIN_ROWS, ROWS_PER_COLUMN * width), 2 * budget // (width + 1))
-        return max(int(budget / row_bytes), int(fewest), 1)
+    def observations(self) -> Any:
+        """The number of rows, each taken as often as its count says."""
+        if "count" in self.columns:
+            return self.columns["count"].sum()
+        return len(self)
 
-    def split(self, outputs: int = 1) -> list[Block]:
-        length = self.best_length
-        if outputs > self.X.shape[1] + 1 and not on_gpu(self.y):  # the scores outweigh X
-            length = min(length, max(BLOCK_BYTES // (16 * outputs), MIN_ROWS))
-        count = -(-len(self) // length)
-        if count <= 1:
-            return [self]
-        count += count % 2  # pieces share out evenly among threads
-        ends = [len(self) * piece // count for piece in range(count + 1)]
-        return [self.take(slice(*pair)) for pair in pairwise(ends)]
-
-    @staticmethod
-    def stack(blocks: Sequence[Block]) -> Block:
-        first = blocks[0]
-        if len(blocks) == 1:
-            return first
-        columns = {n: np.concatenate([b.columns[n] for b in blocks], -1) for n in first.columns}
-        return first.changed(first.X.stacked([block.X for block in blocks[1:]]), **columns)
-
-    def matvec(self, direction: Array) -> Array:
-        """The product of [1, X] with each row of `direction`: how it changes the scores."""
-        product = self.X.matvec(direction[:, 1:])
-        # A single number is added in a third of the time that a column of one takes.
-        product += (
-            direction[0, 0] if len(direction) == 1 else to_device_of(direction[:, :1], product)
-        )
-        return product
-
-    def scores(self, theta: Array) -> Array:
-        return cached[2].scores if (cached := self._at(theta)) else self._scores(theta)
-
-    def _at(self, theta: Any) -> tuple[bytes, Loss, Evaluation] | None:
-        """The cached evaluation, if it was at these very values. They are compared in place."""
-        for cached in self._cached:
-            if len(cached[0]) == theta.nbytes and cached[0].startswith(theta.ravel()):
-                return cached
-        return None
-
-    def _scores(self, theta: Array) -> Array:
-        scores = self.matvec(theta)
-        if "offset" in self.columns:
-            scores += self.offset
-        return scores
-
-    def evaluate(self, loss: Loss, theta: Array, keep: bool = True) -> Evaluation:
-        """Its arrays may be shared with other callers, and are then read-only."""
-        cached = self._at(theta)
-        if cached and cached[1] is loss:
-            return cached[2]
-        scores = cached[2].scores if cached else self._scores(theta)
-        value, slope = loss.value_and_gradient(scores, self.y)
-        found = Evaluation(scores, self.total(value), slope)
-        if keep and len(theta) <= self._cached_outputs:
-            for array in found if type(scores) is np.ndarray else ():
-                array.setflags(write=False)
-            self._cached[:] = [(theta.tobytes(), loss, found)]
-        return found
+    @property
+    def unit(self) -> Any:
+        """The weight of a single observation in each row."""
+        weights = self.columns.get("weight", 1.0)
+        if "count" in self.columns:
+            return weights / self.columns["count"]
+        return weights
 
     def weigh(self, values: Array) -> Array:
-        return values if self.weights is None else values * self.weights
+        if self.weights is None:
+            return values
+        return values * self.weights
 
     def total(self, values: Array) -> Array:
         """The weighted sum along the rows."""
@@ -192,40 +116,214 @@ class Block:
 
     def class_totals(self, classes: int) -> Array | None:
         """The weight of each class, where `y` holds class numbers. None if there are no rows."""
-        return np.bincount(self.y[0].astype(np.intp), self.weights, classes) if len(self) else None
+        if not len(self):
+            return None
+        return np.bincount(self.y[0].astype(np.intp), self.weights, classes)
+
+    # ---- Other forms of the same rows
+
+    def changed(self, X: Any = None, **columns: Array | None) -> Block:
+        """With another X, or with other columns. A column that is given as None is removed."""
+        if X is None:
+            X = self.X
+        return Block(X, self.columns | columns, self.precision)
+
+    def caching(self, outputs: int) -> Block:
+        """A twin that keeps its last evaluation, if that has at most so many outputs."""
+        return Block(self.X, self.columns, self.precision, cached_outputs=outputs)
+
+    def with_cache_of(self, other: Block) -> Block:
+        """For rows that are made anew from `other` on every pass."""
+        self._cached_outputs = other._cached_outputs
+        self._cache = other._cache
+        return self
+
+    def without_features(self) -> Block:
+        no_columns = self.y[:0].T  # (rows, 0), on the same device
+        return self.changed(Dense(no_columns))
+
+    def ready(self, shift: Array | None = None) -> Block:
+        """With X less `shift`, in the form that the products need."""
+        X = self.X.ready(shift)
+        if X is self.X:
+            return self
+        return self.changed(X)
+
+    def float32(self) -> Block:
+        """For sums that need only seven digits."""
+        return self.changed(self.X.float32())
+
+    def moved(self, move: Any = to_host) -> Block:
+        """With `move` applied to each array, to change device."""
+        columns = {name: move(column) for name, column in self.columns.items()}
+        return self.changed(self.X.moved(move), **columns)
+
+    # ---- Choosing, cutting and joining rows
+
+    def take(self, rows: slice | Array) -> Block:
+        on_device = rows
+        if not isinstance(rows, slice):
+            on_device = to_device_of(rows, self.y)
+        columns = {name: column[..., on_device] for name, column in self.columns.items()}
+        return Block(self.X.take(rows), columns, self.precision)
+
+    def where(self, mask: Any) -> Block:
+        if mask.all():
+            return self
+        return self.take(np.flatnonzero(mask))
+
+    def among(self, folds: Array, *, in_place: bool = False) -> Block:
+        """The observations in the folds that a mask marks. `in_place` leaves the other rows where
+        they are with a weight of 0, which spares a copy."""
+        labels = self.columns["fold"]
+        is_chosen = to_device_of(folds, self.y)
+        if labels.ndim == 2:  # each row's count is divided among the folds
+            count = np.where(is_chosen[:, None], labels, 0.0).sum(axis=0)
+            return self.changed(weight=self.unit * count, count=count).where(count > 0)
+        is_kept = is_chosen[labels]
+        if in_place and "count" not in self.columns:
+            return self.changed(weight=self.weigh(is_kept.astype(float)))
+        return self.where(is_kept)
 
     @property
-    def weight(self) -> Any:
-        return float(len(self)) if self.weights is None else self.weights.sum()
+    def best_length(self) -> int:
+        """How many such rows to work on at once: few enough to stay in the cache, but so many that
+        adding up the blocks' results costs less than making them."""
+        width = self.X.shape[1]
+        row_bytes = self.X.row_bytes + OUTPUT_BYTES
+        budget = tuning.BLOCK_BYTES
+        if on_gpu(self.y):
+            budget = tuning.GPU_BLOCK_BYTES
 
-    @property
-    def observations(self) -> Any:
-        return self.columns["count"].sum() if "count" in self.columns else len(self)
+        if isinstance(self.X, Sparse):
+            return _sparse_length(width, row_bytes, budget)
+        if row_bytes < FLOAT_BYTES * width:
+            return _coded_length(width, row_bytes, budget)
+        return _dense_length(width, row_bytes, budget)
 
-    @property
-    def unit(self) -> Any:
-        """The weight of a single observation in each row."""
-        weights = 1.0 if self.weights is None else self.weights
-        return weights / self.columns["count"] if "count" in self.columns else weights
+    def split(self, outputs: int = 1) -> list[Block]:
+        """Equal pieces of at most `best_length`, or shorter if the scores outweigh X."""
+        length = self.best_length
+        if outputs > self.X.shape[1] + 1 and not on_gpu(self.y):
+            rows_in_cache = tuning.BLOCK_BYTES // (OUTPUT_BYTES * outputs)
+            length = min(length, max(rows_in_cache, tuning.MIN_BLOCK_ROWS))
+        rows = len(self)
+        if rows <= length:
+            return [self]
+        pieces = math.ceil(rows / length)
+        pieces += pieces % 2  # an even number shares out better among threads
+        ends = [rows * piece // pieces for piece in range(pieces + 1)]
+        return [self.take(slice(start, stop)) for start, stop in pairwise(ends)]
+
+    @staticmethod
+    def stack(blocks: Sequence[Block]) -> Block:
+        first = blocks[0]
+        if len(blocks) == 1:
+            return first
+        columns = {}
+        for name in first.columns:
+            columns[name] = np.concatenate([block.columns[name] for block in blocks], axis=-1)
+        X = first.X.stacked([block.X for block in blocks[1:]])
+        return first.changed(X, **columns)
+
+    # ---- Scores and losses
+
+    def scores(self, theta: Array) -> Array:
+        cached = self._cached_at(theta)
+        if cached:
+            return cached.evaluation.scores
+        return self._fresh_scores(theta)
+
+    def evaluate(self, loss: Loss, theta: Array, keep: bool = True) -> Evaluation:
+        """Its arrays may be shared with other callers, and are then read-only. Without `keep`, it
+        does not replace the evaluation in the cache."""
+        cached = self._cached_at(theta)
+        if cached is None:
+            scores = self._fresh_scores(theta)
+        elif cached.loss is loss:
+            return cached.evaluation
+        else:
+            scores = cached.evaluation.scores
+        value, slope = loss.value_and_gradient(scores, self.y)
+        evaluation = Evaluation(scores, self.total(value), slope)
+
+        if keep and len(theta) <= self._cached_outputs:
+            if type(scores) is np.ndarray:  # CuPy has no read-only arrays
+                for array in evaluation:
+                    array.setflags(write=False)
+            self._cache[:] = [_Cached(theta.tobytes(), loss, evaluation)]
+        return evaluation
+
+    def _cached_at(self, theta: Any) -> _Cached | None:
+        """The cached evaluation, if it was at these very values."""
+        for cached in self._cache:
+            known = cached.theta_bytes
+            # Unlike ==, `startswith` compares with an array's memory without copying it.
+            if len(known) == theta.nbytes and known.startswith(theta.ravel()):
+                return cached
+        return None
+
+    def _fresh_scores(self, theta: Array) -> Array:
+        scores = self.matvec(theta)
+        if "offset" in self.columns:
+            scores += self.offset
+        return scores
+
+    # ---- Products with [1, X]
+
+    def matvec(self, direction: Array) -> Array:
+        """The product of [1, X] with each row of `direction`: how it changes the scores."""
+        product = self.X.matvec(direction[:, 1:])
+        if len(direction) == 1:  # a number is added in a third of the time that a column takes
+            product += direction[0, 0]
+        else:
+            product += to_device_of(direction[:, :1], product)
+        return product
 
     def rmatvec(self, values: Array) -> Array:
         """The weighted product of `values` with [1, X]: for slopes, the gradient."""
         values = self.weigh(values)
-        return np.concatenate((row_sums(values)[:, None], self.X.rmatvec(values)), 1)
+        return np.concatenate((row_sums(values)[:, None], self.X.rmatvec(values)), axis=1)
 
     def gram(self, factors: Array | None = None) -> Array:
-        """The Gram matrix of [1, X], with each row's weight times its factor."""
-        width = self.X.shape[1] + 1
-        gram = array_module(self.y).empty((width, width))
-        weights = self.weights if factors is None else self.weigh(factors)
+        """[1, X]'W[1, X], where W holds each row's weight times its factor."""
+        weights = self.weights
+        if factors is not None:
+            weights = self.weigh(factors)
+        module = array_module(self.y)
+        size = self.X.shape[1] + 1
+        gram = module.empty((size, size))
         gram[1:, 1:] = self.X.gram(weights)
         if weights is None:
-            weights = array_module(self.y).ones(len(self))
+            weights = module.ones(len(self))
         gram[0, 0] = row_sums(weights)
         gram[0, 1:] = gram[1:, 0] = self.X.rmatvec(weights[None])[0]
         return gram
 
     def moments(self, factors: Array) -> tuple[Array, Array]:
         """The first row and the diagonal of `gram`, for each row of `factors`."""
-        first, squares = self.rmatvec(factors), self.X.sums_of_squares(self.weigh(factors))
-        return first, np.concatenate((first[:, :1], squares), 1)
+        first_row = self.rmatvec(factors)
+        squares = self.X.sums_of_squares(self.weigh(factors))
+        return first_row, np.concatenate((first_row[:, :1], squares), axis=1)
+
+
+def _dense_length(width: int, row_bytes: float, budget: int) -> int:
+    """The rows that fill the budget of bytes. Wide rows may exceed it, so that the block outweighs
+    its Gram matrix, but only up to two cells for each byte."""
+    wanted = max(tuning.MIN_BLOCK_ROWS, tuning.MIN_ROWS_PER_COLUMN * width)
+    affordable = 2 * budget // (width + 1)
+    return int(max(budget / row_bytes, min(wanted, affordable), 1))
+
+
+def _coded_length(width: int, row_bytes: float, budget: int) -> int:
+    """Rows of level codes are far smaller than their gradient or Gram matrix, so it takes more of
+    them to outweigh those: twice the budget, two rows a column, and two bytes a cell of X'X."""
+    block_bytes = 2 * budget
+    if width <= tuning.MAX_GRAM_COLUMNS:
+        block_bytes = max(block_bytes, 2 * width**2)
+    return int(max(block_bytes / row_bytes, 2 * width))
+
+
+def _sparse_length(width: int, row_bytes: float, budget: int) -> int:
+    block_bytes = max(tuning.SPARSE_BLOCK_FACTOR * budget, tuning.SPARSE_BYTES_PER_COLUMN * width)
+    return max(int(block_bytes / row_bytes), 1)

@@ -9,14 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from slopewise.data import tuning
 from slopewise.data.parts import Parts, total
 from slopewise.errors import InputError, import_extra
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-#: How many results one task adds up.
-FAN_IN = 16
 
 
 class Packed:
@@ -39,8 +37,11 @@ class Chain:
     def __call__(self, *values: Any) -> Any:
         with np.errstate(all="ignore"):
             for function, extras in self.links:
-                values = (function(*values, *extras),)
+                values = (function(*values, *extras),)  # the only input of the next
         return values[0]
+
+    def then(self, function: Callable[..., Any], extras: Sequence[Any]) -> Chain:
+        return Chain(*self.links, (function, extras))
 
 
 class Recipe(NamedTuple):
@@ -55,6 +56,7 @@ def _run(chain: Chain, *inputs: Any) -> Any:
 
 
 def _both(first: Chain, second: Chain, count: int, *inputs: Any) -> tuple[Any, Any]:
+    """The first `count` inputs are those of the first chain."""
     return first(*inputs[:count]), second(*inputs[count:])
 
 
@@ -63,6 +65,8 @@ def _add_up(*values: Any) -> Any:
 
 
 class Cluster(Parts[T]):
+    """Nothing is computed before `reduce` or `keep`."""
+
     def __init__(self, recipes: Sequence[Recipe], lengths: Sequence[int] | None = None) -> None:
         self.recipes = recipes
         #: The rows in each part, where that is known without asking the cluster.
@@ -83,22 +87,29 @@ class Cluster(Parts[T]):
         return len(self.recipes)
 
     def tasks(self) -> list[Any]:
+        """A `dask.delayed` value for each part."""
         run = self.dask.delayed(_run, pure=False)
         return [run(chain, *inputs) for inputs, chain in self.recipes]
 
     def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Cluster[R]:
-        packed, each = Packed(function), zip(self.recipes, *extras, strict=True)
-        return Cluster(
-            [Recipe(inputs, Chain(*chain.links, (packed, rest))) for (inputs, chain), *rest in each]
-        )
+        packed = Packed(function)
+        recipes = []
+        for recipe, *arguments in zip(self.recipes, *extras, strict=True):
+            recipes.append(Recipe(recipe.inputs, recipe.chain.then(packed, arguments)))
+        return Cluster(recipes)
 
     def reduce(self, function: Callable[[T], R]) -> R:
-        results, add_up = self.map(function).tasks(), self.dask.delayed(_add_up, pure=False)
-        while len(results) > FAN_IN:
-            results = [add_up(*results[i : i + FAN_IN]) for i in range(0, len(results), FAN_IN)]
+        """The workers add up the results in a tree, until few are left to fetch."""
+        results = self.map(function).tasks()
+        add_up = self.dask.delayed(_add_up, pure=False)
+        while len(results) > tuning.FAN_IN:
+            starts = range(0, len(results), tuning.FAN_IN)
+            results = [add_up(*results[start : start + tuning.FAN_IN]) for start in starts]
         return total(self.dask.compute(*results, optimize_graph=False))
 
     def paired(self, other: Cluster[R]) -> Cluster[tuple[T, R]]:
+        """Each part together with the other's part in the same place."""
+
         def pair(first: Recipe, second: Recipe) -> Recipe:
             both = partial(_both, first.chain, second.chain, len(first.inputs))
             return Recipe(first.inputs + second.inputs, Chain((both, ())))

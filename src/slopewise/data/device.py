@@ -31,4 +31,6 @@ def from_tensor(tensor: Any) -> Array:
     tensor = tensor.detach()
     if str(tensor.dtype) == "torch.bfloat16":  # neither library has this type
         tensor = tensor.float()
-    return cupy().from_dlpack(tensor) if tensor.is_cuda else np.from_dlpack(tensor.cpu())
+    if tensor.is_cuda:
+        return cupy().from_dlpack(tensor)
+    return np.from_dlpack(tensor.cpu())

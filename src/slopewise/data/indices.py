@@ -34,8 +34,9 @@ def indicator_matrix(codes: Array, weights: Array | None, size: int) -> Any:
 
     require_in_range(codes, size)
     rows = len(codes)
-    values = np.ones(rows) if weights is None else weights
-    return sparse.csc_array((values, codes, np.arange(rows + 1)), (size, rows))
+    if weights is None:
+        weights = np.ones(rows)
+    return sparse.csc_array((weights, codes, np.arange(rows + 1)), (size, rows))
 
 
 def users_matrix(matrix: Any) -> Any:
@@ -68,6 +69,8 @@ def _validated(matrix: Any) -> Any:
         raise ValueError("its index pointers decrease")
     if matrix.format == "bsr":
         twin.check_format(full_check=True)
+    elif matrix.format == "csc":
+        require_in_range(twin.indices, twin.shape[0])
     else:
-        require_in_range(twin.indices, twin.shape[0 if matrix.format == "csc" else -1])
+        require_in_range(twin.indices, twin.shape[-1])
     return twin

@@ -11,6 +11,7 @@ from slopewise.arrays import Array
 
 
 def compiled(loop: Callable[..., None], **options: Any) -> Callable[..., None]:
+    """`loop` by Numba, free of the interpreter lock, and cached on disk where it can be."""
     try:
         return numba.njit(cache=True, nogil=True, **options)(loop)
     except RuntimeError:  # there is no folder that it may write to
@@ -21,10 +22,15 @@ def compiled(loop: Callable[..., None], **options: Any) -> Callable[..., None]:
 def add_half_gram(data: Array, indices: Array, starts: Array, weights: Array, half: Array) -> None:
     """Adds to `half` what, with its transpose, is X'WX of a CSR matrix."""
     for row in range(len(weights)):
-        values, places = data[starts[row] : starts[row + 1]], indices[starts[row] : starts[row + 1]]
+        entries = slice(starts[row], starts[row + 1])
+        values = data[entries]
+        columns = indices[entries]
         for first in range(len(values)):
-            scaled, line = weights[row] * values[first], half[places[first]]
-            if scaled:
-                line[places[first]] += 0.5 * scaled * values[first]
-                for second in range(first + 1, len(values)):
-                    line[numba.uint64(places[second])] += scaled * values[numba.uint64(second)]
+            scaled = weights[row] * values[first]
+            if scaled == 0:
+                continue
+            half_row = half[columns[first]]
+            half_row[columns[first]] += 0.5 * scaled * values[first]
+            for second in range(first + 1, len(values)):
+                # An unsigned index spares Numba the test for one that counts from the end.
+                half_row[numba.uint64(columns[second])] += scaled * values[numba.uint64(second)]

@@ -12,19 +12,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from slopewise.arrays import EPSILON, Array, on_gpu, to_device_of
+from slopewise.arrays import EPSILON, FLOAT_BYTES, Array, on_gpu, to_device_of
+from slopewise.data import tuning
 
-#: A sparse block with more of its cells filled than this has a far quicker Gram matrix when dense,
-#: and takes under three times the room.
-CROWDED = 0.25
-#: Up to this many multiplications, a dense product does not repay loading a compiled loop.
-MAX_UNCOMPILED_WORK = 3e7
-#: Of so many columns, if only one in so many has a coefficient, the others are not read.
-MIN_SKIPPED_WIDTH, MAX_SKIPPED_SHARE = 4096, 30
+#: A value and its column's number.
+SPARSE_ENTRY_BYTES = 12
 
 
-def _precision(kind: np.dtype[Any]) -> float:
-    return float(np.finfo(kind).eps) if kind.kind == "f" and kind.itemsize < 8 else EPSILON
+def _precision(dtype: np.dtype[Any]) -> float:
+    """The relative rounding that values of this type have once they are float64."""
+    if dtype.kind == "f" and dtype.itemsize < FLOAT_BYTES:
+        return float(np.finfo(dtype).eps)
+    return EPSILON
 
 
 class Stored(ABC):
@@ -36,7 +35,8 @@ class Stored(ABC):
 
     @property
     def row_bytes(self) -> float:
-        return 8 * self.shape[1]
+        """The room that a row takes once it is ready."""
+        return FLOAT_BYTES * self.shape[1]
 
     @property
     @abstractmethod
@@ -55,10 +55,12 @@ class Matrix(Stored):
     """Rows of X ready for arithmetic. Coefficients are (k, p) and row values (k, rows)."""
 
     @abstractmethod
-    def matvec(self, coef: Array) -> Array: ...
+    def matvec(self, coef: Array) -> Array:
+        """coef·X', as (k, rows)."""
 
     @abstractmethod
-    def rmatvec(self, values: Array) -> Array: ...
+    def rmatvec(self, values: Array) -> Array:
+        """values·X, as (k, p)."""
 
     @abstractmethod
     def gram(self, weights: Array | None) -> Array:
@@ -87,7 +89,8 @@ class Matrix(Stored):
         """The positions and values of the columns that are stored densely."""
 
     @abstractmethod
-    def stacked(self, others: Sequence[Self]) -> Self: ...
+    def stacked(self, others: Sequence[Self]) -> Self:
+        """These rows, followed by those of the others."""
 
     @abstractmethod
     def moved(self, move: Any) -> Self:
@@ -95,6 +98,8 @@ class Matrix(Stored):
 
 
 class Dense(Matrix):
+    """An array of NumPy or CuPy, in either order."""
+
     def __init__(self, values: Array) -> None:
         self.values = values
 
@@ -114,13 +119,10 @@ class Dense(Matrix):
         # `take` is the faster, but first copies the whole of an array that is not row-major.
         if values.flags.c_contiguous:
             return Dense(values.take(rows, axis=0))
-        by_columns = type(values) is np.ndarray and values.strides[0] == values.itemsize
-        if not (by_columns and len(rows) > 1000):
-            return Dense(values[rows])
-        taken = np.empty((values.shape[1], len(rows)), values.dtype)
-        for column, out in zip(values.T, taken, strict=True):
-            column.take(rows, out=out, mode="wrap")  # which, unlike "raise", needs no buffer
-        return Dense(taken.T)
+        is_column_major = type(values) is np.ndarray and values.strides[0] == values.itemsize
+        if is_column_major and len(rows) > tuning.MAX_INDEXED_ROWS:
+            return Dense(_take_by_columns(values, rows))
+        return Dense(values[rows])
 
     def ready(self, shift: Array | None = None) -> Dense:
         values = self.values
@@ -133,31 +135,39 @@ class Dense(Matrix):
     # `dot` rather than `@`, which holds the interpreter lock when its result is small.
     def matvec(self, coef: Array) -> Array:
         values = self.values
-        if coef.shape[1] >= MIN_SKIPPED_WIDTH and type(values) is np.ndarray:
+        width = coef.shape[1]
+        if width >= tuning.MIN_SKIPPED_WIDTH and type(values) is np.ndarray:
             used = np.flatnonzero(coef.any(axis=0))
-            if 0 < len(used) * MAX_SKIPPED_SHARE < coef.shape[1]:  # as under a lasso
+            if 0 < len(used) * tuning.COLUMNS_PER_USED_COLUMN < width:  # as under a lasso
                 return np.dot(coef[:, used], self.columns(used).values.T)
-        return np.dot(to_device_of(coef, values).astype(values.dtype, copy=False), values.T)
+        coef = to_device_of(coef, values).astype(values.dtype, copy=False)
+        return np.dot(coef, values.T)
 
     def rmatvec(self, values: Array) -> Array:
         return np.dot(values.astype(self.values.dtype, copy=False), self.values)
 
     def float32(self) -> Dense:
-        return self if on_gpu(self.values) else Dense(self.values.astype(np.float32))
+        if on_gpu(self.values):
+            return self
+        return Dense(self.values.astype(np.float32))
 
     def gram(self, weights: Array | None) -> Array:
         values = self.values
+        if weights is None:
+            return np.dot(values.T, values)
         if on_gpu(values):
-            return np.dot(values.T, values if weights is None else values * weights[:, None])
-        if weights is not None:
-            least = np.minimum.reduce(weights, initial=1)
-            if least < 0:
-                return np.dot(values.T, values * weights[:, None])
-            if least == 0 and np.count_nonzero(weights) < len(weights) // 2:
-                used = np.flatnonzero(weights)
-                values, weights = values[used], weights[used]
-            values = values * np.sqrt(weights, dtype=values.dtype)[:, None]
-        return np.dot(values.T, values)  # symmetric, so half the work
+            return np.dot(values.T, values * weights[:, None])
+        least_weight = np.minimum.reduce(weights, initial=1)
+        if least_weight < 0:
+            return np.dot(values.T, values * weights[:, None])
+
+        if least_weight == 0 and np.count_nonzero(weights) < len(weights) // 2:
+            used = np.flatnonzero(weights)
+            values = values[used]
+            weights = weights[used]
+        # As (√W·X)'(√W·X), BLAS sees that the product is symmetric, and does half the work.
+        scaled = values * np.sqrt(weights, dtype=values.dtype)[:, None]
+        return np.dot(scaled.T, scaled)
 
     def squared(self) -> Dense:
         return Dense(self.values * self.values)
@@ -172,8 +182,11 @@ class Dense(Matrix):
         return self.values
 
     def columns(self, chosen: Array) -> Dense:
-        values, chosen = self.values, to_device_of(chosen, self.values)
-        return Dense(values.take(chosen, 1) if values.flags.c_contiguous else values[:, chosen])
+        values = self.values
+        chosen = to_device_of(chosen, values)
+        if values.flags.c_contiguous:
+            return Dense(values.take(chosen, axis=1))
+        return Dense(values[:, chosen])
 
     def numbers(self) -> tuple[slice, Array]:
         return slice(None), self.values
@@ -185,11 +198,20 @@ class Dense(Matrix):
         return Dense(move(self.values))
 
 
+def _take_by_columns(values: Array, rows: Array) -> Array:
+    """values[rows] of a column-major array, reading and writing each column in one run."""
+    taken = np.empty((values.shape[1], len(rows)), values.dtype)
+    for column, out in zip(values.T, taken, strict=True):
+        column.take(rows, out=out, mode="wrap")  # which, unlike "raise", needs no buffer
+    return taken.T
+
+
 class Columns(Stored):
     """Separate column arrays, as a frame holds them."""
 
     def __init__(self, arrays: Sequence[Array], rows: int) -> None:
-        self.arrays, self.rows = arrays, rows
+        self.arrays = arrays
+        self.rows = rows
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -197,27 +219,33 @@ class Columns(Stored):
 
     @property
     def precision(self) -> Any:
-        each = [_precision(array.dtype) for array in self.arrays]
-        return np.array(each) if len(set(each)) > 1 else max(each, default=EPSILON)
+        by_column = [_precision(array.dtype) for array in self.arrays]
+        if len(set(by_column)) > 1:
+            return np.array(by_column)
+        return max(by_column, default=EPSILON)
 
     def take(self, rows: slice | Array) -> Columns:
-        count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
-        return Columns([array[rows] for array in self.arrays], count)
+        arrays = [array[rows] for array in self.arrays]
+        if isinstance(rows, slice):
+            return Columns(arrays, len(range(self.rows)[rows]))
+        return Columns(arrays, len(rows))
 
     def ready(self, shift: Array | None = None) -> Dense:
-        values = np.array(self.arrays, dtype=float).reshape(self.shape[::-1]).T
+        by_columns = np.array(self.arrays, dtype=float)
+        values = by_columns.reshape(len(self.arrays), self.rows).T  # even with no columns
         if shift is not None:
             values -= shift
         return Dense(values)
 
 
 def _view(form: str, shape: tuple[int, int], data: Array, indices: Array, starts: Array) -> Any:
-    """A sparse array on these very arrays. SciPy's constructor would copy a part of a larger
-    one."""
+    """A "csr" or "csc" array on these very arrays, which SciPy's constructor might copy."""
     from scipy import sparse
 
     matrix = getattr(sparse, f"{form}_array")(shape)
-    matrix.data, matrix.indices, matrix.indptr = data, indices, starts
+    matrix.data = data
+    matrix.indices = indices
+    matrix.indptr = starts
     return matrix
 
 
@@ -233,7 +261,7 @@ class Sparse(Matrix):
 
     @property
     def row_bytes(self) -> float:
-        return 12 * self.values.nnz / max(self.shape[0], 1)
+        return SPARSE_ENTRY_BYTES * self.values.nnz / max(self.shape[0], 1)
 
     @property
     def precision(self) -> float:
@@ -244,30 +272,41 @@ class Sparse(Matrix):
         if not isinstance(rows, slice) or rows.step:
             return Sparse(values[rows])
         start, stop, _ = rows.indices(values.shape[0])
-        starts = values.indptr[start : stop + 1]
-        cells, shape = slice(starts[0], starts[-1]), (stop - start, self.shape[1])
-        return Sparse(
-            _view("csr", shape, values.data[cells], values.indices[cells], starts - starts[0])
-        )
+        row_starts = values.indptr[start : stop + 1]
+        entries = slice(row_starts[0], row_starts[-1])
+        data = values.data[entries]
+        indices = values.indices[entries]
+        shape = stop - start, self.shape[1]
+        return Sparse(_view("csr", shape, data, indices, row_starts - row_starts[0]))
 
     def ready(self, shift: Array | None = None) -> Sparse:
-        return self if self.values.dtype == float else Sparse(self.values.astype(float))
+        if self.values.dtype == float:
+            return self
+        return Sparse(self.values.astype(float))
 
     def matvec(self, coef: Array) -> Array:
         return np.ascontiguousarray((self.values @ coef.T).T)
 
     def rmatvec(self, values: Array) -> Array:
-        own = self.values
-        return (_view("csc", self.shape[::-1], own.data, own.indices, own.indptr) @ values.T).T
+        matrix = self.values
+        rows, width = matrix.shape
+        transposed = _view("csc", (width, rows), matrix.data, matrix.indices, matrix.indptr)
+        return (transposed @ values.T).T
 
     def gram(self, weights: Array | None) -> Array:
-        values, (rows, width) = self.values, self.shape
-        if values.nnz > CROWDED * rows * width or rows * width**2 < MAX_UNCOMPILED_WORK:
+        values = self.values
+        rows, width = values.shape
+        is_crowded = values.nnz > tuning.MAX_SPARSE_DENSITY * rows * width
+        if is_crowded or rows * width**2 < tuning.MAX_UNCOMPILED_WORK:
             return Dense(self.dense()).gram(weights)
+
         from slopewise.data.kernels import add_half_gram
 
-        half, weights = np.zeros((width, width)), np.ones(rows) if weights is None else weights
-        add_half_gram(values.data, values.indices, values.indptr, np.array(weights, float), half)
+        if weights is None:
+            weights = np.ones(rows)
+        weights = np.array(weights, float)  # one kind of array, so that Numba compiles once
+        half = np.zeros((width, width))
+        add_half_gram(values.data, values.indices, values.indptr, weights, half)
         return half + half.T
 
     def squared(self) -> Sparse:

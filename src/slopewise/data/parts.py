@@ -1,4 +1,4 @@
-"""A data set as an ordered run of parts, and sums over them. This is where "where" is decided."""
+"""A data set as an ordered run of parts, and sums over them, wherever the parts are kept."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ R = TypeVar("R")
 
 def add(left: Any, right: Any) -> Any:
     """Tuples and dicts add item by item, lists join, None adds nothing."""
-    if left is None or right is None:
-        return right if left is None else left
+    if left is None:
+        return right
+    if right is None:
+        return left
     if type(left) is tuple:
         return tuple(map(add, left, right))
     if type(left) is dict:
@@ -46,6 +48,7 @@ class Parts(ABC, Generic[T]):
         return self
 
     def gather(self, function: Callable[[T], R]) -> list[R]:
+        """`function` of each part, as a list in this process."""
         return self.reduce(lambda part: [function(part)])
 
 
@@ -53,13 +56,14 @@ class Local(Parts[T]):
     """Parts in this process's memory, or in its GPU's."""
 
     def __init__(self, items: Sequence[T], threaded: bool = True) -> None:
-        self.items, self.threaded = items, threaded and len(items) > 1
+        self.items = items
+        self.threaded = threaded and len(items) > 1
 
     def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Local[R]:
         if not self.threaded:
-            return Local(list(map(function, self.items, *extras)), False)
-        calls = list(zip(self.items, *extras, strict=True))
-        return Local(Local(calls).gather(lambda call: function(*call)))
+            return Local(list(map(function, self.items, *extras)), threaded=False)
+        calls = Local(list(zip(self.items, *extras, strict=True)))
+        return Local(calls.gather(lambda arguments: function(*arguments)))
 
     def reduce(self, function: Callable[[T], R]) -> R:
         items = self.items
@@ -67,7 +71,7 @@ class Local(Parts[T]):
             return to_host(function(items[0]))
         if not self.threaded:
             return to_host(total(map(function, items)))
-        return threads.fold(function, items, add)
+        return threads.map_reduce(function, items, add)
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)

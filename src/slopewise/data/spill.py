@@ -17,6 +17,9 @@ from slopewise.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 
+#: Each array starts at a multiple of this many bytes, as vector instructions like it.
+ALIGNMENT = 64
+
 
 class Spill:
     """A temporary file without a name, which the system removes however the process ends."""
@@ -28,28 +31,38 @@ class Spill:
 
     def write(self, item: T) -> Callable[[], T]:
         """Store `item`, and return the function that reads it back."""
+        # The arrays are kept out of the pickle, so that they can be read back without a copy.
         buffers: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(item, 5, buffer_callback=buffers.append)
-        start, spans = _round_up(self.end, mmap.ALLOCATIONGRANULARITY), []
-        for view in (memoryview(outline), *(buffer.raw() for buffer in buffers)):
-            at = self.file.seek(_round_up(max(self.end, start), 64))
-            spans.append(slice(at - start, at - start + len(view)))
-            while len(view):
-                view = view[self.file.write(view) :]
-                self.end = self.file.tell()
+        outline = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
+        views = [memoryview(outline), *(buffer.raw() for buffer in buffers)]
+
+        start = _round_up(self.end, mmap.ALLOCATIONGRANULARITY)  # where a mapping may begin
+        self.end = start
+        spans = []
+        for view in views:
+            offset = self._append(view) - start
+            spans.append(slice(offset, offset + len(view)))
         return partial(self._read, start, self.end - start, spans)
+
+    def _append(self, view: memoryview) -> int:
+        """Returns the place in the file at which the bytes begin."""
+        place = self.file.seek(_round_up(self.end, ALIGNMENT))
+        while len(view):  # one call may write only some of them
+            written = self.file.write(view)
+            view = view[written:]
+            self.end = self.file.tell()
+        return place
 
     def _read(self, start: int, size: int, spans: list[slice]) -> Any:
         """Mapped, not copied: a pass pays only for the columns that it touches."""
-        view = memoryview(
-            mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
-        )
+        mapping = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+        view = memoryview(mapping)
         outline, *buffers = (view[span] for span in spans)
         return pickle.loads(outline, buffers=buffers)  # our own bytes, in a private file
 
 
 def _round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
+    return (size + unit - 1) // unit * unit
 
 
 class Spilled(Parts[T]):
@@ -70,10 +83,11 @@ class Spilled(Parts[T]):
             ) from error
 
     def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Spilled[R]:
-        def run(load: Callable[[], T], *rest: Any) -> R:
-            return function(load(), *rest)
+        def load_and_apply(load: Callable[[], T], *arguments: Any) -> R:
+            return function(load(), *arguments)
 
-        return Spilled([partial(run, *call) for call in zip(self.loaders, *extras, strict=True)])
+        calls = zip(self.loaders, *extras, strict=True)
+        return Spilled([partial(load_and_apply, *call) for call in calls])
 
     def reduce(self, function: Callable[[T], R]) -> R:
         return total(threads.imap(lambda load: function(load()), self.loaders))

@@ -11,17 +11,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ContextDecorator
 from functools import cache
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_worker = threading.local()
+#: Passes are limited by the speed of memory, so no more threads start unless they are asked for.
+MAX_THREADS = 32
+
+
+class _Worker(threading.local):
+    #: Whether this thread is doing shared work. It then shares out no more, since the threads
+    #: that it would wait for may all be waiting too.
+    inside = False
+
+
+_worker = _Worker()
 
 
 @cache
@@ -30,7 +40,10 @@ def count() -> int:
     from loky import cpu_count
 
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cpu_count(), int(asked) if asked.isdigit() else 32))
+    limit = MAX_THREADS
+    if asked.isdigit():
+        limit = int(asked)
+    return max(1, min(cpu_count(), limit))
 
 
 @cache
@@ -41,7 +54,7 @@ def _pool() -> ThreadPoolExecutor:
         _worker.inside = True
         np.seterr(all="ignore")  # the solvers look at their results instead
 
-    return ThreadPoolExecutor(count(), "slopewise", start)
+    return ThreadPoolExecutor(count(), thread_name_prefix="slopewise", initializer=start)
 
 
 if hasattr(os, "register_at_fork"):
@@ -50,59 +63,91 @@ if hasattr(os, "register_at_fork"):
 
 def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in order, with only a few items in flight at a time."""
-    first = list(islice(items := iter(items), 2))
-    several, items = len(first) > 1, chain((first.pop(0) for _ in range(len(first))), items)
-    if not several or count() == 1 or getattr(_worker, "inside", False):
+    remaining = iter(items)
+    first_two = deque(islice(remaining, 2))
+    is_serial = len(first_two) < 2 or count() == 1 or _worker.inside
+    items = chain(_emptying(first_two), remaining)
+    if is_serial:
         yield from map(function, items)
         return
-    pending = []
+
+    pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(_pool().submit(function, item))
             if len(pending) > count() + 1:
-                yield pending.pop(0).result()
+                yield pending.popleft().result()
         while pending:
-            yield pending.pop(0).result()
+            yield pending.popleft().result()
     finally:
         for future in pending:
             future.cancel()
 
 
-def fold(function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], R]) -> R:
+def _emptying(queue: deque[T]) -> Iterator[T]:
+    """Its items, each of which can be freed once it has been used."""
+    while queue:
+        yield queue.popleft()
+
+
+def map_reduce(function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], R]) -> R:
     """The results joined in order. The caller works too, since waking a thread takes a while."""
-    waiting, finished, lock = deque(enumerate(items)), dict[int, R](), threading.Lock()
-    result: Any = None
-    due = 0
-
-    def work() -> None:
-        nonlocal result, due
-        try:
-            while True:
-                with lock:
-                    if not waiting:
-                        return
-                    place, item = waiting.popleft()
-                value = function(item)
-                with lock:
-                    finished[place] = value
-                    while due in finished:
-                        result = join(result, finished.pop(due)) if due else finished.pop(due)
-                        due += 1
-        finally:
-            with lock:
-                waiting.clear()  # after an error or Ctrl-C, the others stop too
-
-    nested = getattr(_worker, "inside", False)
-    helpers = [_pool().submit(work) for _ in range(0 if nested else min(count(), len(items)) - 1)]
+    job = _Job(function, items, join)
+    was_inside = _worker.inside
+    helpers = []
+    if not was_inside:
+        helpers = [_pool().submit(job.work) for _ in range(min(count(), len(items)) - 1)]
     _worker.inside = True
     try:
-        work()
+        job.work()
     finally:
-        _worker.inside = nested
+        _worker.inside = was_inside
     for helper in helpers:
-        if not helper.cancel():
+        if not helper.cancel():  # it has started, and may still be at work
             helper.result()
-    return result
+    return job.result
+
+
+class _Job(Generic[T, R]):
+    """Items that threads take one at a time. The results are joined in the order of the items, so
+    that rounding does not depend on which thread finishes first."""
+
+    def __init__(
+        self, function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], R]
+    ) -> None:
+        self.function = function
+        self.join = join
+        self.lock = threading.Lock()
+        self.waiting = deque(enumerate(items))
+        #: By their item's place, the results that wait for an earlier one.
+        self.finished: dict[int, R] = {}
+        #: Of the first `joined` items.
+        self.result: Any = None
+        self.joined = 0
+
+    def work(self) -> None:
+        try:
+            while True:
+                with self.lock:
+                    if not self.waiting:
+                        return
+                    place, item = self.waiting.popleft()
+                value = self.function(item)
+                with self.lock:
+                    self.finished[place] = value
+                    self._join_those_in_turn()
+        finally:
+            with self.lock:
+                self.waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    def _join_those_in_turn(self) -> None:
+        while self.joined in self.finished:
+            value = self.finished.pop(self.joined)
+            if self.joined == 0:
+                self.result = value
+            else:
+                self.result = self.join(self.result, value)
+            self.joined += 1
 
 
 @cache
@@ -138,7 +183,7 @@ class _SerialBlas(ContextDecorator):
         with self.lock:
             if not self.users:
                 return
-            for library in _blas_libraries("scipy.linalg.lapack" in sys.modules):
+            for library in _blas_libraries(scipy_is_loaded="scipy.linalg.lapack" in sys.modules):
                 if library.filepath not in self.held:
                     self.held[library.filepath] = library, library.get_num_threads()
                     _set_threads(library, 1)

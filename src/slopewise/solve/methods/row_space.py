@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.arrays import EPSILON, Array
-from slopewise.data.block import BLOCK_BYTES, Block
+from slopewise.data.block import Block
 from slopewise.data.matrix import Dense
 from slopewise.data.parts import Local
 from slopewise.data.rows import Rows
+from slopewise.data.tuning import BLOCK_BYTES
 from slopewise.penalties import NO_PENALTY
 from slopewise.solve import tuning
 from slopewise.solve.design import Design, Known
