@@ -4,12 +4,16 @@ import io
 import json
 import os
 import tempfile
+from functools import partial
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
+import dask.multiprocessing
 import numpy as np
 import pandas as pd
 import pytest
+from dask.local import SynchronousExecutor
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from problems import COMBINATIONS, draw
@@ -31,6 +35,18 @@ def client():
         yield client
 
 
+@pytest.fixture
+def scheduler(request):
+    """Dask's scheduler for processes, which pickles every task and result as a cluster does. It
+    runs them here, without a cluster's wait for each pass, unless the test asks for "cluster"."""
+    if getattr(request, "param", None) == "cluster":
+        chosen = request.getfixturevalue("client")
+    else:
+        chosen = partial(dask.multiprocessing.get, pool=SynchronousExecutor())
+    with dask.config.set(scheduler=chosen):
+        yield
+
+
 def table(loss, rows=400):
     X, y = draw(loss, rows, 3)
     data = pd.DataFrame(X, columns=list("abc")).assign(k=np.resize(list("uvw"), rows), y=y)
@@ -47,16 +63,22 @@ def objective(model):
     return model.cost + penalty.alpha * (1 + (model.loss == "squared")) * scaled
 
 
-CASES = [(loss, {"penalty": penalty}, 400) for loss, penalty in COMBINATIONS]
-CASES += [(loss, {}, 40_000) for loss in ("logistic", "absolute")]
+CASES = [(loss, {"penalty": penalty}, 400, "here") for loss, penalty in COMBINATIONS]
+CASES += [(loss, {}, 40_000, "here") for loss in ("logistic", "absolute")]
+CASES += [(loss, {}, 400, "cluster") for loss in ("squared", "absolute", "softmax")]
 CASES += [
-    ("squared", {"penalty": sw.Lasso("cv"), "test": 0.2}, 400),
-    ("softmax", {"solver": sw.Descent(epochs=5), "class_weight": "balanced"}, 400),
+    ("squared", {"penalty": sw.Lasso("cv"), "test": 0.2}, 400, "cluster"),
+    ("softmax", {"solver": sw.Descent(epochs=5), "class_weight": "balanced"}, 400, "cluster"),
 ]
 
 
-@pytest.mark.parametrize(("loss", "options", "rows"), CASES, ids=str)
-def test_memory_stream_and_cluster_agree(loss, options, rows, client, streamed, tmp_path):
+@pytest.mark.parametrize(
+    ("loss", "options", "rows", "scheduler"), CASES, indirect=["scheduler"], ids=str
+)
+def test_memory_stream_and_cluster_agree(
+    loss, options, rows, scheduler, streamed, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("slopewise.readers.formats.text.CHUNK_BYTES", 15 * rows)  # five or six
     data = table(loss, rows)
     data.to_csv(tmp_path / "table.csv", index=False)
     expected = sw.fit(data, loss=loss, **options)
@@ -156,31 +178,35 @@ def test_a_full_disk_gets_a_clear_error(write, streamed, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "scheduler"),
     [
-        {"cluster": ["g", "k"], "weights": "w"},
-        {"time": "g", "counts": "w", "test": 0.2},
-        {"cluster": "g", "counts": "w", "test": "cv"},
-        {"cluster": "g", "absorb": ["g", "w"], "test": 0.2},
+        ({"cluster": ["g", "k"], "weights": "w"}, "here"),
+        ({"time": "g", "counts": "w", "test": 0.2}, "here"),
+        ({"cluster": "g", "counts": "w", "test": "cv"}, "here"),
+        ({"cluster": "g", "absorb": ["g", "w"], "test": 0.2}, "cluster"),
     ],
+    indirect=["scheduler"],
     ids=str,
 )
-def test_analyses_agree_too(options, client, streamed, tmp_path):
+def test_analyses_agree_too(options, scheduler, streamed, tmp_path):
     data = table("poisson").assign(g=np.arange(400) * 7 % 31, w=np.arange(400) % 4)
     data.to_csv(tmp_path / "table.csv", index=False)
     options = options | {"formula": "y ~ a * k + b", "loss": "poisson"}
     expected = sw.fit(data, **options)
+    calls = ["effects"]
+    if "absorb" not in options:
+        calls.append("diagnose")
     for source in (tmp_path / "table.csv", dd.from_pandas(data, npartitions=3)):
         model = sw.fit(source, **options)
         assert_allclose(model.covariance, expected.covariance, 1e-5, 1e-12)
         assert model.test_metrics == pytest.approx(expected.test_metrics)
-        for call in ("effects", "diagnose")[: 2 - ("absorb" in options)]:
+        for call in calls:
             ours, theirs = getattr(model, call)(source), getattr(expected, call)(data)
             assert_allclose(ours[:, 1:].to_numpy(), theirs[:, 1:].to_numpy(), 1e-5, 1e-9)
 
 
 @pytest.mark.parametrize("loss", ["squared", "softmax"])
-def test_automatic_terms_agree_too(loss, client, streamed, tmp_path):
+def test_automatic_terms_agree_too(loss, scheduler, streamed, tmp_path):
     data = table(loss)
     data.to_csv(tmp_path / "table.csv", index=False)
     expected = sw.fit(data, terms="auto", loss=loss)

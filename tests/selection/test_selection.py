@@ -30,10 +30,10 @@ def test_held_out_costs_are_those_of_a_scaler_in_a_pipeline(l1_ratio, by_sums, m
         sw.fit(X, y, penalty=sw.ElasticNet("cv", l1_ratio), seed=4),
         labels(Split("row", 4, 5), np.zeros(80, int)),
     )
-    peer = make_pipeline(
-        StandardScaler(),
-        ElasticNet(model.penalty.alpha, l1_ratio=max(l1_ratio, 1e-12), tol=1e-12, max_iter=10**5),
-    )
+    regression = Ridge(model.penalty.alpha * 64)  # its alpha is for the sum over the training rows
+    if l1_ratio:
+        regression = ElasticNet(model.penalty.alpha, l1_ratio=l1_ratio, tol=1e-12, max_iter=10**5)
+    peer = make_pipeline(StandardScaler(), regression)
     errors = [
         peer.fit(X[fold != k], y[fold != k]).predict(X[fold == k]) - y[fold == k] for k in range(5)
     ]
@@ -166,23 +166,28 @@ def test_a_wide_ridge_has_the_held_out_costs_of_plain_refits(twist, routes):
     Y = X[:, :5] @ rng.normal(size=(5, 3)) + rng.normal(size=(40, 3))
     X[:, 0] *= 1e5 if twist == "scales" else 1
     weights = rng.uniform(0.2, 3, 40) if twist == "weights" else np.ones(40)
-    intercept, fold = twist != "no intercept", labels(Split("row", 0, 5), np.zeros(40, int))
-    model = sw.fit(
-        X, Y, penalty=sw.Ridge("cv", standardize=False), intercept=intercept,
-        weights=weights if twist == "weights" else None,
-    )  # fmt: skip
+    intercept = twist != "no intercept"
+    options = {"penalty": sw.Ridge("cv", standardize=False), "intercept": intercept}
+    if twist == "weights":
+        options["weights"] = weights
+    model = sw.fit(X, Y, **options)
+    path = model.path
 
-    def refit(alpha, rows):
-        peer = Ridge(alpha * weights[rows].sum(), fit_intercept=intercept, solver="svd")
-        return peer.fit(X[rows], Y[rows], weights[rows])
+    def refit(alphas, rows):
+        """The targets are repeated for each alpha, so that one decomposition serves them all."""
+        strengths = np.repeat(alphas, 3) * weights[rows].sum()
+        peer = Ridge(strengths, fit_intercept=intercept, solver="svd")
+        return peer.fit(X[rows], np.tile(Y[rows], len(alphas)), weights[rows])
 
-    for alpha, cost, coef in zip(model.path.alphas, model.path.cost, model.path.coef, strict=True):
-        fits = [refit(alpha, fold != k) for k in range(5)]
-        errors = np.choose(fold[:, None], [one.predict(X) for one in fits]) - Y
-        assert cost == pytest.approx(np.average(errors**2, 0, weights).mean(), rel=1e-4)
-        mean = np.mean([one.coef_ for one in fits], axis=0)[:, model.path.features]
-        assert_allclose(coef, mean, atol=1e-3 * np.abs(mean).max())
-    assert_allclose(model.predict(X), refit(model.penalty.alpha, fold >= 0).predict(X), 1e-7)
+    fold = labels(Split("row", 0, 5), np.zeros(40, int))
+    fits = [refit(path.alphas, fold != k) for k in range(5)]
+    held_out = np.choose(fold[:, None], [fit.predict(X) for fit in fits])
+    errors = held_out.reshape(40, -1, 3) - Y[:, None]
+    assert_allclose(path.cost, np.average(errors**2, 0, weights).mean(axis=1), rtol=1e-4)
+    mean_coefs = np.mean([fit.coef_ for fit in fits], axis=0).reshape(-1, 3, 250)
+    for coef, expected in zip(path.coef, mean_coefs[:, :, path.features], strict=True):
+        assert_allclose(coef, expected, atol=1e-3 * np.abs(expected).max())
+    assert_allclose(model.predict(X), refit([model.penalty.alpha], fold >= 0).predict(X), 1e-7)
     assert "row space" in routes
 
 
