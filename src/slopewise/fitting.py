@@ -26,7 +26,7 @@ from slopewise.losses import Loss, as_loss
 from slopewise.model.model import Model
 from slopewise.model.training import Trainer, is_cv, require_success
 from slopewise.penalties import ElasticNet
-from slopewise.selection.automatic import with_calendar
+from slopewise.selection.seasons import with_calendar
 from slopewise.solve.exact import Exact
 from slopewise.spec.request import Request
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.arrays import Array
-from slopewise.data.block import Block
+from slopewise.arrays import TINY, Array
 from slopewise.data.parts import Parts
 from slopewise.data.split import Split
 from slopewise.encode.blocks import to_rows
-from slopewise.encode.prepare import Dataset, Prepared
+from slopewise.encode.prepare import Dataset
 from slopewise.errors import Notes
 from slopewise.readers.table import Part
 from slopewise.selection.dependence import held_out_costs
@@ -19,7 +19,7 @@ from slopewise.selection.designs import design_of
 from slopewise.selection.fold import FOLD_TOL
 from slopewise.selection.folds import fold_problems
 from slopewise.solve.exact import pose, solve
-from slopewise.solve.smoothing import Smoothed, smooth
+from slopewise.solve.smoothing import smooth
 from slopewise.terms.splines import Spline
 
 #: The fit that only serves the choice takes this share of the usual care.
@@ -27,128 +27,192 @@ EFFORT = 0.5
 #: Up to this many rows, the few at the ends of the curves may decide.
 FEW_ROWS = 1000
 #: For classes, lines must leave at least this much log loss for each of their coefficients.
-MIN_NATS = 4.0
+MIN_NATS_PER_COEFFICIENT = 4.0
 #: A curve with this correlation to a line is as good as one.
-STRAIGHT = 0.99
+STRAIGHT_CORRELATION = 0.99
+#: A curve with no more effective degrees of freedom than this has been shrunk away.
+MIN_CURVE_EDF = 0.3
+#: The corrections for degrees of freedom divide by the share of the rows that those leave over,
+#: but by no less than this.
+MIN_RESIDUAL_SHARE = 0.05
+#: Under a logarithm that share may be smaller, and a cost may be this share of a constant's.
+MIN_LOGGED_RESIDUAL_SHARE = 1e-9
+MIN_LOGGED_COST = 1e-12
+#: Gives a little curvature to the rows in the straight part of Huber's loss.
+DAMPING = 0.01
 
 
-class RoughFit(NamedTuple):
-    prepared: Prepared
-    fits: list[Smoothed]
-    block: Block
-    #: (outputs, rows)
-    scores: Array
-    #: The same, were each curve level beyond its second last row, as it would be without the last.
-    levelled: Array
+class Derivatives(NamedTuple):
+    """Of each row's negative log-likelihood in its scores, as (outputs, rows)."""
 
-    @classmethod
-    def of(cls, dataset: Dataset, parts: Parts[Part]) -> RoughFit:
-        prepared = dataset.prepare(parts, Notes())
-        design = design_of(prepared, 0, lasso=False)
-        fits = [
-            smooth(problem, EFFORT) for problem in pose(design, prepared.loss, None, apart=True)
-        ]
-        theta = np.vstack([fit.problem.design.restore(fit.theta) for fit in fits])
-        block = prepared.fitted_rows.collect()
-        scores, few = block.scores(theta), block.observations <= FEW_ROWS and design.smooths
-        return cls(prepared, fits, block, scores, _levelled(prepared, theta) if few else scores)
+    slope: Array
+    curvature: Array
 
-    def _own(self, target: int) -> slice:
-        return slice(None) if self.prepared.loss.classifies else slice(target, target + 1)
+
+class RoughFit:
+    def __init__(self, dataset: Dataset, sample: Parts[Part]) -> None:
+        self.prepared = dataset.prepare(sample, Notes())
+        self.loss = self.prepared.loss
+        design = design_of(self.prepared, seed=0, lasso=False)
+        problems = pose(design, self.loss, penalty=None, apart=True)
+        #: One for each target.
+        self.fits = [smooth(problem, EFFORT) for problem in problems]
+        theta = np.vstack([fit.problem.design.restore(fit.theta) for fit in self.fits])
+
+        self.block = self.prepared.fitted_rows.collect()
+        self.observations = self.block.observations
+        #: (outputs, rows)
+        self.scores = self.block.scores(theta)
+        #: A curve is level beyond its rows, which costs a new row that lies out there. These
+        #: scores show how much: each curve ends one row early in them.
+        self.clipped_scores = self.scores
+        if self.observations <= FEW_ROWS and design.smooths:
+            self.clipped_scores = self._scores_with_clipped_curves(theta)
+
+    @cached_property
+    def knots(self) -> dict[str, tuple[float, ...]]:
+        """Of each column that has a curve."""
+        terms = self.prepared.encoding.terms
+        return {term.column: term.knots for term in terms if isinstance(term, Spline)}
+
+    @property
+    def coupled_outputs(self) -> int:
+        """The scores of a row that are fitted together: one, but for softmax."""
+        if self.loss.coupled:
+            return len(self.scores)
+        return 1
+
+    def _outputs_of(self, target: int) -> slice:
+        if self.loss.classifies:
+            return slice(None)
+        return slice(target, target + 1)
+
+    def _scores_with_clipped_curves(self, theta: Array) -> Array:
+        prepared = self.prepared
+        ranges = {name: _inner_range(prepared.parts, name) for name in self.knots}
+
+        def clipped(part: Part) -> Part:
+            columns = {name: np.clip(part.array(name), *ends) for name, ends in ranges.items()}
+            return part.changed(columns=part.columns | columns)
+
+        rows = to_rows(prepared.parts.map(clipped), prepared.encoding, prepared.classes, self.loss)
+        return rows.collect().scores(theta)
+
+    # ---- How well it will predict
 
     @property
     def error(self) -> float:
-        """The squared error to be expected of new rows, by generalised cross-validation."""
-        block, left = self.block, 1 - self.fits[0].total / self.block.observations
-        means = self.prepared.loss.mean(np.vstack([self.scores, self.levelled]))
-        within, whole = block.total((means - block.y) ** 2) / block.weight
-        return float(within / max(left, 0.05) ** 2 + max(whole - within, 0))
+        """The squared error of a single target that is to be expected of new rows: by generalised
+        cross-validation, plus what the ends of the curves cost."""
+        block = self.block
+        means = self.loss.mean(np.vstack([self.scores, self.clipped_scores]))
+        error, clipped_error = block.total((means - block.y) ** 2) / block.weight
+        residual_share = max(1 - self.fits[0].total / self.observations, MIN_RESIDUAL_SHARE)
+        return float(error / residual_share**2 + max(clipped_error - error, 0))
 
     def held_out_error(self, split: Split) -> float:
         """`error` by folds, which shows how an exponential overshoots on few rows."""
-        fit, squares, block = self.fits[0], 0.0, self.block
+        fit = self.fits[0]
+        squares = 0.0
         for train, held in fold_problems(fit.problem, split):
-            rows, theta = held.design.rows.collect(), solve(train, FOLD_TOL, start=fit.theta).theta
-            squares += rows.total((train.loss.mean(rows.scores(theta)) - rows.y) ** 2).item()
-        return squares / block.weight
+            theta = solve(train, FOLD_TOL, start=fit.theta).theta
+            block = held.design.rows.collect()
+            errors = train.loss.mean(block.scores(theta)) - block.y
+            squares += block.total(errors**2).item()
+        return squares / self.block.weight
 
     def criterion(self, split: Split | None = None) -> float:
         """Twice the negative log-likelihood to be expected of a new row: from the degrees of
-        freedom, or where rows depend on each other, from folds."""
-        total, count = 0.0, self.block.observations
-        for k, fit in enumerate(self.fits):
-            cost, share = float(fit.problem.costs(fit.theta)[0]), fit.total / count
-            block, own = self.block, self._own(k)
-            values = fit.problem.loss.value_and_gradient(self.levelled[own], block.y[own])[0]
-            ends = max(block.total(values).item() / block.weight - cost, 0.0)
-            if split and split.by != "row" and (held := next(held_out_costs(fit, split))):
-                cost, share = held, 0.0
-            if fit.problem.loss.classifies:
-                total += 2 * (cost + ends) + 2 * share / max(1 - share, 0.05)
-            else:
-                floor = 1e-12 * fit.problem.null.item(0) + 1e-300
-                total += np.log(max(cost, floor) / max(1 - share, 1e-9) ** 2 + ends)
-        return total
+        freedom, or where the `split` says that rows depend on each other, from its folds."""
+        return sum(self._criterion_of(target, split) for target in range(len(self.fits)))
+
+    def _criterion_of(self, target: int, split: Split | None) -> float:
+        """For classes that is the corrected AIC of a row, and for numbers the logarithm of the
+        cost by generalised cross-validation."""
+        fit = self.fits[target]
+        cost = self._cost(target)
+        cost_of_ends = max(self._clipped_cost(target) - cost, 0.0)
+        edf_per_row = fit.total / self.observations
+        if split and split.by != "row":
+            held_out_cost = next(held_out_costs(fit, split))
+            if held_out_cost:  # it is 0 if there are too few folds
+                cost = held_out_cost
+                edf_per_row = 0.0
+
+        if self.loss.classifies:
+            optimism = edf_per_row / max(1 - edf_per_row, MIN_RESIDUAL_SHARE)
+            return 2 * (cost + cost_of_ends + optimism)
+        cost = max(cost, MIN_LOGGED_COST * fit.problem.null.item(0) + TINY)
+        residual_share = max(1 - edf_per_row, MIN_LOGGED_RESIDUAL_SHARE)
+        return np.log(cost / residual_share**2 + cost_of_ends)
+
+    def _cost(self, target: int) -> float:
+        fit = self.fits[target]
+        return float(fit.problem.costs(fit.theta)[0])
+
+    def _clipped_cost(self, target: int) -> float:
+        outputs = self._outputs_of(target)
+        loss = self.fits[target].problem.loss
+        values, _ = loss.value_and_gradient(self.clipped_scores[outputs], self.block.y[outputs])
+        return self.block.total(values).item() / self.block.weight
+
+    # ---- What it has found
 
     @property
     def nearly_separates(self) -> bool:
         """Whether so few rows are in doubt that unpenalised lines would be far too steep."""
-        fit = self.fits[0]
-        nats = self.block.observations * float(fit.problem.costs(fit.theta)[0])
-        return fit.problem.loss.classifies and nats < MIN_NATS * fit.total
+        if not self.loss.classifies:
+            return False
+        nats = self.observations * self._cost(target=0)
+        return nats < MIN_NATS_PER_COEFFICIENT * self.fits[0].total
 
     @property
     def curves(self) -> int:
-        """Those that have not been shrunk away, over all the targets."""
-        curved = [term.is_curve for term in self.prepared.encoding.smooths]
-        return sum(int(np.count_nonzero(fit.edf[curved] > 0.3)) for fit in self.fits)
+        """The number that have not been shrunk away, over all the targets."""
+        is_curve = [term.is_curve for term in self.prepared.encoding.smooths]
+        return sum(int(np.count_nonzero(fit.edf[is_curve] > MIN_CURVE_EDF)) for fit in self.fits)
 
-    def straight(self) -> set[str]:
-        """The columns whose curve is strong, and as good as a line."""
-        found = set()
-        for term, (places, _) in self.prepared.encoding.smooths.items():
+    def straight_columns(self) -> set[str]:
+        """Those whose curve varies more than the noise of a row, and is as good as a line."""
+        columns = set()
+        for term, (parameters, _) in self.prepared.encoding.smooths.items():
             if not isinstance(term, Spline) or len(term.knots) <= 2:
                 continue
             for fit in self.fits:
-                heights = np.append(0.0, fit.theta[-1, places])
-                strong = heights.var() * fit.problem.typical_curvature > fit.dispersion
-                if strong and abs(np.corrcoef(term.knots, heights)[0, 1]) > STRAIGHT:
-                    found.add(term.column)
-        return found
+                heights = np.append(0.0, fit.theta[-1, parameters])  # at the knots
+                is_strong = heights.var() * fit.problem.typical_curvature > fit.dispersion
+                if is_strong and abs(np.corrcoef(term.knots, heights)[0, 1]) > STRAIGHT_CORRELATION:
+                    columns.add(term.column)
+        return columns
 
-    @property
-    def knots(self) -> dict[str, tuple[float, ...]]:
-        return _knots(self.prepared)
-
-    def slopes(self) -> tuple[Array, Array]:
-        """Each row's slope and curvature as in a log-likelihood, for each output."""
-        block, found = self.block, []
-        for k, fit in enumerate(self.fits):
-            own, loss = self._own(k), fit.problem.loss
-            slope = loss.value_and_gradient(self.scores[own], block.y[own])[1]
-            curvature = loss.damped_curvature(self.scores[own], block.y[own], slope, 0.01)
-            curvature = curvature * (1 - curvature) if loss.coupled else curvature
-            scale = block.observations / block.weight / (fit.dispersion or 1.0)
-            found.append(block.weigh(np.stack([slope, curvature])) * scale)
-        slope, curvature = np.concatenate(found, axis=1)
-        return slope, curvature
-
-
-def _knots(prepared: Prepared) -> dict[str, tuple[float, ...]]:
-    return {term.column: term.knots for term in prepared.encoding.terms if isinstance(term, Spline)}
+    def derivatives(self) -> Derivatives:
+        """Those of the loss, with weights that average 1, and over the dispersion."""
+        block = self.block
+        slopes = []
+        curvatures = []
+        for target, fit in enumerate(self.fits):
+            loss = fit.problem.loss
+            outputs = self._outputs_of(target)
+            scores = self.scores[outputs]
+            y = block.y[outputs]
+            _, slope = loss.value_and_gradient(scores, y)
+            curvature = loss.damped_curvature(scores, y, slope, DAMPING)
+            if loss.coupled:  # from the probabilities p, the diagonal of diag(p) − pp'
+                curvature = curvature * (1 - curvature)
+            scale = self.observations / block.weight / (fit.dispersion or 1.0)
+            slopes.append(block.weigh(slope) * scale)
+            curvatures.append(block.weigh(curvature) * scale)
+        return Derivatives(np.concatenate(slopes), np.concatenate(curvatures))
 
 
-def _levelled(prepared: Prepared, theta: Array) -> Array:
-    encoding, ends = prepared.encoding, {}
-    for name in _knots(prepared):
-        each = (p.array(name).repeat(p.observations.clip(0, 2).astype(int)) for p in prepared.parts)
-        values = np.concatenate(list(each))
-        values = np.sort(values[values == values])
-        ends[name] = values[[1, -2] if len(values) > 3 else [0, -1]]
-
-    def clipped(part: Part) -> Part:
-        inside = {name: np.clip(part.array(name), *pair) for name, pair in ends.items()}
-        return part.changed(columns=part.columns | inside)
-
-    rows = to_rows(prepared.parts.map(clipped), encoding, prepared.classes, prepared.loss)
-    return rows.collect().scores(theta)
+def _inner_range(parts: Parts[Part], name: str) -> tuple[float, float]:
+    """A column's second least and second greatest observation, or of under four their range."""
+    pieces = []
+    for part in parts:
+        repeats = part.observations.clip(0, 2).astype(int)  # a third copy could not matter
+        pieces.append(part.array(name).repeat(repeats))
+    values = np.concatenate(pieces)
+    values = np.sort(values[~np.isnan(values)])
+    if len(values) < 4:
+        return values[0], values[-1]
+    return values[1], values[-2]
