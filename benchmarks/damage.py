@@ -3,7 +3,7 @@
     python benchmarks/damage.py [--files 500] [--first 0] [FORMAT ...]
 
 A small table is saved in each format, and each seed changes, drops or cuts off some of its bytes.
-The files are fitted in a child process, so that a signal or a hang shows.
+The files are fitted in a child process, so that a signal or a hang shows. Times are CPU time.
 """
 
 import argparse
@@ -19,7 +19,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 import zipfile
 from collections import Counter
@@ -127,6 +126,12 @@ def damaged_file(path, seed):
     return content.getvalue()
 
 
+def processor_seconds():
+    """Of this process and those that it has waited for. Other work on the machine adds none."""
+    usages = map(resource.getrusage, [resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN])
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
 def peak_megabytes():
     """Of this process, together with the largest one that it has started."""
     with open("/proc/self/status") as status:
@@ -143,7 +148,7 @@ def fit_cases(folder, cases):
     for name, seed in cases:
         path.write_bytes(damaged_file(folder / name, seed))
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        start = time.perf_counter()
+        start = processor_seconds()
         try:
             sw.fit(path)
             outcome = "result"
@@ -151,7 +156,7 @@ def fit_cases(folder, cases):
             outcome = "refused"
         except BaseException as error:  # a panic in Rust is no Exception
             outcome = repr(error)[:200]
-        seconds = time.perf_counter() - start
+        seconds = processor_seconds() - start
         megabytes = peak_megabytes() if sys.platform == "linux" else 0
         print(json.dumps([outcome, seconds, megabytes]), flush=True)
         if megabytes > MAX_MEGABYTES:  # the peak would hide those of the later cases
