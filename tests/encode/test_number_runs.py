@@ -27,7 +27,7 @@ def columns(*kinds):
 @pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"test": 0.3}, {"features": ["c", "a"]}])
 @pytest.mark.parametrize("most_copied", [0, 1000])
 def test_one_array_gives_the_same_model(frame, kinds, options, most_copied, monkeypatch):
-    monkeypatch.setattr("slopewise.readers.frames.MAX_COPIED_CELLS", most_copied)
+    monkeypatch.setattr("slopewise.readers.frame_parts.MAX_COPIED_CELLS", most_copied)
     data = columns(*kinds)
     short, long = sw.fit(frame(data), **options), sw.fit(data, **options)
     assert (short.features, short.notes, short.rows) == (long.features, long.notes, long.rows)

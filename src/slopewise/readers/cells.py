@@ -24,6 +24,7 @@ class ColumnType(NamedTuple):
     unit: str = ""
 
     def parse(self, labels: list[str]) -> Array:
+        """The number that each label spells, or NaN. Dates are in days and times in hours."""
         if self.kind == "boolean":
             return np.array([TRUTH.get(label.strip().lower(), np.nan) for label in labels])
         from slopewise.readers import parsing
@@ -35,9 +36,17 @@ class ColumnType(NamedTuple):
         return parsing.hours(labels)
 
 
-NUMBER, TEXT = ColumnType("number"), ColumnType("text")
-POINT, COMMA = ColumnType("number", "."), ColumnType("number", ",")
-BY_DTYPE = {"b": ColumnType("boolean"), "M": ColumnType("date"), "m": ColumnType("time")}
+NUMBER = ColumnType("number")
+TEXT = ColumnType("text")
+BOOLEAN = ColumnType("boolean")
+#: Numbers with each of the decimal marks.
+POINT = ColumnType("number", ".")
+COMMA = ColumnType("number", ",")
+_BY_DTYPE_KIND = {"b": BOOLEAN, "M": ColumnType("date"), "m": ColumnType("time")}
+
+
+def type_of(array: Array) -> ColumnType:
+    return _BY_DTYPE_KIND.get(array.dtype.kind, NUMBER)
 
 
 def is_numbers(column: Column) -> bool:
@@ -45,6 +54,7 @@ def is_numbers(column: Column) -> bool:
 
 
 def present(column: Text, missing: frozenset[str], options: Format) -> Array:
+    """For each label, whether it is neither one of `missing` nor one of the user's marks."""
     marks = missing.union(options.na)
     return np.array([label.strip() not in marks for label in column.labels], bool)
 
@@ -53,79 +63,110 @@ def as_text(column: Column) -> Text:
     if isinstance(column, Text):
         return column
     distinct, codes = np.unique(to_host(column), return_inverse=True)
-    present = distinct == distinct  # NaN sorts last
-    labels = [
-        label_of(value)
-        for value in (
-            distinct[present].tolist() if distinct.dtype.kind in "biuf" else distinct[present]
-        )
-    ]
-    return Text(np.where(present[codes], codes, -1), labels)
+    is_value = distinct == distinct  # NaN sorts last, so the other codes stay as they are
+    values = distinct[is_value]
+    if values.dtype.kind in "biuf":
+        values = values.tolist()
+    return Text(np.where(is_value[codes], codes, -1), list(map(label_of, values)))
 
 
-def _na_numbers(options: Format, reading: ColumnType) -> list[float]:
-    if not options.na or reading.kind != "number":
-        return []
-    values = (COMMA if any("," in mark for mark in options.na) else POINT).parse(list(options.na))
-    return [value for value in values if value == value]
-
-
-def typed(part: Part, types: dict[str, ColumnType], options: Format, fitting: bool = False) -> Part:
+def typed(
+    part: Part, types: dict[str, ColumnType], options: Format, *, fitting: bool = False
+) -> Part:
     """The part with text for text columns and numbers for all others, missing values marked."""
-    columns = {
-        name: _typed(part, name, one, options, fitting)
-        for name, one in types.items()
-        if one is not NUMBER or options.na or not is_numbers(part.columns[name])
-    }
-    return part.changed(columns=part.columns | columns)
+    columns = dict(part.columns)
+    in_run = set(part.run_names())
+    for name, column_type in types.items():
+        needs_only_numbers = column_type is NUMBER and not options.na
+        if needs_only_numbers and (name in in_run or is_numbers(columns[name])):
+            continue
+        if column_type == TEXT:
+            columns[name] = _without_missing_labels(as_text(columns[name]), options)
+        else:
+            columns[name] = _as_numbers(part, name, column_type, options, fitting=fitting)
+    return part.changed(columns=columns)
 
 
-def _typed(part: Part, name: str, reading: ColumnType, options: Format, fitting: bool) -> Column:
+def _without_missing_labels(column: Text, options: Format) -> Text:
+    if column.categories:  # a declared category may well be called "NA"
+        kept = present(column, frozenset([""]), options)
+    else:
+        kept = present(column, TEXT_MISSING, options)
+    if kept.all():
+        return column
+    new_codes = np.where(kept, kept.cumsum() - 1, -1)
+    labels = list(compress(column.labels, kept))
+    categories = column.categories and list(compress(column.categories, kept))
+    return Text(column.spread(new_codes, -1), labels, column.declared, categories)
+
+
+def _as_numbers(
+    part: Part, name: str, column_type: ColumnType, options: Format, *, fitting: bool
+) -> Array:
     column = part.columns[name]
-    if reading == TEXT:
-        column = as_text(column)
-        kept = present(column, frozenset([""]) if column.categories else TEXT_MISSING, options)
-        if kept.all():
-            return column
-        codes = column.spread(np.where(kept, kept.cumsum() - 1, -1), -1)
-        categories = column.categories and list(compress(column.categories, kept))
-        return Text(codes, list(compress(column.labels, kept)), column.declared, categories)
-
-    holds = "true or false" if reading.kind == "boolean" else f"{reading.kind}s"
-    if reading.kind == "date" and is_digit_order(reading.style) and is_numbers(column):
+    if column_type.kind == "date" and is_digit_order(column_type.style) and is_numbers(column):
         column = as_text(column)
     if isinstance(column, Text):
-        kept = present(column, MISSING, options)
-        values = np.where(kept, reading.parse(column.labels), np.nan)
-        stray = column.spread(np.isnan(values) & kept, False)
-        if part.totals:  # their labels may stand in any column
-            stray &= ~np.isin(np.asarray(part.lines), part.totals)
-        if stray.any():
-            cell = column.labels[column.codes[stray.argmax()]].strip()[:80]
-            remedy = f"Correct the cell, or treat it as missing with {option('na', cell)}"
-            if fitting and is_digit_order(reading.style):
-                remedy += f", or the column as numbers with {option('numeric', name)}"
-            elif fitting:
-                remedy += f", or the column as text with {option('categorical', name)}"
-            raise InputError(
-                f'{part.place(stray.argmax())}: column "{name}" holds {holds}, but this cell is '
-                f'"{cell}".\n{remedy}.'
-            )
-        column = column.spread(values, np.nan)
-    elif column.dtype.kind in "mM" or reading.kind in ("date", "time"):
-        kind = BY_DTYPE.get(column.dtype.kind, NUMBER).kind
-        if kind != reading.kind:
-            part.refuse(
-                column == column,
-                f'column "{name}" should hold {holds}, but this cell is {{}}.',
-                name,
-            )
-            return np.full(part.length, np.nan)
-        column = (
-            (column - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            if kind == "date"
-            else column / np.timedelta64(1, "h")
-        )
-    if marks := _na_numbers(options, reading):
-        column = np.where(np.isin(column, marks), np.nan, column)
-    return column
+        values = _parsed(part, name, column, column_type, options, fitting=fitting)
+    elif column.dtype.kind in "mM" or column_type.kind in ("date", "time"):
+        values = _days_or_hours(part, name, column_type)
+    else:
+        values = column
+    if options.na and column_type.kind == "number":
+        return _without_missing_numbers(values, options.na)
+    return values
+
+
+def _parsed(
+    part: Part, name: str, column: Text, column_type: ColumnType, options: Format, *, fitting: bool
+) -> Array:
+    """The value of each cell. One that is neither readable nor a mark for missing is refused."""
+    kept = present(column, MISSING, options)
+    values = np.where(kept, column_type.parse(column.labels), np.nan)
+    is_stray = column.spread(np.isnan(values) & kept, missing=False)
+    if part.totals:  # their labels may stand in any column
+        is_stray &= ~np.isin(np.asarray(part.lines), part.totals)
+    if not is_stray.any():
+        return column.spread(values, np.nan)
+
+    row = is_stray.argmax()
+    cell = column.labels[column.codes[row]].strip()[:80]
+    remedy = f"Correct the cell, or treat it as missing with {option('na', cell)}"
+    if fitting and is_digit_order(column_type.style):
+        remedy += f", or the column as numbers with {option('numeric', name)}"
+    elif fitting:
+        remedy += f", or the column as text with {option('categorical', name)}"
+    raise InputError(
+        f'{part.place(row)}: column "{name}" holds {_contents(column_type)}, but this cell is '
+        f'"{cell}".\n{remedy}.'
+    )
+
+
+def _days_or_hours(part: Part, name: str, expected: ColumnType) -> Array:
+    """Of NumPy's dates or durations. An array of another kind than `expected` must be empty."""
+    column = part.array(name)
+    if type_of(column).kind != expected.kind:
+        fact = f'column "{name}" should hold {_contents(expected)}, but this cell is {{}}.'
+        part.refuse(~part.incomplete([name]), fact, name)
+        return np.full(part.length, np.nan)
+    if expected.kind == "date":
+        return (column - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    return column / np.timedelta64(1, "h")
+
+
+def _without_missing_numbers(values: Array, marks: tuple[str, ...]) -> Array:
+    """Marks that spell numbers are compared as numbers, so that -200 also matches -200.0."""
+    if any("," in mark for mark in marks):
+        numbers = COMMA.parse(list(marks))
+    else:
+        numbers = POINT.parse(list(marks))
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return values
+    return np.where(np.isin(values, numbers), np.nan, values)
+
+
+def _contents(column_type: ColumnType) -> str:
+    if column_type.kind == "boolean":
+        return "true or false"
+    return f"{column_type.kind}s"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import os
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from slopewise.readers.table import Column, Text
 #: integers, or text where one is missing, until it is known whether they are quantities.
 MAX_EXACT_INTEGER = 2**53
 
-_POLARS_USERS: dict[str, int] = {}
+_LIBRARIES = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
+#: Polars' types of numbers that NumPy lacks.
+_BEYOND_NUMPY = ("Int128", "UInt128", "Decimal", "Null")
 
 
 def library(value: object) -> str:
@@ -29,30 +31,40 @@ def library(value: object) -> str:
 
 @lru_cache
 def _package(kind: type) -> str:
-    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    known = ("dask", "pandas", "polars", "pyarrow", "torch", "scipy", "cupy", "numpy")
-    return next((package for package in packages if package in known), "")
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in _LIBRARIES:
+            return package
+    return ""
 
 
 def as_array(values: Any, what: str) -> Array:
+    """`what` names the values in a message. Those on a GPU stay there."""
     if type(values) is not np.ndarray and not on_gpu(values):
         if library(values) == "torch":
             return from_tensor(values)
         if np.ma.isMaskedArray(values):
             values = np.ma.filled(values.astype(float), np.nan)
         try:
-            array = np.asarray(values)
-            # NumPy would spell the numbers of a mixed list as text.
-            # It would also round integers that are too long for int64, or stand beside a NaN.
-            rounded = array.dtype.kind == "f" and isinstance(values, list | tuple)
-            rounded = rounded and array.ndim == 1 and (np.abs(array) >= MAX_EXACT_INTEGER).any()
-            as_given = rounded or array.dtype.kind in "US"
-            values = np.asarray(values, dtype=object) if as_given else array
+            values = _lossless_array(values)
         except ValueError:
             raise InputError(f"The rows of {what} are not all of one length.") from None
     if values.dtype.kind == "c":
         raise InputError(f"{what} holds complex numbers. Pass real and imaginary parts apart.")
     return values
+
+
+def _lossless_array(values: Any) -> Array:
+    """An array of objects wherever one of NumPy's own types would change a value."""
+    array = np.asarray(values)
+    # NumPy spells the numbers of a mixed list as text.
+    if array.dtype.kind in "US":
+        return np.asarray(values, dtype=object)
+    # It rounds integers that are too long for int64, or that stand beside a NaN.
+    is_float_list = array.dtype.kind == "f" and array.ndim == 1 and isinstance(values, list | tuple)
+    if is_float_list and (np.abs(array) >= MAX_EXACT_INTEGER).any():
+        return np.asarray(values, dtype=object)
+    return array
 
 
 def label_of(number: Any) -> str:
@@ -64,21 +76,28 @@ def _from_objects(values: Iterable[Any]) -> Column:
     """A column from Python values of any mix of types."""
     values = [None if _is_missing(value) else value for value in values]
     kinds = {type(value) for value in values} - {type(None)}
-    integers = all(issubclass(kind, int | np.integer | np.bool) for kind in kinds)
-    if (
-        kinds
-        and integers
-        and None not in values
-        and (whole := np.array(values)).dtype.kind in "biu"
-    ):
-        return whole
-    numeric = all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds)
-    if numeric and not any(map(_is_long_integer, values)):
+    are_integers = all(issubclass(kind, int | np.integer | np.bool) for kind in kinds)
+    if kinds and are_integers and None not in values:
+        integers = np.array(values)
+        if integers.dtype.kind in "biu":
+            return integers
+    are_numbers = bool not in kinds and all(issubclass(k, int | float | np.number) for k in kinds)
+    if are_numbers and not any(map(_is_long_integer, values)):
         return np.array(values, dtype=float)
-    numbers: dict[str, int] = {}
-    spelt = (v.isoformat() if isinstance(v, datetime.date | datetime.time) else v for v in values)
-    codes = [-1 if v is None else numbers.setdefault(str(v), len(numbers)) for v in spelt]
-    return Text(np.array(codes, dtype=np.intp), list(numbers))
+    return _spelt_as_text(values)
+
+
+def _spelt_as_text(values: Iterable[Any]) -> Text:
+    code_of: dict[str, int] = {}
+    codes = []
+    for value in values:
+        if value is None:
+            codes.append(-1)
+        elif isinstance(value, datetime.date | datetime.time):
+            codes.append(code_of.setdefault(value.isoformat(), len(code_of)))
+        else:
+            codes.append(code_of.setdefault(str(value), len(code_of)))
+    return Text(np.array(codes, dtype=np.intp), list(code_of))
 
 
 def _is_long_integer(value: Any) -> bool:
@@ -93,9 +112,15 @@ def _is_missing(value: Any) -> bool:
     )
 
 
+@cache
+def _first_process_to_use_polars() -> int:
+    """A forked process inherits the cached answer."""
+    return os.getpid()
+
+
 def require_unforked() -> None:
     """Polars' threads do not survive a fork, and it would wait for them for ever."""
-    if _POLARS_USERS.setdefault("first", os.getpid()) != os.getpid():
+    if _first_process_to_use_polars() != os.getpid():
         raise InputError(
             "This process was forked from one that had used Polars, which would hang here. Spawn "
             'it instead, as with multiprocessing.get_context("spawn").Pool().'
@@ -104,7 +129,7 @@ def require_unforked() -> None:
 
 def _categories(codes: Array, values: list[Any]) -> Text:
     labels = [label_of(value) if isinstance(value, float) else str(value) for value in values]
-    return Text(codes.astype(np.intp, copy=False), labels, True, values)
+    return Text(codes.astype(np.intp, copy=False), labels, declared=True, categories=values)
 
 
 def from_polars(series: Any, order: list[Any] | None = None) -> Column:
@@ -112,20 +137,10 @@ def from_polars(series: Any, order: list[Any] | None = None) -> Column:
     import polars as pl
 
     kind = series.dtype
-    if order is not None or kind in (pl.Categorical, pl.Enum):
-        order = order or (kind.categories.to_list() if kind == pl.Enum else [])
-        series = series.cast(str) if kind in (pl.Categorical, pl.Enum) else series
-        order = order + sorted(set(series.drop_nulls().unique()) - set(order))
-        codes = series.replace_strict(order, range(len(order)), default=-1, return_dtype=pl.Int32)
-        return _categories(codes.to_numpy(), order)
+    if order is not None or isinstance(kind, pl.Categorical | pl.Enum):
+        return _polars_categories(series, order or [])
     if kind.is_numeric() or kind == pl.Null:
-        native = kind.base_type().__name__ not in ("Int128", "UInt128", "Decimal", "Null")
-        if native and not (kind.is_integer() and series.has_nulls()):
-            return series.to_numpy()
-        floats = series.cast(float)
-        if (floats.abs() >= MAX_EXACT_INTEGER).any():
-            return from_polars(series.cast(str))
-        return floats.to_numpy()
+        return _polars_numbers(series, kind)
     if kind == pl.Time:
         return series.cast(pl.Int64).cast(pl.Duration("ns")).to_numpy()
     if kind.is_temporal() or (kind == pl.Boolean and not series.has_nulls()):
@@ -140,6 +155,30 @@ def from_polars(series: Any, order: list[Any] | None = None) -> Column:
     return Text(codes, labels.to_list())
 
 
+def _polars_categories(series: Any, order: list[Any]) -> Text:
+    import polars as pl
+
+    if series.dtype == pl.Enum and not order:
+        order = series.dtype.categories.to_list()
+    if series.dtype in (pl.Categorical, pl.Enum):
+        series = series.cast(str)
+    unlisted = set(series.drop_nulls().unique()) - set(order)
+    order = order + sorted(unlisted)
+    codes = series.replace_strict(order, range(len(order)), default=-1, return_dtype=pl.Int32)
+    return _categories(codes.to_numpy(), order)
+
+
+def _polars_numbers(series: Any, kind: Any) -> Column:
+    """Those that no type of NumPy holds exactly become text."""
+    has_integer_gaps = kind.is_integer() and series.has_nulls()
+    if kind.base_type().__name__ not in _BEYOND_NUMPY and not has_integer_gaps:
+        return series.to_numpy()
+    floats = series.cast(float)
+    if (floats.abs() >= MAX_EXACT_INTEGER).any():
+        return from_polars(series.cast(str))
+    return floats.to_numpy()
+
+
 def _from_pandas(series: Any) -> Column:
     kind = series.dtype
     if isinstance(kind, np.dtype) and kind.kind in "biufmM":
@@ -152,6 +191,11 @@ def _from_pandas(series: Any) -> Column:
             return floats
     if kind.kind == "M":
         return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+    return _from_pandas_objects(series)
+
+
+def _from_pandas_objects(series: Any) -> Column:
+    """Each distinct value is converted once. A code of -1 picks the missing value at the end."""
     try:
         codes, distinct = series.factorize()
     except TypeError:
@@ -167,6 +211,7 @@ def _from_pandas(series: Any) -> Column:
 
 
 def as_column(values: Any, what: str, order: list[Any] | None = None) -> Column:
+    """`what` names the values in a message. `order` is that of a Polars series' categories."""
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
         return values
     source = library(values)
@@ -179,4 +224,6 @@ def as_column(values: Any, what: str, order: list[Any] | None = None) -> Column:
     array = np.atleast_1d(to_host(as_array(values, what)))
     if array.ndim != 1:
         raise InputError(f"{what} must be one column, but has shape {array.shape}.")
-    return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
+    if array.dtype.kind in "biufmM":
+        return array
+    return _from_objects(array.tolist())

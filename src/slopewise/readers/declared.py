@@ -15,9 +15,11 @@ from slopewise.arrays import Array
 SECONDS_A_DAY = 86_400
 _SECONDS = {"millisecond": 1e-3, "second": 1, "day": SECONDS_A_DAY, "week": 7 * SECONDS_A_DAY}
 _MONTHS = {"month": 1, "quarter": 3, "half": 6}
+#: The longest that each of those can be, which serves only to check a range.
 _SECONDS |= {unit: months * 31 * SECONDS_A_DAY for unit, months in _MONTHS.items()}
-#: NumPy holds durations of up to 292 years in nanoseconds. Dates have years of four digits.
-_MAX_DURATION, _MAX_DATE = 9e9, 3e11
+#: The largest size of each kind, in seconds. NumPy holds durations of up to 292 years in
+#: nanoseconds, and dates have years of four digits.
+_MAX_SECONDS = {"duration": 9e9, "date": 3e11, "datetime": 3e11, "clock": 3e11}
 
 
 class ValueLabels(NamedTuple):
@@ -29,10 +31,11 @@ class ValueLabels(NamedTuple):
     def level_names(self) -> dict[str, str]:
         """The labels, with the code added to any that would not tell its level from the others."""
         counts = Counter(self.labels.values())
-        return {
-            code: label if label.strip() and counts[label] == 1 else with_code(label, code)
-            for code, label in self.labels.items()
-        }
+        names = dict(self.labels)
+        for code, label in self.labels.items():
+            if not label.strip() or counts[label] > 1:
+                names[code] = with_code(label, code)
+        return names
 
 
 def with_code(label: str, code: str) -> str:
@@ -47,8 +50,7 @@ class TimeScale(NamedTuple):
     origin: str = "1960-01-01"
 
     def out_of_range(self, counts: Array) -> Array:
-        limit = _MAX_DURATION if self.kind == "duration" else _MAX_DATE
-        return np.abs(counts) > limit / _SECONDS[self.unit]
+        return np.abs(counts) > _MAX_SECONDS[self.kind] / _SECONDS[self.unit]
 
     def convert(self, counts: Array) -> Array:
         """NumPy's dates or durations, with NaT for NaN."""
@@ -58,7 +60,8 @@ class TimeScale(NamedTuple):
         return values
 
     def _convert(self, counts: Array) -> Array:
-        origin, whole = np.datetime64(self.origin), np.floor(counts).astype(np.int64)
+        origin = np.datetime64(self.origin)
+        whole = np.floor(counts).astype(np.int64)
         if self.unit in _MONTHS:
             return (origin.astype("M8[M]") + whole * _MONTHS[self.unit]).astype("M8[D]")
         if self.unit == "week":  # each of Stata's years has 52, the first from January 1
@@ -70,7 +73,9 @@ class TimeScale(NamedTuple):
         if self.kind == "clock":
             seconds = seconds % SECONDS_A_DAY
         elapsed = np.round(seconds * 1e6).astype("m8[us]")
-        return origin + elapsed if self.kind == "datetime" else elapsed.astype("m8[ns]")
+        if self.kind == "datetime":
+            return origin + elapsed
+        return elapsed.astype("m8[ns]")
 
 
 Declaration: TypeAlias = ValueLabels | TimeScale

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from slopewise.arrays import Array, on_gpu
+from slopewise.data.parts import add
 from slopewise.readers.cells import ColumnType, as_text, present
 from slopewise.readers.columns import label_of
 from slopewise.readers.marks import MISSING, digits_in, is_digit_order
@@ -18,6 +21,8 @@ from slopewise.readers.table import Column, Format, Text
 ORDERS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 #: In a column of numbers, only the years from 1900 to 2099 count.
 _CENTURIES = ("19", "20")
+#: So this is the least number that is a date, unless an option gives another order.
+_LEAST_DATE = 190_001
 _DATE_NAME = re.compile(
     r"(?i:date|datum|fecha|month|period|stamp|yyyy|ymd|(?<![a-z])(day|time|dt|data)(?![a-z]))"
     r"|일자|날짜|일시|日付|日期|年月"
@@ -25,23 +30,79 @@ _DATE_NAME = re.compile(
 #: Under 4% of such numbers are dates. Without a telling name, it takes this many different ones,
 #: from more than one month, to rule out chance and a quantity that varies little.
 MIN_DATES = 4
-#: How many cells get the quick look, and the least number that is a date without a given order.
-FIRST_CELLS, _LEAST_DATE = 20, 190_001
+#: A quick look at this many cells rules out nearly every column of other numbers.
+FIRST_CELLS = 20
+#: The orders that are tried are those that fit the lengths of this many labels.
+MEASURED_LABELS = 100
 
-Evidence = dict[Any, int]
+
+@dataclass
+class DigitDates:
+    """The cells of a column that read as such dates. Those of its parts add up."""
+
+    #: How many do under each order.
+    counts: dict[str, int] = field(default_factory=dict)
+    #: A few of the dates and of their months, to show that they vary.
+    dates: set[str] = field(default_factory=set)
+    months: set[str] = field(default_factory=set)
+    #: The missing cells of a column of numbers, which its count of cells includes.
+    missing: int = 0
+
+    def __add__(self, other: DigitDates) -> DigitDates:
+        return DigitDates(
+            counts=add(self.counts, other.counts),
+            dates=self.dates | other.dates,
+            months=self.months | other.months,
+            missing=self.missing + other.missing,
+        )
+
+    def column_type(
+        self, name: str, cells: int, orders: Collection[str], *, expected: bool
+    ) -> ColumnType | None:
+        """None unless the column holds dates. They are `expected` if a model has read it so."""
+        if not self.counts:
+            return None
+        order = max(self.counts, key=lambda order: (self.counts[order], order in orders))
+        valid = self.counts[order]
+        cells -= self.missing
+        has_date_name = bool(_DATE_NAME.search(name))
+        has_days = digits_in(order) >= len("yyyymmdd")
+        if expected:
+            is_dates = valid > 0
+        elif has_date_name and (has_days or order in orders):
+            is_dates = 2 * valid > cells  # any other cell is then refused as a stray
+        elif has_date_name or order in orders:
+            is_dates = valid == cells > 0
+        else:
+            are_varied = len(self.dates) >= MIN_DATES and len(self.months) > 1
+            is_dates = has_days and are_varied and valid == cells
+        if not is_dates:
+            return None
+        return ColumnType("date", order)
 
 
-def evidence(name: str, column: Column, options: Format, orders: Collection[str]) -> Evidence:
+def find_digit_dates(
+    name: str, column: Column, options: Format, orders: Collection[str]
+) -> DigitDates | None:
     """`orders` are those that an option or a model gives. Most columns need only a quick look."""
     first = _first_cells(column, orders)
-    if not first or 2 * sum(_is_plausible(name, cell, orders) for cell in first) < len(first):
-        return {}
+    plausible = sum(_is_plausible(name, cell, orders) for cell in first)
+    if not first or 2 * plausible < len(first):
+        return None
     text = as_text(column)
-    counts = text.counts()[:-1] * present(text, MISSING, options)
+    counts = np.where(present(text, MISSING, options), text.counts()[:-1], 0)
     found = _count_dates(list(map(_digits, text.labels)), counts, orders)
-    if not isinstance(column, Text):  # whose number of cells includes the missing ones
-        found["missing"] = len(column) - int(counts.sum())
+    if not isinstance(column, Text):
+        found.missing = len(column) - int(counts.sum())
     return found
+
+
+def cannot_be_dates(first_rows: Array, options: Format) -> Array:
+    """The quick look for many number columns at once, given their `FIRST_CELLS` rows."""
+    starts_with_fraction = first_rows[0] > np.floor(first_rows[0])
+    if options.date_format:
+        return starts_with_fraction
+    return starts_with_fraction | (first_rows.max(axis=0) < _LEAST_DATE)
 
 
 def _digits(cell: str) -> str:
@@ -49,6 +110,7 @@ def _digits(cell: str) -> str:
 
 
 def _first_cells(column: Column, orders: Collection[str]) -> set[str]:
+    """Their spellings, or none if it is already plain that they are no dates."""
     if isinstance(column, Text):
         if column.declared and not orders:
             return set()
@@ -58,11 +120,11 @@ def _first_cells(column: Column, orders: Collection[str]) -> set[str]:
     values = column[:FIRST_CELLS].tolist()
     if not values or values[0] % 1 > 0:
         return set()
-    if values[0] != values[0]:
-        values = column[column == column][:FIRST_CELLS].tolist()
+    if math.isnan(values[0]):
+        values = column[~np.isnan(column)][:FIRST_CELLS].tolist()
     if not orders and max(values, default=0) < _LEAST_DATE:
         return set()
-    return {label_of(value) for value in values if value == value}
+    return {label_of(value) for value in values if not math.isnan(value)}
 
 
 def _is_plausible(name: str, cell: str, orders: Collection[str]) -> bool:
@@ -70,47 +132,25 @@ def _is_plausible(name: str, cell: str, orders: Collection[str]) -> bool:
         return False
     if any(is_digit_order(order) and 0 <= digits_in(order) - len(cell) <= 1 for order in orders):
         return True  # a number loses the zero before a day or a month
-    if len(cell) not in ORDERS or (len(cell) == 6 and not _DATE_NAME.search(name)):
+    if len(cell) not in ORDERS or (len(cell) == len("yyyymm") and not _DATE_NAME.search(name)):
         return False
-    return cell.startswith(_CENTURIES) and "01" <= cell[4:6] <= "12"
+    month = cell[4:6]
+    return cell.startswith(_CENTURIES) and "01" <= month <= "12"
 
 
-def _count_dates(cells: list[str], counts: Array, orders: Collection[str]) -> Evidence:
-    """How many cells are dates in each order, and the first few days and months among them."""
-    found: Evidence = {}
-    widths = {len(cell) for cell in cells[:100]}
-    usual = [ORDERS[width] for width in widths if width in ORDERS]
-    for order in dict.fromkeys([*filter(is_digit_order, orders), *usual]):
-        valid = ~np.isnan(ColumnType("date", order).parse(cells))
+def _count_dates(labels: list[str], counts: Array, orders: Collection[str]) -> DigitDates:
+    """`counts` holds the number of cells with each label."""
+    found = DigitDates()
+    lengths = {len(label) for label in labels[:MEASURED_LABELS]}
+    usual_orders = [ORDERS[length] for length in lengths if length in ORDERS]
+    for order in dict.fromkeys([*filter(is_digit_order, orders), *usual_orders]):
+        is_date = ~np.isnan(ColumnType("date", order).parse(labels))
         if order not in orders:
-            valid &= [len(c) == digits_in(order) and c.startswith(_CENTURIES) for c in cells]
-        found["digit order", order] = int(counts[valid].sum())
-        dates = [cell for cell, is_date in zip(cells, valid, strict=True) if is_date]
-        found |= {("digit date", date): 1 for date in dates[:MIN_DATES]}
-        found |= {("digit month", pick(dates)[:6]): 1 for pick in (min, max) if dates}
+            length = digits_in(order)
+            is_date &= [len(label) == length and label.startswith(_CENTURIES) for label in labels]
+        found.counts[order] = int(counts[is_date].sum())
+        dates = list(compress(labels, is_date))
+        if dates:
+            found.dates.update(dates[:MIN_DATES])
+            found.months.update(date[: len("yyyymm")] for date in (min(dates), max(dates)))
     return found
-
-
-def reading(
-    name: str, found: Evidence, orders: Collection[str], expected: bool
-) -> ColumnType | None:
-    """The column's type if it holds such dates. `expected`: a model has read it as dates."""
-    keys = [key for key in found if type(key) is tuple]
-    scores = {order: found[topic, order] for topic, order in keys if topic == "digit order"}
-    if not scores:
-        return None
-    order = max(scores, key=lambda order: (scores[order], order in orders))
-    cells = found["cells"] - found.get("missing", 0)
-    named = bool(_DATE_NAME.search(name))
-    has_days = digits_in(order) >= 8
-    if expected:
-        is_dates = scores[order] > 0
-    elif named and (has_days or order in orders):  # any other cell is then refused as a stray
-        is_dates = 2 * scores[order] > cells
-    elif named or order in orders:
-        is_dates = scores[order] == cells > 0
-    else:
-        topics = [topic for topic, _ in keys]
-        varied = topics.count("digit date") >= MIN_DATES and topics.count("digit month") > 1
-        is_dates = has_days and varied and scores[order] == cells
-    return ColumnType("date", order) if is_dates else None

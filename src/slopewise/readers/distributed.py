@@ -14,10 +14,11 @@ from slopewise.readers.frames import memory_table, side_columns
 from slopewise.readers.table import Format, Part, Table, Wanted
 
 
-def _partitions(collection: Any, paired: bool) -> Cluster[Any]:
-    """Optimised apart, the data and its target would each run a shuffle, with different results."""
+def _partitions(collection: Any, *, paired: bool) -> Cluster[Any]:
+    """Runs of whole rows. `paired` says that another collection's will be set beside them."""
     if hasattr(collection, "chunks") and collection.ndim == 2:
         collection = collection.rechunk({1: -1})
+    # Optimised apart, the data and its target would each run a shuffle, with different results.
     tasks = collection.to_delayed(optimize_graph=not paired)
     return Cluster.of_tasks(list(np.ravel(np.array(tasks, dtype=object))))
 
@@ -33,17 +34,20 @@ def _example(collection: Any) -> Any:
     return collection._meta
 
 
-def dask_table(data: Any, by_columns: bool, options: Format) -> Table:
+def dask_table(data: Any, options: Format, *, by_columns: bool) -> Table:
     def read(wanted: Wanted, notes: Notes) -> Parts[Part]:
         def convert(piece: Any, number: int) -> Part:
-            (part,) = memory_table(piece, by_columns, options).read(wanted, Notes())
+            (part,) = memory_table(piece, options, by_columns=by_columns).read(wanted, Notes())
             return part.changed(origin=f"partition {number}, row")
 
-        pieces = _partitions(data, wanted.paired)
-        lengths = data.chunks[0] if _has_lengths(data) else None
+        pieces = _partitions(data, paired=wanted.paired)
+        lengths = None
+        if _has_lengths(data):
+            lengths = data.chunks[0]
         return Cluster(pieces.map(convert, range(len(pieces))).recipes, lengths)
 
-    return replace(memory_table(_example(data), by_columns, options), read=read)
+    empty_table = memory_table(_example(data), options, by_columns=by_columns)
+    return replace(empty_table, read=read)
 
 
 def beside_partitions(

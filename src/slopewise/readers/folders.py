@@ -38,10 +38,10 @@ def find(path: PathLike) -> Found:
     if os.path.isdir(expanded):
         root = Path(expanded)
         candidates = _files(os.path.join(glob.escape(expanded), "**", "*"))
-        matches = [m for m in candidates if not _is_stray(m, root) and _is_parquet(m)]
+        matches = [file for file in candidates if not _is_stray(file, root) and _is_parquet(file)]
     else:
-        root = Path(*takewhile(lambda part: not re.search(r"[*?[]", part), Path(expanded).parts))
-        matches = [m for m in _files(expanded) if not (_is_stray(m, root) and _is_output(m, root))]
+        root = _folder_above_wildcards(expanded)
+        matches = [file for file in _files(expanded) if not _is_leftover(file, root)]
     if not matches:
         raise _not_found(name, expanded)
     _refuse_versioned(match for match in matches if match.endswith(".parquet"))
@@ -50,10 +50,15 @@ def find(path: PathLike) -> Found:
 
 
 def find_all(paths: Iterable[PathLike]) -> Found:
-    each = [find(path) for path in paths]
-    files = {name: path for found in each for name, path in found.paths.items()}
-    roots = [found.root for found in each if found.root.anchor == each[0].root.anchor]
+    results = [find(path) for path in paths]
+    files = {name: path for found in results for name, path in found.paths.items()}
+    drive = results[0].root.anchor  # paths on different drives have no folder in common
+    roots = [found.root for found in results if found.root.anchor == drive]
     return Found(files, Path(os.path.commonpath(roots)))
+
+
+def _folder_above_wildcards(pattern: str) -> Path:
+    return Path(*takewhile(lambda part: not re.search(r"[*?[]", part), Path(pattern).parts))
 
 
 def _files(pattern: str) -> list[str]:
@@ -66,8 +71,10 @@ def _is_stray(file: str, root: Path) -> bool:
     return any(part.startswith("_") and "=" not in part for part in parts)
 
 
-def _is_output(file: str, root: Path) -> bool:
-    """Whether a file that a glob matches belongs to a data set that a program has written."""
+def _is_leftover(file: str, root: Path) -> bool:
+    """Whether a glob's match is a stray file of a written data set, which "_2021.csv" is not."""
+    if not _is_stray(file, root):
+        return False
     parts = Path(os.path.relpath(file, root)).parts
     bookkeeping = ("_temporary", "_SUCCESS", "_committed", "_started")
     return any(part.startswith(bookkeeping) for part in parts) or _is_parquet(file)

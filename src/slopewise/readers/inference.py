@@ -2,129 +2,28 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
-from typing import Any
+from dataclasses import dataclass
+from itertools import compress, filterfalse, islice
 
 import numpy as np
 
-from slopewise.arrays import Array
-from slopewise.data.parts import Parts
+from slopewise.data.parts import Local, Parts
 from slopewise.errors import InputError, Notes, listing, option
-from slopewise.readers import digit_dates
-from slopewise.readers.cells import BY_DTYPE, COMMA, NUMBER, POINT, TEXT, TRUTH, ColumnType, present
-from slopewise.readers.marks import MISSING, TEXT_MISSING, is_figure
-from slopewise.readers.table import Column, Format, Part, Table, Text
+from slopewise.readers.cells import COMMA, NUMBER, POINT, TEXT, ColumnType
+from slopewise.readers.digit_dates import FIRST_CELLS, cannot_be_dates, find_digit_dates
+from slopewise.readers.evidence import FEW_LABELS, Evidence, TextEvidence, gather_evidence
+from slopewise.readers.table import Format, Part, Table
 
-#: A number with a flag or a unit, such as "125 b" or "12kg".
-_FLAGGED = re.compile(r"[-+~<>]?\s*[.,]?\d[\d.,]*(\s*(?:[^\W\d]{1,5}|\*+|\([a-z]\)))")
-_DECIMAL_COMMA = re.compile(r"^\W*[\d.]+,(\d\d?|\d{4,})\W*$")
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?([1-9]\d{0,2}\.\d{3}|\d+)")  # 1.234 may be over a thousand
-#: A column that is typed as text is believed, though it spells numbers, up to this many values.
-FEW_LABELS = 20
-#: How many labels are looked at to see whether a column can be anything but words.
-SAMPLED_LABELS = 100
+#: However often its words recur, a column holds numbers if it has this many different ones and
+#: no more than this many different words, which are then marks such as "unknown".
+MANY_NUMBERS = 10
+FEW_WORDS = 3
+#: Levels such as "36 months" are no more than this many, and repeat.
+MAX_FLAGGED_LEVELS = 12
 
-#: Counts over a column, under a `ColumnType` (the cells that it can read) or one of a few words.
-Evidence = dict[Any, int]
-
-
-def evident_numbers(
-    table: Table, sample: dict[str, set[str]], verbatim: Collection[str]
-) -> dict[str, tuple[Any, str, bool]]:
-    """The columns of a text file whose first cells leave `infer_types` no doubt as long as the rest
-    parse alike. For each: its Polars type, its mark for a missing value, and whether the parser may
-    convert it, which would lose the zeros of a code."""
-    import polars as pl
-
-    options, found = table.format, {}
-    commas = any(map(_DECIMAL_COMMA.search, set().union(*sample.values())))
-    for name, seen in sample.items():
-        cells = seen - TEXT_MISSING
-        if name in verbatim or options.date_format or not all(map(_PLAIN.fullmatch, cells or "?")):
-            continue
-        points = (table.separator == "," and not commas) or not all(map(_GROUPED.fullmatch, cells))
-        floats = points and options.decimal != ","
-        if floats or not any("." in cell for cell in cells):
-            mark = min(seen & TEXT_MISSING - {""}, default="NA")
-            code = all(map(str.isdigit, cells)) and min(map(len, cells)) == max(2, *map(len, cells))
-            found[name] = pl.Float64 if floats else pl.Int64, mark, not code
-    return found
-
-
-def _given_styles(options: Format) -> list[str]:
-    if not options.date_format:
-        return []
-    from slopewise.readers.parsing import date_styles
-
-    return date_styles(options.date_format)
-
-
-def _candidates(options: Format, styles: list[str]) -> list[ColumnType]:
-    """In the order in which they win a tie."""
-    from slopewise.readers.parsing import DATE_ORDERS
-
-    given = [ColumnType("date", style) for style in styles]
-    dates = [ColumnType("date", order) for order in DATE_ORDERS if order not in styles]
-    marks = [ColumnType("number", options.decimal)] if options.decimal else [POINT, COMMA]
-    return [*marks, *given, *dates, ColumnType("time")]
-
-
-def evidence(column: Column, options: Format, delimited: bool, styles: list[str]) -> Evidence:
-    """`styles` are those of dates that an option or a model gives."""
-    if not isinstance(column, Text):
-        reading = BY_DTYPE.get(column.dtype.kind, NUMBER)
-        # An empty column of a frame or a chunk is stored as numbers, and must not count as such.
-        empty = not len(column) or (column[0] != column[0] and (column != column).all())
-        points = delimited and bool((column[:200] > np.floor(column[:200])).any())
-        return {} if empty else {"cells": len(column), "points": points, reading: len(column)}
-    if column.declared:
-        return {"cells": len(column.codes), "declared": 1}
-    counts = column.counts()[:-1] * present(column, MISSING, options)
-    used = np.flatnonzero(counts)
-    labels, counts = [column.labels[i] for i in used], counts[used]
-    found: Evidence = {"cells": int(counts.sum()), "labels": len(labels)}
-    some = labels[:: len(labels) // SAMPLED_LABELS + 1] + [
-        labels[i] for i in np.argsort(-counts)[:5]
-    ]
-    figures = [label for label in some if is_figure(label.strip())]
-    cells = [label.strip() for label in labels]
-    found |= {("label", cell): 1 for cell in cells[: FEW_LABELS + 1]}
-    if any(_FLAGGED.fullmatch(label.strip()) for label in some):
-        for flagged, count in zip(map(_FLAGGED.fullmatch, cells), counts.tolist(), strict=True):
-            key = "flag", flagged and flagged[1]
-            found[key] = found.get(key, 0) + count
-    if not (figures or styles):
-        return found
-    digits = all(cell.isascii() and cell.isdigit() for cell in cells)
-    found |= {("digits", len(cell) * digits): 1 for cell in cells}
-    found["padded"] = digits and any(cell[0] == "0" != cell for cell in cells)
-    readings = [BY_DTYPE["b"]]
-    if styles or any(label.strip().lower() not in TRUTH for label in figures):
-        readings += _candidates(options, styles)
-    values: dict[ColumnType, Array] = {}
-    for reading in readings:
-        plain = (
-            reading.kind != "number"
-            and reading.style not in styles
-            and POINT in values
-            and not np.isnan(values[POINT]).any()
-        )
-        if not plain and not np.isnan(reading.parse(some)).all():
-            values[reading] = reading.parse(labels)
-            found[reading] = int(counts[~np.isnan(values[reading])].sum())
-    if numeric := [~np.isnan(v) for r, v in values.items() if r.kind == "number"]:
-        from slopewise.readers.parsing import units
-
-        readable = np.logical_or.reduce(numeric)
-        found["numeric labels"] = int(readable.sum())
-        signs = zip(units(labels), readable, labels, strict=True)
-        found |= {("unit", sign): 1 for sign, fine, label in signs if fine and label.strip() != "0"}
-        if len(numeric) == 2:
-            found["differ"] = int((np.abs(values[POINT] - values[COMMA]) > 0).any())
-            found["commas"] = any("," in label for label in labels)
-    return found
+_UNIT_NAMES = {"%": "% (25% is 0.25)", "": "plain numbers"}
+_NO_TEXT = TextEvidence()
 
 
 def infer_types(
@@ -135,205 +34,309 @@ def infer_types(
     trained: dict[str, ColumnType] | None = None,
 ) -> dict[str, ColumnType]:
     """The type of each column. A model's `trained` types fix the kind, and break ties."""
-    options, trained, delimited = table.format, trained or {}, table.separator is not None
-    wordy = set(verbatim) | {name for name, reading in trained.items() if reading == TEXT}
+    trained = trained or {}
+    non_numbers = {name for name, known in trained.items() if known.kind != "number"}
+    text_names = {name for name in non_numbers if trained[name] == TEXT}.union(verbatim)
+    hints = _Hints.of(table, trained, text_names)
 
-    numeric, given = table.numeric, _given_styles(options)
-    # Only the columns of a table can be dates that are written as digits.
-    datable = set(table.names) - numeric if table.kind in ("named", "headerless") else set()
+    types: dict[str, ColumnType] = {}
+    plain_numbers: set[str] = set()
+    if isinstance(parts, Local) and len(parts.items) == 1 and not hints.delimited:
+        (part,) = parts.items
+        types = dict.fromkeys(part.columns, NUMBER)
+        plain_numbers = _plain_numbers(part, table.format) - text_names - non_numbers
 
-    def styles_of(name: str) -> list[str]:
-        known = trained.get(name)
-        if known and known.kind == "date" and known.style and known.style not in given:
-            return [*given, known.style]
-        return given
+    columns = parts.reduce(lambda part: _examine(part, hints, skipped=plain_numbers))
+    decimal_marks = set(filter(None, map(_decimal_mark, columns.values())))
+    for name, evidence in columns.items():
+        types[name] = _ColumnChoice(name, evidence, hints, table, notes).choose(decimal_marks)
+    if table.format.date_format and not trained:
+        _warn_if_unused(hints, types, notes)
+    return types
 
-    def on_part(part: Part) -> tuple[dict[str, Evidence], dict[str, Evidence]]:
-        found: dict[str, Evidence] = {}
-        as_digits: dict[str, Evidence] = {}
-        for name, column in part.columns.items():
-            if name in wordy:
-                found[name] = {}
-                continue
-            styles, known = styles_of(name), trained.get(name)
-            found[name] = evidence(column, options, delimited, styles)
-            may_be_dates = known.kind == "date" if known else name in datable
-            if may_be_dates and (dates := digit_dates.evidence(name, column, options, styles)):
-                as_digits[name] = dates
-        return found, as_digits
 
-    found, as_digits = parts.reduce(on_part)
-    marks = {
-        mark
-        for seen in found.values()
-        if (delimited or len(seen) > 3) and (mark := _only_mark(seen))
-    }
-    readings: dict[str, ColumnType] = {}
-    for name, seen in found.items():
-        known = trained.get(name)
-        if name in as_digits:
-            counted = as_digits[name] | {"cells": seen.get("cells", 0)}
-            dates = digit_dates.reading(name, counted, styles_of(name), bool(known))
-            if dates:
-                readings[name] = dates
-                continue
-        if (
-            NUMBER in seen
-            and len(seen) == 3
-            and not delimited
-            and (known or NUMBER).kind == "number"
-        ):
-            readings[name] = NUMBER
-            continue
-        expected = NUMBER if name in numeric and not known else known
-        best = [TEXT] if name in wordy else _best(seen, given, expected)
-        if best[0].kind == "number" and not expected and _is_code(name, seen, table, notes):
-            best = [TEXT]
-        reading = (
-            best[0] if len(best) == 1 else _break_tie(name, best, seen, marks, known, table, notes)
+@dataclass
+class _Hints:
+    """What is known about the columns before their cells are seen. It may go to a Dask worker."""
+
+    options: Format
+    delimited: bool
+    trained: dict[str, ColumnType]
+    #: The columns that must be text, and those that the user wants as numbers.
+    text_names: set[str]
+    numeric_names: set[str]
+    #: Those that may be dates of digits alone, as an array or a target beside the table may not.
+    datable_names: set[str]
+    #: The ways to apply the user's date format.
+    given_styles: list[str]
+
+    @classmethod
+    def of(cls, table: Table, trained: dict[str, ColumnType], text_names: set[str]) -> _Hints:
+        numeric_names = table.numeric
+        datable_names = set()
+        if table.kind in ("named", "headerless"):
+            datable_names = set(table.names) - numeric_names
+        return cls(
+            options=table.format,
+            delimited=table.separator is not None,
+            trained=trained,
+            text_names=text_names,
+            numeric_names=numeric_names,
+            datable_names=datable_names,
+            given_styles=_date_styles(table.format),
         )
-        if reading == NUMBER and marks == {COMMA}:  # whole numbers so far, but new ones may not be
-            reading = COMMA
-        if reading.kind == "number" and "labels" in seen:
-            reading = reading._replace(unit=_unit(name, seen, table))
-        if known and seen and (delimited or reading.unit):
-            _compare_units(name, known.unit, reading.unit, notes)
-        if reading == TEXT:
-            _refuse_flags(name, seen, table)
-        readings[name] = reading
-    if options.date_format and not trained:
-        _note_unused_format(options.date_format, readings, notes)
-    return readings
+
+    def date_styles(self, name: str) -> list[str]:
+        """The user's, and then the one that the column had in training."""
+        known = self.trained.get(name)
+        if known and known.kind == "date" and known.style and known.style not in self.given_styles:
+            return [*self.given_styles, known.style]
+        return self.given_styles
+
+    def may_be_dates(self, name: str) -> bool:
+        if name in self.trained:
+            return self.trained[name].kind == "date"
+        return name in self.datable_names
 
 
-def _note_unused_format(date_format: str, readings: dict[str, ColumnType], notes: Notes) -> None:
+def _date_styles(options: Format) -> list[str]:
+    if not options.date_format:
+        return []
     from slopewise.readers.parsing import date_styles
 
-    if not any(reading.style in date_styles(date_format) for reading in readings.values()):
+    return date_styles(options.date_format)
+
+
+def _plain_numbers(part: Part, options: Format) -> set[str]:
+    """The columns that came as numbers, and whose first rows show that they are nothing else."""
+    if not part.length:
+        return set()
+    names = part.run_names()
+    heads = []  # each of (columns, rows)
+    if part.run and names:
+        heads.append(part.run.array[:FIRST_CELLS].T)
+    for name, column in islice(part.columns.items(), len(names), None):
+        if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
+            names.append(name)
+            heads.append(column[np.newaxis, :FIRST_CELLS])
+    if not heads:
+        return set()
+    is_plain = cannot_be_dates(np.concatenate(heads).T, options)
+    return set(compress(names, is_plain.tolist()))
+
+
+def _examine(part: Part, hints: _Hints, skipped: set[str]) -> dict[str, Evidence]:
+    found = {}
+    for name in filterfalse(skipped.__contains__, part.columns):
+        if name in hints.text_names:
+            found[name] = Evidence()
+            continue
+        column = part.columns[name]
+        styles = hints.date_styles(name)
+        found[name] = gather_evidence(column, hints.options, styles, delimited=hints.delimited)
+        if hints.may_be_dates(name):
+            found[name].digit_dates = find_digit_dates(name, column, hints.options, styles)
+    return found
+
+
+def _decimal_mark(evidence: Evidence) -> ColumnType | None:
+    """The one that a column shows beyond doubt, if any."""
+    if evidence.has_points:
+        return POINT
+    with_point = evidence.readable.get(POINT, 0)
+    with_comma = evidence.readable.get(COMMA, 0)
+    if with_point == with_comma or 2 * max(with_point, with_comma) <= evidence.cells:
+        return None
+    if with_point > with_comma:
+        return POINT
+    return COMMA
+
+
+def _warn_if_unused(hints: _Hints, types: dict[str, ColumnType], notes: Notes) -> None:
+    if not any(column_type.style in hints.given_styles for column_type in types.values()):
+        date_format = hints.options.date_format
         notes.warn(f'The date format "{date_format}" fits none of the columns that are used.')
 
 
-def _counts(found: Evidence, topic: str) -> dict[Any, int]:
-    return {key[1]: n for key, n in found.items() if type(key) is tuple and key[0] == topic}
+class _ColumnChoice:
+    """Chooses the type of one column, or refuses it as ambiguous."""
 
+    def __init__(
+        self, name: str, evidence: Evidence, hints: _Hints, table: Table, notes: Notes
+    ) -> None:
+        self.name = name
+        self.evidence = evidence
+        self.text = evidence.text or _NO_TEXT
+        self.hints = hints
+        self.trained = hints.trained.get(name)
+        self.table = table
+        self.notes = notes
 
-def _is_code(name: str, found: Evidence, table: Table, notes: Notes) -> bool:
-    """Whether cells that spell numbers are labels all the same."""
-    if found.get("padded") and len(_counts(found, "digits")) == 1:
-        why = "its numbers are padded with zeros, as codes are"
-    else:
-        labels, typed = len(_counts(found, "label")), name not in table.untyped
-        if (
-            not typed
-            or table.format.decimal
-            or not 0 < labels <= min(FEW_LABELS, found["cells"] / 2)
-        ):
+    def choose(self, decimal_marks: set[ColumnType]) -> ColumnType:
+        """`decimal_marks` are those that any of the table's columns shows."""
+        if self.name in self.hints.text_names:
+            return TEXT
+        dates = self._as_digit_dates()
+        if dates:
+            return dates
+        if self._came_as_numbers():
+            return NUMBER
+        chosen = self._best_type(decimal_marks)
+        if chosen == NUMBER and decimal_marks == {COMMA}:  # whole so far, but new ones may not be
+            chosen = COMMA
+        if chosen.kind == "number" and self.evidence.text:
+            chosen = chosen._replace(unit=self._unit())
+        if self.hints.delimited or chosen.unit:
+            self._warn_of_another_unit(chosen.unit)
+        if chosen == TEXT:
+            self._refuse_flagged_numbers()
+        return chosen
+
+    def _as_digit_dates(self) -> ColumnType | None:
+        found = self.evidence.digit_dates
+        if found is None:
+            return None
+        styles = self.hints.date_styles(self.name)
+        expected = self.trained is not None
+        return found.column_type(self.name, self.evidence.cells, styles, expected=expected)
+
+    def _came_as_numbers(self) -> bool:
+        """Whether a frame or a typed file holds only numbers here, and a model expects no other."""
+        evidence = self.evidence
+        if self.hints.delimited or evidence.text or evidence.declared:
             return False
-        why = "it is typed as text and has few values"
-    notes.append(f'Column "{name}" was read as levels, since {why}.')
-    return True
+        return list(evidence.readable) == [NUMBER] and (self.trained or NUMBER).kind == "number"
 
+    def _best_type(self, decimal_marks: set[ColumnType]) -> ColumnType:
+        expected = self.trained
+        if expected is None and self.name in self.hints.numeric_names:
+            expected = NUMBER
+        best = self._types_that_read_most(expected)
+        if best[0].kind == "number" and expected is None:
+            reason = self._reason_for_levels()
+            if reason:
+                self.notes.append(f'Column "{self.name}" was read as levels, since {reason}.')
+                return TEXT
+        if len(best) == 1:
+            return best[0]
+        return self._break_tie(best, decimal_marks)
 
-def _refuse_flags(name: str, found: Evidence, table: Table) -> None:
-    """Levels such as "36 months" or "12A" are few and repeat, or have many flags and no space."""
-    flags, labels = _counts(found, "flag"), len(_counts(found, "label"))
-    flags.pop(None, None)
-    varied = flags and (labels > 12 or labels > max(0.7 * found["cells"], 3))
-    if varied and 2 * sum(flags.values()) > found["cells"]:
-        flag = max(flags, key=flags.__getitem__)
-        if len(flags) == 1 or (flag != flag.strip() and 2 * len(flags) <= labels):
-            raise InputError(
-                f'{table.title}: most cells of column "{name}" are a number followed by a flag or '
-                f'unit, such as "{flag.strip()}". Remove that from the cells, leave the column out '
-                f"with {option('drop', name)}, or pass {option('categorical', name)}."
-            )
+    def _types_that_read_most(self, expected: ColumnType | None) -> list[ColumnType]:
+        """All of one kind, which is that of `expected` if there is one."""
+        cells = self.evidence.cells
+        if expected is None and (not cells or self.evidence.readable.get(NUMBER) == cells):
+            return [NUMBER]
+        scores = self._scores(expected)
+        most = max(scores.values(), default=0)
+        if not most or self.evidence.declared:
+            return [expected or TEXT]
+        numbers = self.text.numeric_labels
+        has_few_words = numbers >= MANY_NUMBERS and self.text.labels - numbers <= FEW_WORDS
+        if expected is None and 2 * most <= cells and not has_few_words:
+            return [TEXT]
 
+        best = [column_type for column_type, score in scores.items() if score == most]
+        for style in self.hints.given_styles:  # the user's date format wins a tie
+            if ColumnType("date", style) in best:
+                return [ColumnType("date", style)]
+        best = [column_type for column_type in best if column_type.kind == best[0].kind]
+        if best[0].kind == "number" and len(best) > 1 and not self.text.marks_disagree:
+            return [NUMBER]
+        return [column_type for column_type in best if column_type.style] or best
 
-def _only_mark(found: Evidence) -> ColumnType | None:
-    """The decimal mark that a column shows beyond doubt."""
-    if found.get("points"):
-        return POINT
-    point, comma = found.get(POINT, 0), found.get(COMMA, 0)
-    if point == comma or 2 * max(point, comma) <= found["cells"]:
+    def _scores(self, expected: ColumnType | None) -> dict[ColumnType, int]:
+        """The cells that each type reads. Those that came typed suit every style of their kind."""
+        readable = self.evidence.readable
+        scores = {}
+        for column_type, count in readable.items():
+            if not count or (expected and column_type.kind != expected.kind):
+                continue
+            scores[column_type] = count
+            if column_type.style:
+                scores[column_type] += readable.get(ColumnType(column_type.kind), 0)
+        return scores
+
+    def _reason_for_levels(self) -> str | None:
+        """Why cells that spell numbers are labels all the same, if they are."""
+        if self.text.has_leading_zeros and len(self.text.digit_lengths) == 1:
+            return "its numbers are padded with zeros, as codes are"
+        if self.name in self.table.untyped or self.table.format.decimal:
+            return None
+        if 0 < len(self.text.first_labels) <= min(FEW_LABELS, self.evidence.cells / 2):
+            return "it is typed as text and has few values"
         return None
-    return POINT if point > comma else COMMA
 
-
-def _best(found: Evidence, given: list[str], trained: ColumnType | None) -> list[ColumnType]:
-    """The readings that make sense of the most cells. A `given` style of dates wins a tie."""
-    cells = found.get("cells", 0)
-    if found.get(NUMBER) == cells and not trained:
-        return [NUMBER]
-    scores = {key: count for key, count in found.items() if isinstance(key, ColumnType) and count}
-    if trained:
-        scores = {key: count for key, count in scores.items() if key.kind == trained.kind}
-    for reading in scores:  # cells that came typed agree with every style of their kind
-        scores[reading] += scores.get(ColumnType(reading.kind), 0) * bool(reading.style)
-    most, numeric = max(scores.values(), default=0), found.get("numeric labels", 0)
-    mostly = 2 * most > cells or (numeric >= 10 and found["labels"] - numeric <= 3)
-    if not most or found.get("declared") or not (mostly or trained):
-        return [trained or (TEXT if cells else NUMBER)]
-    best = [reading for reading, score in scores.items() if score == most]
-    for style in given:
-        if ColumnType("date", style) in best:
-            return [ColumnType("date", style)]
-    best = [reading for reading in best if reading.kind == best[0].kind]
-    if best[0].kind == "number" and len(best) > 1 and not found.get("differ"):
-        return [NUMBER]
-    return [reading for reading in best if reading.style] or best
-
-
-def _break_tie(
-    name: str,
-    best: list[ColumnType],
-    found: Evidence,
-    marks: set[ColumnType],
-    trained: ColumnType | None,
-    table: Table,
-    notes: Notes,
-) -> ColumnType:
-    if best[0].kind == "number" and len(marks) == 1:
-        return next(iter(marks))
-    for reading in best:
-        if trained and reading.style.lower() == trained.style.lower():  # %Y or %y, the order holds
-            return reading
-    if best[0].kind == "date":
-        first, second = (option("date_format", one.style.replace("-", "/")) for one in best[:2])
-        raise InputError(
-            f'{table.title}: the dates in column "{name}" can be read day first or month first. '
-            f"Say which with {first} or {second}."
-        )
-    if table.separator == ",":  # where the comma is the decimal mark, files use semicolons
-        if found.get("commas"):
-            notes.append(
-                f'Took the commas in column "{name}" as thousands marks. If they are decimal, '
-                f"pass {option('decimal', ',')}."
+    def _break_tie(self, best: list[ColumnType], decimal_marks: set[ColumnType]) -> ColumnType:
+        """Between two decimal marks, or between orders of a date."""
+        if best[0].kind == "number" and len(decimal_marks) == 1:
+            (mark,) = decimal_marks
+            return mark
+        for column_type in best:
+            # Whether the year is %Y or %y, the order of the fields holds.
+            if self.trained and column_type.style.lower() == self.trained.style.lower():
+                return column_type
+        if best[0].kind == "date":
+            formats = [option("date_format", date.style.replace("-", "/")) for date in best]
+            raise InputError(
+                f'{self.table.title}: the dates in column "{self.name}" can be read day first or '
+                f"month first. Say which with {formats[0]} or {formats[1]}."
             )
-        return POINT
-    if not found.get("commas") and (trained or (table.separator != ";" and not marks)):
-        return POINT
-    raise InputError(
-        f'{table.title}: the numbers in column "{name}" are ambiguous: a mark before three digits '
-        f"may be decimal or thousands. Name the decimal mark with {option('decimal', '.')} or "
-        f"{option('decimal', ',')}."
-    )
-
-
-def _unit(name: str, found: Evidence, table: Table) -> str:
-    signs = set(_counts(found, "unit"))
-    if "%" not in signs:
-        signs.discard("")  # a currency sign may well be written on some rows only
-    if len(signs) > 1:
-        mixed = listing(sorted(sign or "none" for sign in signs))
+        if self.table.separator == ",":  # where the comma is the decimal mark, files use semicolons
+            if self.text.has_commas:
+                self.notes.append(
+                    f'Took the commas in column "{self.name}" as thousands marks. If they are '
+                    f"decimal, pass {option('decimal', ',')}."
+                )
+            return POINT
+        hints_at_comma = self.table.separator == ";" or decimal_marks
+        if not self.text.has_commas and (self.trained or not hints_at_comma):
+            return POINT
         raise InputError(
-            f'{table.title}: column "{name}" mixes units ({mixed}). Convert its cells to one unit.'
+            f'{self.table.title}: the numbers in column "{self.name}" are ambiguous: a mark before '
+            "three digits may be decimal or thousands. Name the decimal mark with "
+            f"{option('decimal', '.')} or {option('decimal', ',')}."
         )
-    return signs.pop() if signs else ""
 
+    def _unit(self) -> str:
+        """The one currency or percent sign of the column's numbers, or ""."""
+        units = set(self.text.units)
+        if "%" not in units:
+            units.discard("")  # a currency sign may well be written on some rows only
+        if len(units) > 1:
+            mixed = listing(sorted(unit or "none" for unit in units))
+            raise InputError(
+                f'{self.table.title}: column "{self.name}" mixes units ({mixed}). Convert its '
+                "cells to one unit."
+            )
+        return next(iter(units), "")
 
-def _compare_units(name: str, then: str, now: str, notes: Notes) -> None:
-    if then != now and ("%" in (then, now) or (then and now)):
-        then, now = (
-            unit.replace("%", "% (25% is 0.25)") or "plain numbers" for unit in (then, now)
-        )
-        notes.warn(f'Column "{name}" was in {then} in training, but is in {now} here.')
+    def _warn_of_another_unit(self, unit: str) -> None:
+        """A currency sign may come and go, but a percent sign changes the numbers."""
+        if self.trained is None or not self.evidence.cells or unit == self.trained.unit:
+            return
+        units = self.trained.unit, unit
+        if "%" in units or all(units):
+            before, now = (_UNIT_NAMES.get(sign, sign) for sign in units)
+            self.notes.warn(
+                f'Column "{self.name}" was in {before} in training, but is in {now} here.'
+            )
+
+    def _refuse_flagged_numbers(self) -> None:
+        """Levels such as "36 months" or "12A" are few and repeat, or have many unspaced flags."""
+        flags = self.text.flags
+        cells = self.evidence.cells
+        if 2 * sum(flags.values()) <= cells:
+            return
+        labels = len(self.text.first_labels)
+        rarely_repeat = labels > max(0.7 * cells, 3)
+        if labels <= MAX_FLAGGED_LEVELS and not rarely_repeat:
+            return
+        flag = max(flags, key=lambda flag: flags[flag])
+        is_spaced = flag != flag.strip()
+        if len(flags) == 1 or (is_spaced and 2 * len(flags) <= labels):
+            raise InputError(
+                f'{self.table.title}: most cells of column "{self.name}" are a number followed by '
+                f'a flag or unit, such as "{flag.strip()}". Remove that from the cells, leave the '
+                f"column out with {option('drop', self.name)}, or pass "
+                f"{option('categorical', self.name)}."
+            )

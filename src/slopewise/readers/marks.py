@@ -22,6 +22,7 @@ _SUM_WORDS = (
 #: A cell that labels a row of sums or averages. Python and Polars read the pattern alike.
 TOTAL_LABEL = rf"(?i)^\s*({_SUM_WORDS}|sums?|average|mean|all)\b\W*(\(.*\))?\s*$"
 
+#: The note about lines that give no row.
 PASSED_OVER = "Passed over empty, comment or header lines within the table."
 
 CURRENCY = r"R\$|US\$|[$€£¥₩₹₽₺₪฿]|USD|EUR|GBP|CHF|JPY|KRW|INR|kr\.?|zł|Kč|원|円"
@@ -61,4 +62,5 @@ def is_digit_order(order: str) -> bool:
 
 
 def digits_in(order: str) -> int:
+    """Each code of two characters makes two digits, but %Y makes four and %j three."""
     return len(order) + 2 * order.count("%Y") + order.count("%j")

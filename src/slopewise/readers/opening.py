@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 
 from slopewise.errors import InputError
 from slopewise.readers.formats.archives import ZIP, unpacked
@@ -21,7 +22,9 @@ from slopewise.readers.formats.workbook import Workbook
 from slopewise.readers.marks import is_word
 from slopewise.readers.table import Format, fold
 
+#: A file's format and layout are told from this many bytes, or more if they hold too few lines.
 HEAD_BYTES = 1 << 18
+MIN_HEAD_LINES = 20
 
 #: Formats go by how a file starts, since names mislead. A model saves the name of its file's.
 BINARY_FORMATS: dict[str, tuple[bytes, type[Columnar]]] = {
@@ -57,6 +60,7 @@ NOT_READ = {
     "JSON whose rows are lists": rb'\s*\[\s*\[\s*["\d-][^\n]*(\]\s*,\s*\[|,\r?\n)',
     "MATLAB": rb"MATLAB \d",
 }
+#: xlsx and ods are zip archives, and xls is an OLE compound file.
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
 
 
@@ -70,10 +74,10 @@ def open_file(file: File, trained: Format) -> Reader:
         if re.match(magic, start):
             return reader(_as_kind(file, kind, trained), kind)
     for kind, (pattern, reader) in TEXT_FORMATS.items():
-        typed = _as_kind(file, kind, trained)
-        text = start.decode(typed.options.encoding or "utf-8", "replace")
+        candidate = _as_kind(file, kind, trained)
+        text = start.decode(candidate.options.encoding or "utf-8", "replace")
         if re.match(pattern, text.removeprefix("\ufeff")):
-            return reader(typed, kind)
+            return reader(candidate, kind)
     for kind, magic in NOT_READ.items():
         if re.match(magic, start.removeprefix(b"\xef\xbb\xbf")):
             raise InputError(
@@ -97,10 +101,11 @@ def _as_kind(file: File, kind: str | None, trained: Format) -> File:
 
 
 def _head(file: File, skipped: int) -> str:
+    """The first lines, with enough below the `skipped` ones to show the table."""
     head = b""
     for chunk in chunks(file.path, file.title, file.options.encoding, HEAD_BYTES):
         head += chunk
-        if head.count(b"\n") > skipped + 20 or len(head) > MAX_LINE_BYTES:
+        if head.count(b"\n") > skipped + MIN_HEAD_LINES or len(head) > MAX_LINE_BYTES:
             break
     return decode(head, file.title, file.options.encoding)
 
@@ -112,45 +117,48 @@ def _like_training(
 
     It does so if more of the model's columns are found, or else if more columns hold figures.
     """
-    given = file.options
-    divided = replace(given, sep=given.sep or trained.sep, sheet=given.sheet or trained.sheet)
-    placed = replace(
-        divided,
-        skip=trained.skip if given.skip is None else given.skip,
-        header=trained.header if given.header is None else given.header,
-    )
-    unskipped = replace(placed, skip=given.skip)
-    attempts = [placed, unskipped, divided, given]
-    attempts = [options for j, options in enumerate(attempts) if options not in attempts[j + 1 :]]
-    best: tuple[tuple[int, float, bool], Reader] | None = None
-    for options in attempts:
+    candidates: list[tuple[tuple[int, float, bool], Reader]] = []
+    for options in _options_to_try(file.options, trained):
         try:
             reader = reader_of(file._replace(options=options))
         except InputError:
-            if options == given and best is None:
+            if options == file.options and not candidates:  # which was the last attempt
                 raise
             continue
         names = reader.table.names
-        found = len(set(map(fold, names)).intersection(file.known))
-        if found == len(file.known) > 0:
+        matches = len(set(map(fold, names)).intersection(file.known))
+        if file.known and matches == len(file.known):
             return reader
-        if not found and _may_misplace_rows(reader, file):
-            continue
-        merit = found, len(reader.layout.figures) / len(names), len(names) > 1
-        if best is None or merit > best[0]:
-            best = merit, reader
-    assert best is not None
-    return best[1]
+        if matches or not _may_misplace_rows(reader, file):
+            merit = matches, len(reader.layout.figures) / len(names), len(names) > 1
+            candidates.append((merit, reader))
+    _, best = max(candidates, key=lambda candidate: candidate[0])
+    return best
+
+
+def _options_to_try(given: Format, trained: Format) -> list[Format]:
+    """The given options with ever fewer of the training file's, and last with none."""
+    with_sep = replace(given, sep=given.sep or trained.sep, sheet=given.sheet or trained.sheet)
+    with_header = with_sep
+    if given.header is None:
+        with_header = replace(with_sep, header=trained.header)
+    with_skip = with_header
+    if given.skip is None:
+        with_skip = replace(with_header, skip=trained.skip)
+    attempts = [with_skip, with_header, with_sep, given]
+    return [options for options, _ in groupby(attempts)]  # without repeats
 
 
 def _may_misplace_rows(reader: Delimited | Workbook, file: File) -> bool:
     """Whether the training file's options could drop rows of data, or read a header as one."""
-    options, given = reader.table.format, file.options
-    if options.skip != given.skip or (options.header and not given.header):
+    used = reader.table.format
+    given = file.options
+    if used.skip != given.skip or (used.header and not given.header):
         return True
-    if options.header is given.header:
+    if used.header is given.header:
         return False
+    # Training had no header, so the first row was read as data. Does it look like names?
     first = reader.layout.sample[0].cells
     has_made_up_names = list(map(fold, first)) == reader.table.names[: len(first)]
     at_figures = [first[j] for j in reader.layout.figures if j < len(first)]
-    return has_made_up_names or any(is_word(cell, options.na) for cell in at_figures)
+    return has_made_up_names or any(is_word(cell, used.na) for cell in at_figures)

@@ -8,13 +8,16 @@ import tempfile
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from slopewise.errors import InputError
 from slopewise.readers.columns import library
 from slopewise.readers.folders import Found, find, find_all
 from slopewise.readers.frames import memory_table
 from slopewise.readers.table import Format, Table
+
+#: Separators that are hard to type, by what may be typed for them.
+_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,21 @@ def read(
     from 1. `numeric` names columns to read as numbers, such as a scale with value labels. A frame
     may stand for the path, to give it `decimal`, `na`, `date_format` or `numeric`.
     """
-    sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
-    marks = tuple(
-        str(m).strip()
-        for m in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
+    if isinstance(na, str) or not isinstance(na, Iterable):
+        na = [na]
+    if isinstance(numeric, str):
+        numeric = [numeric]
+    options = Format(
+        sep=_SEPARATOR_NAMES.get(sep or "", sep),
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        skip=skip,
+        na=tuple(str(mark).strip() for mark in na),
+        date_format=date_format,
+        sheet=sheet,
+        numeric=tuple(map(str, numeric)),
     )
-    numbers = (numeric,) if isinstance(numeric, str) else tuple(map(str, numeric))
-    options = Format(sep, decimal, encoding, header, skip, marks, date_format, sheet, numbers)
     if not names_files(path):
         return Source(options, frame=path)
     if not isinstance(path, str | os.PathLike):
@@ -79,7 +90,7 @@ def _is_pipe(name: str) -> bool:
 def names_files(data: Any) -> bool:
     """Whether it is a path or a list of them. A list of strings may also be a column of labels."""
     if isinstance(data, list | tuple) and data:
-        return all(isinstance(one, os.PathLike) or _is_file_name(one) for one in data)
+        return all(isinstance(item, os.PathLike) or _is_file_name(item) for item in data)
     return isinstance(data, str | os.PathLike)
 
 
@@ -92,12 +103,18 @@ def _spooled(name: str, options: Format) -> Source:
     title = "standard input" if name == "-" else name
     try:
         spool = tempfile.TemporaryDirectory(prefix="slopewise-")
-        copy, piped = Path(spool.name, "table"), name == "-"
-        with open(0 if piped else name, "rb", closefd=not piped) as pipe, copy.open("wb") as file:
+        copy = Path(spool.name, "table")
+        with _open_pipe(name) as pipe, copy.open("wb") as file:
             shutil.copyfileobj(pipe, file)
     except OSError as error:
         raise InputError(f"Cannot keep a copy of {title}: {error.strerror}.") from error
     return Source(options, {title: copy}, root=copy.parent, spool=spool)
+
+
+def _open_pipe(name: str) -> IO[bytes]:
+    if name == "-":
+        return open(0, "rb", closefd=False)
+    return open(name, "rb")
 
 
 def open_table(
@@ -106,16 +123,18 @@ def open_table(
     """`trained` is how a model's training file was read, and `known` its folded column names."""
     if names_files(data):
         data = read(data)
-    options = data.format if isinstance(data, Source) else Format()
+    if not isinstance(data, Source):
+        data = Source(Format(), frame=data)
+    options = data.format
     if trained is not None and trained.na:
         options = replace(options, na=options.na + trained.na)
-    if isinstance(data, Source) and data.paths:
+    if data.paths:
         from slopewise.readers.files import file_table
 
-        return file_table(Found(data.paths, data.root), options, trained, known, data.on_cluster)
-    data = data.frame if isinstance(data, Source) else data
-    if library(data) == "dask":
+        found = Found(data.paths, data.root)
+        return file_table(found, options, trained, known, on_cluster=data.on_cluster)
+    if library(data.frame) == "dask":
         from slopewise.readers.distributed import dask_table
 
-        return dask_table(data, by_columns, options)
-    return memory_table(data, by_columns, options)
+        return dask_table(data.frame, options, by_columns=by_columns)
+    return memory_table(data.frame, options, by_columns=by_columns)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import islice
 from operator import is_, or_
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ from slopewise.data.parts import Parts
 from slopewise.errors import InputError, Notes, require_choice, require_count, suggestion
 from slopewise.readers.declared import Declaration
 
+#: Each column of a table is handled in Python, so wider data must come as a matrix.
 MAX_COLUMNS = 50_000
 #: What pandas calls a column without a name.
 PANDAS_BLANK = "Unnamed: "
@@ -50,17 +52,33 @@ Column: TypeAlias = Array | Text
 
 
 def spelt(value: Any) -> str:
-    if isinstance(value, float):
-        return "NaN" if value != value else "infinite" if math.isinf(value) else f"{value:g}"
-    return str(value)
+    """A cell's value as a message shows it."""
+    if not isinstance(value, float):
+        return str(value)
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "infinite"
+    return f"{value:g}"
 
 
 def length_of(column: Column) -> int:
-    return len(column.codes if isinstance(column, Text) else column)
+    if isinstance(column, Text):
+        return len(column.codes)
+    return len(column)
 
 
 def take(column: Column, rows: Any) -> Column:
-    return column._replace(codes=column.codes[rows]) if isinstance(column, Text) else column[rows]
+    if isinstance(column, Text):
+        return column._replace(codes=column.codes[rows])
+    return column[rows]
+
+
+class NumberRun(NamedTuple):
+    """Neighbouring number columns that are all views of one array of (rows, columns)."""
+
+    columns: list[Array]
+    array: Array
 
 
 @dataclass(eq=False)
@@ -75,61 +93,91 @@ class Part:
     matrix: Stored | None = None
     #: Rows that are left out, or held out, have weight 0.
     weights: Array | None = None
-    #: Some of the columns, and the one array that they are all views of.
-    run: tuple[list[Any], Array] | None = None
+    #: The first columns as they were read, if they can be handled as one array.
+    run: NumberRun | None = None
     #: Arrays that go on into each `Block`, under its names for them.
     row_columns: dict[str, Array] = field(default_factory=dict)
     #: The `lines` that sum up the others, where they are kept because each row gets a prediction.
     totals: Sequence[int] = ()
 
     def place(self, row: Any) -> str:
-        return f"{self.origin} {int(row) if self.lines is None else self.lines[int(row)]}"
+        """Where the row at this index stands in its source, for a message."""
+        if self.lines is None:
+            return f"{self.origin} {int(row)}"
+        return f"{self.origin} {self.lines[int(row)]}"
 
     def array(self, name: str) -> Array:
         column = self.columns[name]
         assert not isinstance(column, Text)
         return column
 
+    def run_names(self) -> list[str]:
+        """The names of the columns of `run`, unless any has since been replaced or moved."""
+        if self.run is None or len(self.columns) < len(self.run.columns):
+            return []
+        if not all(map(is_, self.columns.values(), self.run.columns)):
+            return []
+        return list(islice(self.columns, len(self.run.columns)))
+
     def stacked(self, arrays: list[Any]) -> Stored:
         """Columns as a matrix, without a copy."""
-        if self.run and len(arrays) == len(self.run[0]) and all(map(is_, arrays, self.run[0])):
-            return Dense(self.run[1])
+        run = self.run
+        if run and len(arrays) == len(run.columns) and all(map(is_, arrays, run.columns)):
+            return Dense(run.array)
         return Columns(arrays, self.length)
 
     def without(self, lines: list[int]) -> Part:
-        if not lines or (kept := ~np.isin(np.asarray(self.lines), lines)).all():
+        """A part that was just read from a file, without the rows at these lines."""
+        if not lines:
+            return self
+        all_lines = np.asarray(self.lines)
+        kept = ~np.isin(all_lines, lines)
+        if kept.all():
             return self
         columns = {name: take(column, kept) for name, column in self.columns.items()}
-        return Part(columns, int(kept.sum()), self.origin, np.asarray(self.lines)[kept])
+        return Part(columns, int(kept.sum()), self.origin, all_lines[kept])
 
     def take(self, rows: Array) -> Part:
-        near = self.near(rows)
-        columns = {n: take(c, near if on_gpu(c) else rows) for n, c in self.columns.items()}
-        return Part(
-            columns, len(rows),
-            self.origin, rows if self.lines is None else np.asarray(self.lines)[rows],
-            self.matrix and self.matrix.take(rows),
-            None if self.weights is None else self.weights[near],
-            row_columns={name: one[..., near] for name, one in self.row_columns.items()},
-        )  # fmt: skip
+        """The rows at these indices, which messages still call by their old numbers."""
+        device_rows = self.near(rows)
+        columns = {}
+        for name, column in self.columns.items():
+            columns[name] = take(column, device_rows if on_gpu(column) else rows)
+        taken = Part(columns, len(rows), self.origin, lines=rows)
+        if self.lines is not None:
+            taken.lines = np.asarray(self.lines)[rows]
+        if self.matrix is not None:
+            taken.matrix = self.matrix.take(rows)
+        if self.weights is not None:
+            taken.weights = self.weights[device_rows]
+        for name, values in self.row_columns.items():
+            taken.row_columns[name] = values[..., device_rows]
+        return taken
 
     def near(self, array: Array) -> Array:
         """`array` on the device that holds the part's matrix."""
-        X = self.matrix.values if isinstance(self.matrix, Dense) else None
-        return to_device_of(array, X) if X is not None and on_gpu(X) else to_host(array)
+        if isinstance(self.matrix, Dense) and on_gpu(self.matrix.values):
+            return to_device_of(array, self.matrix.values)
+        return to_host(array)
 
     def cell(self, name: str, row: Any) -> str:
+        """As a message shows it."""
         column = self.columns[name]
-        if isinstance(column, Text):
-            return column.labels[column.codes[row]] if column.codes[row] >= 0 else "missing"
-        return spelt(column[row].item())
+        if not isinstance(column, Text):
+            return spelt(column[row].item())
+        if column.codes[row] < 0:
+            return "missing"
+        return column.labels[column.codes[row]]
 
     def incomplete(self, names: Sequence[str]) -> Array:
         """Which rows lack a value in any of the columns."""
-        columns = (self.columns[name] for name in names)
-        return reduce(
-            or_, (self.near(c.codes < 0) if isinstance(c, Text) else c != c for c in columns)
-        )
+        return reduce(or_, map(self._is_missing, names))
+
+    def _is_missing(self, name: str) -> Array:
+        column = self.columns[name]
+        if isinstance(column, Text):
+            return self.near(column.codes < 0)
+        return column != column  # true of NaN and of NaT
 
     def refuse(self, wrong: Array, fact: str, name: str) -> None:
         """Raise for the first row that is `wrong`. Its cell of `name` fills "{}" in `fact`."""
@@ -137,11 +185,10 @@ class Part:
             wrong = self.near(wrong) & (self.weights > 0)
         if wrong.any():
             row = int(wrong.argmax())
-            raise InputError(
-                f"{self.place(row)}: {self.cell(name, row).join(fact.rsplit('{}', 1))}"
-            )
+            around_cell = fact.rsplit("{}", 1)  # not `format`, since a name may hold braces
+            raise InputError(f"{self.place(row)}: {self.cell(name, row).join(around_cell)}")
 
-    def require_finite(self, name: str, missing_too: bool = False) -> None:
+    def require_finite(self, name: str, *, missing_too: bool = False) -> None:
         column = self.columns[name]
         fact = f'"{name}" is {{}}. Correct the value, or remove the row.'
         if missing_too:
@@ -153,24 +200,34 @@ class Part:
         return Part(**(vars(self) | fields))
 
     def keeping(self, mask: Array) -> Part:
-        return self.changed(weights=mask * (1.0 if self.weights is None else self.weights))
+        """With each row's weight multiplied by its item of `mask`."""
+        if self.weights is None:
+            return self.changed(weights=mask * 1.0)
+        return self.changed(weights=mask * self.weights)
 
     def carrying(self, **arrays: Array) -> Part:
+        """With these among its `row_columns`."""
         moved = {name: self.near(array) for name, array in arrays.items()}
         return self.changed(row_columns=self.row_columns | moved)
 
     def counting(self, counts: Array) -> Part:
         """With so many observations in each row, each of the weight that one has now."""
-        counts, before = self.near(counts), self.row_columns.get("count", 1)
-        return self.keeping(counts / np.maximum(before, 1)).carrying(count=counts * 1.0)
+        counts = self.near(counts)
+        old_counts = self.row_columns.get("count", 1)
+        return self.keeping(counts / np.maximum(old_counts, 1)).carrying(count=counts * 1.0)
 
     @property
     def observations(self) -> Array:
-        """In each row."""
-        present = (
-            self.near(np.ones(self.length, bool)) if self.weights is None else self.weights > 0
-        )
-        return present * self.row_columns["count"] if "count" in self.row_columns else present
+        """The number that each row stands for, which is 0 if it is left out."""
+        in_use = self._rows_in_use()
+        if "count" in self.row_columns:
+            return in_use * self.row_columns["count"]
+        return in_use
+
+    def _rows_in_use(self) -> Array:
+        if self.weights is None:
+            return self.near(np.ones(self.length, bool))
+        return self.weights > 0
 
 
 @dataclass(frozen=True)
@@ -266,7 +323,9 @@ class Table:
         if str(name) in self._known:
             return str(name)
         close = [known for known in self.names if fold(known) == fold(str(name))]
-        return close[0] if len(close) == 1 else None
+        if len(close) == 1:
+            return close[0]
+        return None
 
     def require(self, name: object) -> str:
         found = self.find(name)
@@ -294,20 +353,30 @@ def fold(label: str) -> str:
 
 
 def unique_names(cells: Sequence[object]) -> tuple[list[str], set[str]]:
-    """Column names from a header, and those among them that had to be made up."""
+    """Column names from a header, and those among them that stand for an empty cell."""
+    given = list(map(str, cells))
+    if _are_ready_names(given):
+        return given, set()
     # Control characters start the keys that a `Part` has for other things than a table's columns.
-    given = [tidy(str(cell).lstrip("\0\1")) for cell in cells]
-    if all(given) and len(set(given)) == len(given):
-        return given, {name for name in given if name.startswith(PANDAS_BLANK)}
-    taken, names, unnamed = set(given), dict[str, None](), set()
-    for position, name in enumerate(given, 1):
-        blank = not name or name.startswith(PANDAS_BLANK)
-        stem = candidate = name or f"c{position}"
+    given = [tidy(cell.lstrip("\0\1")) for cell in given]
+    reserved = set(given)
+    names: dict[str, None] = {}  # an ordered set
+    unnamed = set()
+    for position, cell in enumerate(given, 1):
+        stem = cell or f"c{position}"
+        name = stem
         copy = 1
-        while candidate in names or (candidate != name and candidate in taken):
+        while name in names or (name != cell and name in reserved):
             copy += 1
-            candidate = f"{stem}_{copy}"
-        names[candidate] = None
-        if blank:
-            unnamed.add(candidate)
+            name = f"{stem}_{copy}"
+        names[name] = None
+        if not cell or cell.startswith(PANDAS_BLANK):
+            unnamed.add(name)
     return list(names), unnamed
+
+
+def _are_ready_names(cells: list[str]) -> bool:
+    """Whether all are distinct, tidy and not blank. One look at them all is far the quickest."""
+    joined = " ".join(cells)
+    is_tidy = joined.isprintable() and tidy(joined) == joined
+    return is_tidy and all(cells) and PANDAS_BLANK not in joined and len(set(cells)) == len(cells)

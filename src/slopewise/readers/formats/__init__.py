@@ -1,1 +1,1 @@
-"""A reader for each kind of file. Each has a `layout`, and yields raw `parts`."""
+"""A reader for each kind of file. Each describes its `table`, and yields raw `parts`."""

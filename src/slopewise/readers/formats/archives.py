@@ -20,10 +20,14 @@ from slopewise.errors import InputError, listing
 #: unpack to this many times its size, or to `ALWAYS_UNPACKED` bytes if that is more.
 MAX_SWELLING = 100
 ALWAYS_UNPACKED = 32_000_000
+#: How much is read at a time from a compressed file, and how much is unpacked between two looks
+#: at its swelling.
 BLOCK_BYTES = 1 << 16
+UNPACKED_BLOCK_BYTES = 1 << 20
 
 ZIP = b"PK\x03\x04"
-_GZIP, _XZ = b"\x1f\x8b", b"\xfd7zXZ"
+_GZIP = b"\x1f\x8b"
+_XZ = b"\xfd7zXZ"
 #: A block size from 1 to 9, then the mark of a first block or of an empty stream.
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
@@ -74,8 +78,12 @@ class _Streams(io.RawIOBase):
         return len(data)
 
     def _next_stream(self) -> bytes:
+        """Its first bytes, or none at the end of the file."""
         start = self.decompressor.unused_data.lstrip(b"\0")
-        while not start and (block := self.file.read(BLOCK_BYTES)):
+        while not start:
+            block = self.file.read(BLOCK_BYTES)
+            if not block:
+                break
             start = block.lstrip(b"\0")
         return start
 
@@ -93,6 +101,7 @@ def _opened(path: Path, title: str) -> Iterator[io.BufferedReader]:
 
 
 def _unpacking(file: io.BufferedReader, title: str) -> Any:
+    """A stream of the unpacked bytes, which is `file` itself unless that is compressed."""
     start = file.peek(10)
     if start.startswith(_GZIP):
         return gzip.open(file)
@@ -110,11 +119,15 @@ def _unpacking(file: io.BufferedReader, title: str) -> Any:
 
 def _table_member(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo:
     files = [member for member in archive.infolist() if _is_visible_file(member.filename)]
-    tables = [m for m in files if not _DOCUMENT.fullmatch(PurePosixPath(m.filename).name)]
+    tables = [member for member in files if not _is_document(member.filename)]
     if len(tables) != 1:
         names = listing(member.filename for member in tables or files) or "no file"
         raise InputError(f"{title} holds {names}, not one table. Unpack it.")
     return tables[0]
+
+
+def _is_document(name: str) -> bool:
+    return bool(_DOCUMENT.fullmatch(PurePosixPath(name).name))
 
 
 def _is_visible_file(name: str) -> bool:
@@ -140,10 +153,11 @@ def read_whole(path: Path, title: str) -> bytes:
         stream = _unpacking(file, title)
         if stream is file:
             return file.read()
-        start, content = file.tell(), io.BytesIO()
-        while block := stream.read(16 * BLOCK_BYTES):
+        start = file.tell()
+        content = io.BytesIO()
+        while block := stream.read(UNPACKED_BLOCK_BYTES):
             content.write(block)
-            if content.tell() > max(ALWAYS_UNPACKED, MAX_SWELLING * (file.tell() - start)):
+            if _swells(packed=file.tell() - start, unpacked=content.tell()):
                 raise InputError(
                     f"{title} unpacks to over {MAX_SWELLING} times its size, which is the limit "
                     "for a format that is read whole into memory. Unpack it first."
@@ -151,14 +165,19 @@ def read_whole(path: Path, title: str) -> bytes:
         return content.getvalue()
 
 
+def _swells(*, packed: int, unpacked: int) -> bool:
+    return unpacked > max(ALWAYS_UNPACKED, MAX_SWELLING * packed)
+
+
 def check_zip(content: bytes, title: str) -> None:
     """A workbook is a zip archive, whose checksums its own reader does not look at."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(member.file_size for member in archive.infolist())
-            if size > max(ALWAYS_UNPACKED, MAX_SWELLING * len(content)):
+            if _swells(packed=len(content), unpacked=size):
                 raise zipfile.BadZipFile(f"it unpacks to over {MAX_SWELLING} times its size")
-            if member := archive.testzip():
-                raise zipfile.BadZipFile(f"{member} does not match its checksum")
+            damaged = archive.testzip()
+            if damaged:
+                raise zipfile.BadZipFile(f"{damaged} does not match its checksum")
     except (OSError, ValueError, *_ARCHIVE_ERRORS) as error:
         raise InputError(f"{title} is a damaged or locked workbook: {error}.") from error

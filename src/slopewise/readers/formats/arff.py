@@ -57,57 +57,60 @@ class Arff(Columnar):
             raise ValueError("it has no @data line")
         self.types = _attributes(text[: data.start()], file)
         self.is_new_data = bool(file.known)
-        lines = pl.Series([text[data.end() :]]).str.split("\n")[0]
-        rows = _values(lines)
-        used = rows.list.len() > 0
-        self.lines = used.arg_true() + text.count("\n", 0, data.end()) + 1
-        self.cells = rows.filter(used)
-        self.has_weights = self._check_rows()
+        rows = _values(pl.Series([text[data.end() :]]).str.split("\n")[0])
+        is_filled = rows.list.len() > 0
+        data_line = text.count("\n", 0, data.end()) + 1
+        self.lines = data_line + is_filled.arg_true()
+        self.cells = rows.filter(is_filled)
+        self.weights = self._weights()
+        self.has_weights = bool((self.weights != 1).any())
+
         orders = {}
         for name, kind in self.types.items():
             if kind.startswith("{"):
-                labels = _values(pl.Series([kind[1:].rpartition("}")[0]]))[0]
-                orders[name] = _unquoted(labels).drop_nulls().unique(maintain_order=True).to_list()
+                levels, _, _ = kind[1:].rpartition("}")
+                orders[name] = _split(levels).drop_nulls().unique(maintain_order=True).to_list()
         names = list(self.types)
         if self.has_weights:
-            names.insert(0, WEIGHT)
+            names.insert(0, WEIGHT)  # since the last column is the target by default
         return Contents(names, len(self.cells), orders=orders)
 
-    def _check_rows(self) -> bool:
-        """Refuses a row that does not fit the attributes. Returns whether weights differ from 1."""
-        width, counts = len(self.types), self.cells.list.len()
-        for row in self.cells.list.first().str.starts_with("{").arg_true()[:1]:
+    def _weights(self) -> pl.Series:
+        """Those of the rows. A row that does not fit the attributes is refused."""
+        row = _first_true(self.cells.list.first().str.starts_with("{"))
+        if row is not None:
             raise ValueError(
                 f"line {self.lines[row]} is a sparse row. Save the table with dense rows, or as "
                 "LIBSVM text"
             )
+        width = len(self.types)
+        counts = self.cells.list.len()
         weights = self.cells.list.get(width, null_on_oob=True).str.extract(r"^\{(.*)\}$")
-        for row in (counts != width + weights.is_not_null().cast(int)).arg_true()[:1]:
+        row = _first_true(counts != width + weights.is_not_null().cast(int))
+        if row is not None:
             raise ValueError(
                 f"line {self.lines[row]} has {counted(counts[row], 'value')}, but there are "
                 f"{counted(width, 'attribute')}"
             )
-        self.weights = self._numbers(weights.str.strip_chars().fill_null("1"), WEIGHT)
-        return bool((self.weights != 1).any())
+        return self._numbers(weights.str.strip_chars().fill_null("1"), WEIGHT)
 
-    def column(self, stored: str, verbatim: bool) -> pl.Series:
+    def column(self, stored: str, *, verbatim: bool) -> pl.Series:
         if stored not in self.types:
             return self.weights
         cells = _unquoted(self.cells.list.get(list(self.types).index(stored)))
-        kind, _, pattern = " ".join(self.types[stored].split()).partition(" ")
+        kind, *details = self.types[stored].split()
         if kind.lower() in ("numeric", "real", "integer") and not verbatim:
             return self._numbers(cells, stored)
         if kind.lower() == "date":
-            given = _values(pl.Series([pattern]))[0]
-            return self._dates(cells, stored, _unquoted(given)[0] if len(given) else _ISO_DATE)
+            pattern = next(iter(_split(" ".join(details))), _ISO_DATE)
+            return self._dates(cells, stored, pattern)
         return cells
 
     def _numbers(self, cells: pl.Series, name: str) -> pl.Series:
         return self._parsed(cells, cells.cast(pl.Float64, strict=False), name, "a number")
 
     def _dates(self, cells: pl.Series, name: str, pattern: str) -> pl.Series:
-        fields = "|".join(["'[^']*'", *_DATE_FIELDS])
-        codes = re.sub(fields, lambda f: _DATE_FIELDS.get(f[0], f[0].strip("'")), pattern)
+        codes = _strftime_format(pattern)
         if "%M" in codes:
             dates = cells.str.to_datetime(codes, strict=False)
         else:
@@ -115,7 +118,9 @@ class Arff(Columnar):
         return self._parsed(cells, dates, name, f"a date like {pattern}")
 
     def _parsed(self, cells: pl.Series, values: pl.Series, name: str, what: str) -> pl.Series:
-        for row in (values.is_null() & cells.is_not_null()).arg_true()[:1]:
+        """The values, unless a cell that is not missing gave none."""
+        row = _first_true(values.is_null() & cells.is_not_null())
+        if row is not None:
             raise ValueError(
                 f'line {self.lines[row]} has "{cells[row][:40]}" for "{name}", which is not {what}'
             )
@@ -123,8 +128,8 @@ class Arff(Columnar):
 
     def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Any]]:
         predicting = self.is_new_data and not wanted.labelled
-        is_role = WEIGHT in wanted.names[wanted.inputs :]
-        if self.has_weights and not is_role and not predicting:
+        weights_are_used = WEIGHT in wanted.names[wanted.inputs :]
+        if self.has_weights and not weights_are_used and not predicting:
             raise InputError(
                 f"{self.table.title} gives its rows weights, in braces. To use them, pass "
                 f"{option('weights', WEIGHT)}, or if they are frequencies "
@@ -152,6 +157,23 @@ def _attributes(header: str, file: File) -> dict[str, str]:
     if not types:
         raise ValueError("it has no @attribute line")
     return types
+
+
+def _first_true(flags: pl.Series) -> int | None:
+    return next(iter(flags.arg_true()), None)
+
+
+def _strftime_format(java_pattern: str) -> str:
+    def translate(found: re.Match[str]) -> str:
+        return _DATE_FIELDS.get(found[0], found[0].strip("'"))
+
+    literal_or_field = "|".join(["'[^']*'", *_DATE_FIELDS])
+    return re.sub(literal_or_field, translate, java_pattern)
+
+
+def _split(line: str) -> pl.Series:
+    """The values of one line, without their quotes."""
+    return _unquoted(_values(pl.Series([line]))[0])
 
 
 def _values(lines: pl.Series) -> pl.Series:

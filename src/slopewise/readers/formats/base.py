@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import polars as pl
 
 from slopewise.readers.columns import from_polars
 from slopewise.readers.formats.totals import Totals
-from slopewise.readers.table import Format, Part, Table, Wanted
+from slopewise.readers.table import Column, Format, Part, Table, Wanted
 
 
 class File(NamedTuple):
@@ -48,22 +48,27 @@ class Reader:
     def origin(self) -> str:
         return f"{self.table.title}, {self.unit}"
 
-    def parts(self, wanted: Wanted, totals: Totals | None, whole: bool = False) -> Iterator[Part]:
-        frames = self.frames(wanted)
+    def parts(
+        self, wanted: Wanted, totals: Totals | None, *, whole: bool = False
+    ) -> Iterator[Part]:
+        """All the rows, which `totals` is shown on the way. If `whole`, they come as one part."""
+        runs: Iterable[tuple[pl.DataFrame, Any]] = self.frames(wanted)
         if whole:
-            each, numbers = zip(*frames, strict=True)
-            frames = iter([(pl.concat(each, how="vertical_relaxed"), np.concatenate(numbers))])
-        for frame, lines in frames:
+            frames, numbers = zip(*runs, strict=True)
+            runs = [(pl.concat(frames, how="vertical_relaxed"), np.concatenate(numbers))]
+        for frame, lines in runs:
             if totals and self.figures is not None:
                 totals.see(frame, lines, self.figures)
-            series = dict(zip(frame.columns, frame, strict=True))
-            for name in wanted.labels:
-                if name in self.table.untyped:
-                    series[name] = _as_integers_if_exact(series[name])
-            columns = {
-                n: from_polars(series[n], self.table.categories.get(n)) for n in wanted.names
-            }
-            yield Part(columns, len(lines), self.origin, lines)
+            yield Part(self._columns(frame, wanted), len(lines), self.origin, lines)
+
+    def _columns(self, frame: pl.DataFrame, wanted: Wanted) -> dict[str, Column]:
+        columns = {}
+        for name in wanted.names:
+            series = frame.get_column(name)
+            if name in wanted.labels and name in self.table.untyped:
+                series = _as_integers_if_exact(series)
+            columns[name] = from_polars(series, self.table.categories.get(name))
+        return columns
 
 
 def _as_integers_if_exact(labels: pl.Series) -> pl.Series:
@@ -71,5 +76,6 @@ def _as_integers_if_exact(labels: pl.Series) -> pl.Series:
     if labels.dtype != pl.String:
         return labels
     integers = labels.cast(pl.Int64, strict=False)
-    exact = not integers.has_nulls() and integers.cast(pl.String).equals(labels)
-    return integers if exact else labels
+    if integers.has_nulls() or not integers.cast(pl.String).equals(labels):
+        return labels
+    return integers

@@ -13,11 +13,13 @@ from slopewise.readers.declared import Declaration
 from slopewise.readers.formats.archives import read_whole
 from slopewise.readers.formats.base import File, Reader
 from slopewise.readers.formats.text import undecodable
-from slopewise.readers.frames import Frame
+from slopewise.readers.frames import Declarations
 from slopewise.readers.table import Table, Wanted, fold, unique_names
 
-#: A file is read in runs of about this many cells.
+#: A file is read in runs of about this many cells. Each has a fixed cost for every column, so
+#: even those of a wide file have this many rows.
 CHUNK_CELLS = 4_000_000
+MIN_CHUNK_ROWS = 10_000
 
 
 class Contents(NamedTuple):
@@ -26,8 +28,8 @@ class Contents(NamedTuple):
     names: list[str]
     rows: int
     #: What pandas wrote about the frame, and the order of each column's categories.
-    pandas: dict[str, Any] | None = None
-    orders: dict[str, list[Any]] | None = None
+    pandas: Mapping[str, Any] = {}
+    orders: Mapping[str, list[Any]] = {}
     declared: Mapping[str, Declaration] = {}
 
 
@@ -45,40 +47,36 @@ class Columnar(Reader):
     def open(self, file: File) -> Contents:
         raise NotImplementedError
 
-    def column(self, stored: str, verbatim: bool) -> pl.Series:
+    def column(self, stored: str, *, verbatim: bool) -> pl.Series:
         """All its rows. If `verbatim`, they are labels, which must not pass through a float."""
         raise NotImplementedError
 
     def runs(self, stored: list[str], verbatim: set[str], step: int) -> Iterator[list[pl.Series]]:
         """The columns, for each run of `step` rows."""
-        columns = [self.column(name, name in verbatim) for name in stored]
+        columns = [self.column(name, verbatim=name in verbatim) for name in stored]
         for start in self.starts(step):
             yield [column.slice(start, step) for column in columns]
 
     def starts(self, step: int) -> range:
+        """The first row of each run. A file without rows has one empty run."""
         return range(0, max(self.rows, 1), step)
 
     def _describe(self, file: File, contents: Contents) -> None:
         self.rows = contents.rows
-        # Folders above the one that was named are columns only for a model that needs them.
-        keys = {key: value for key, value in file.outer_keys.items() if fold(key) in file.known}
-        keys |= file.keys
-        self.keys = {key: value for key, value in keys.items() if key not in contents.names}
-        pandas = contents.pandas or {}
-        written = {column["field_name"]: column for column in pandas.get("columns", [])}
-        place = {name: j for j, name in enumerate(written)}
-        stored = sorted([*self.keys, *contents.names], key=lambda name: place.get(name, -1))
-        names, unnamed = unique_names(stored)
-        self.stored = dict(zip(names, stored, strict=True))
-        texts = {n for n, about in written.items() if about["pandas_type"] in ("unicode", "object")}
-        self.table = Table(
-            names,
-            file.title,
-            unnamed=unnamed,
-            untyped=self.keys.keys() - texts,
-            format=file.options,
-            **Frame(None, pandas, contents.orders or {}).declared(self.stored),
-        )
+        self.keys = _folder_columns(file, contents.names)
+        # pandas lists a frame's columns in their order, even those that it wrote as folders.
+        written = {column["field_name"]: column for column in contents.pandas.get("columns", [])}
+        places = {name: place for place, name in enumerate(written)}
+        stored_names = sorted([*self.keys, *contents.names], key=lambda name: places.get(name, -1))
+        names, unnamed = unique_names(stored_names)
+        self.stored = dict(zip(names, stored_names, strict=True))
+
+        untyped = set(self.keys)
+        for name, column in written.items():
+            if column["pandas_type"] in ("unicode", "object"):
+                untyped.discard(name)
+        self.table = Table(names, file.title, unnamed=unnamed, untyped=untyped, format=file.options)
+        Declarations.of(contents.pandas, contents.orders).add_to(self.table, stored_names)
         self.table.declared[self.origin] = {
             name: contents.declared[stored]
             for name, stored in self.stored.items()
@@ -99,7 +97,7 @@ class Columnar(Reader):
         keys = [name for name in wanted.names if self.stored[name] in self.keys]
         names = [name for name in wanted.names if self.stored[name] not in self.keys]
         verbatim = {self.stored[name] for name in names if name in wanted.verbatim}
-        step = max(CHUNK_CELLS // max(len(wanted.names), 1), 10_000)
+        step = max(CHUNK_CELLS // max(len(wanted.names), 1), MIN_CHUNK_ROWS)
         with self._reading():
             runs = self.runs([self.stored[name] for name in names], verbatim, step)
             for start, run in zip(self.starts(step), runs, strict=True):
@@ -114,6 +112,14 @@ class Columnar(Reader):
                     if name in wanted.verbatim and series.dtype == pl.Decimal:
                         columns[name] = series.cast(pl.String)
                 yield pl.DataFrame(columns), lines
+
+
+def _folder_columns(file: File, names: list[str]) -> dict[str, str | None]:
+    """The value of each "key=value" folder that is a column beside the file's own `names`."""
+    # Folders above the one that was named are columns only for a model that needs them.
+    keys = {key: value for key, value in file.outer_keys.items() if fold(key) in file.known}
+    keys |= file.keys
+    return {key: value for key, value in keys.items() if key not in names}
 
 
 def whole_text(file: File) -> str:

@@ -20,19 +20,21 @@ def stacked_names(rows: Sequence[list[str]], width: int) -> list[str] | None:
     if _is_title(uppers[0], names):
         return None
     for upper in reversed(uppers):
-        needed = _has_repeats(names) or any(
-            above and not below for above, below in zip(upper, names, strict=True)
-        )
+        pairs = zip(upper, names, strict=True)
+        fills_a_gap = any(heading and not name for heading, name in pairs)
         spans = _spans(upper, names)
-        if not needed or all(len(span) == 1 for span in spans):
+        if not (fills_a_gap or _has_repeats(names)) or all(len(span) == 1 for span in spans):
             return None
         names = _joined(upper, names, spans)
-    return None if _has_repeats(names) else names
+    if _has_repeats(names):
+        return None
+    return names
 
 
 def repeats_under_headings(upper: list[str], lower: list[str], width: int) -> bool:
     """Whether two or more headings each stand over the same different labels, such as years."""
-    upper, lower = _padded(upper, width), _padded(lower, width)
+    upper = _padded(upper, width)
+    lower = _padded(lower, width)
     groups = [tuple(lower[j] for j in span) for span in _spans(upper, lower) if len(span) > 1]
     return len(groups) > 1 and len(set(groups)) == 1 and not _has_repeats(groups[0])
 
@@ -56,7 +58,8 @@ def _is_title(upper: list[str], lower: list[str]) -> bool:
 
 def _spans(upper: list[str], lower: list[str]) -> list[range]:
     """The columns under each heading, which is followed by empty cells or by copies of itself."""
-    starts, heading = [], ""
+    starts = []
+    heading = ""
     for j, cell in enumerate(upper):
         continues = bool(heading) and cell in ("", heading) and lower[j] and lower[j - 1]
         if not continues:

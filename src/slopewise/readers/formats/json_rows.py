@@ -10,25 +10,48 @@ import json
 import re
 from array import array
 from collections.abc import Iterator
-from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from slopewise.errors import InputError, option
+from slopewise.readers.columns import MAX_EXACT_INTEGER
 from slopewise.readers.formats.base import File
 from slopewise.readers.formats.columnar import Columnar, Contents, whole_text
 
-#: Up to this size, a float holds every whole number.
-MAX_EXACT_FLOAT = 2**53
 #: Rows may lack keys. Beyond this many cells, at least this share of them must be in the file.
-MAX_SPARSE_CELLS, MIN_FILLED = 1_000_000, 0.01
+MAX_SPARSE_CELLS = 1_000_000
+MIN_FILLED = 0.01
 
 _SPACE = re.compile(r"\s*")
 _AFTER_ITEM = re.compile(r"\s*([,\]])\s*")
-_DECODER = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
+_CONSTANTS = {"NaN": None, "Infinity": np.inf, "-Infinity": -np.inf}
+_DECODER = json.JSONDecoder(parse_constant=_CONSTANTS.get)
+
+
+class _Group(NamedTuple):
+    """The rows that have the same keys in the same order: the number of each, and its values."""
+
+    numbers: array[int]
+    values: list[tuple[Any, ...]]
+
+
+def _grouped_rows(text: str) -> dict[tuple[str, ...], _Group]:
+    start = _after_space(text, 0)
+    rows = _list_items(text, start) if text.startswith("[", start) else _lines(text, start)
+    groups: dict[tuple[str, ...], _Group] = {}
+    for number, row in enumerate(rows):
+        if not isinstance(row, dict):
+            raise ValueError(f"row {number + 1} is not an object")
+        keys = tuple(row)
+        if keys not in groups:
+            groups[keys] = _Group(array("q"), [])
+        group = groups[keys]
+        group.numbers.append(number)
+        group.values.append(tuple(row.values()))
+    return groups
 
 
 def _lines(text: str, position: int) -> Iterator[Any]:
@@ -56,42 +79,28 @@ def _list_items(text: str, position: int) -> Iterator[Any]:
 
 def _after_space(text: str, position: int) -> int:
     space = _SPACE.match(text, position)
-    return space.end() if space else position
+    assert space is not None  # the pattern also matches nothing
+    return space.end()
 
 
 class Json(Columnar):
     """The rows are grouped by their keys, so that a key which a row lacks takes no memory."""
 
     def open(self, file: File) -> Contents:
-        text = whole_text(file)
-        start = _after_space(text, 0)
-        rows = _list_items(text, start) if text.startswith("[", start) else _lines(text, start)
-        groups: dict[tuple[str, ...], tuple[array[int], list[tuple[Any, ...]]]] = {}
-        length = 0
-        for row in rows:
-            if not isinstance(row, dict):
-                raise ValueError(f"row {length + 1} is not an object")
-            keys = tuple(row)
-            if keys not in groups:
-                groups[keys] = array("q"), []
-            numbers, values = groups[keys]
-            numbers.append(length)
-            values.append(tuple(row.values()))
-            length += 1
+        groups = _grouped_rows(whole_text(file))
         #: For each key, in the order of the file: the groups that have it, and its place in each.
-        self.places: dict[str, list[tuple[array[int], list[tuple[Any, ...]], int]]] = {}
-        for keys, (numbers, values) in groups.items():
+        self.places: dict[str, list[tuple[_Group, int]]] = {}
+        for keys, group in groups.items():
             for place, key in enumerate(keys):
-                self.places.setdefault(key, []).append((numbers, values, place))
-        if length == 1 and not file.known and any(isinstance(v, dict | list) for v in values[0]):
-            raise ValueError(
-                "it is one nested object, not rows. Save a list of flat objects, as pandas does "
-                'with to_json(orient="records")'
-            )
+                self.places.setdefault(key, []).append((group, place))
+        length = sum(len(group.numbers) for group in groups.values())
+        if length == 1 and not file.known:
+            (group,) = groups.values()
+            _refuse_nested_object(group.values[0])
         return Contents(list(self.places), length)
 
     def runs(self, stored: list[str], verbatim: set[str], step: int) -> Iterator[list[pl.Series]]:
-        filled = sum(len(rows) for key in stored for _, rows, _ in self.places[key])
+        filled = sum(len(group.numbers) for key in stored for group, _ in self.places[key])
         if len(stored) * self.rows > max(MAX_SPARSE_CELLS, filled / MIN_FILLED):
             raise InputError(
                 f"{self.table.title} has {len(stored):,} different keys, and its rows lack over "
@@ -100,16 +109,26 @@ class Json(Columnar):
             )
         return super().runs(stored, verbatim, step)
 
-    def column(self, stored: str, verbatim: bool) -> pl.Series:
+    def column(self, stored: str, *, verbatim: bool) -> pl.Series:
         groups = self.places[stored]
-        values = list(chain.from_iterable(map(itemgetter(j), rows) for _, rows, j in groups))
+        values: list[Any] = []
+        for group, place in groups:
+            values.extend(map(itemgetter(place), group.values))
         series = _series(stored, values)
         if len(groups) == 1 and len(series) == self.rows:
             return series
         # A row without the key takes the missing value that is put at the end.
         sources = np.full(self.rows, len(series))
-        sources[np.concatenate([numbers for numbers, _, _ in groups])] = np.arange(len(series))
+        sources[np.concatenate([group.numbers for group, _ in groups])] = np.arange(len(series))
         return series.extend_constant(None, 1).gather(sources)
+
+
+def _refuse_nested_object(values: tuple[Any, ...]) -> None:
+    if any(isinstance(value, dict | list) for value in values):
+        raise ValueError(
+            "it is one nested object, not rows. Save a list of flat objects, as pandas does with "
+            'to_json(orient="records")'
+        )
 
 
 def _series(key: str, values: list[Any]) -> pl.Series:
@@ -129,10 +148,12 @@ def _series(key: str, values: list[Any]) -> pl.Series:
         largest = max(abs(value) for value in values if type(value) is int)
     if kinds == {int} and largest < 2**63:
         return pl.Series(key, values, pl.Int64)
-    if kinds <= {int, float} and largest <= MAX_EXACT_FLOAT:
+    if kinds <= {int, float} and largest <= MAX_EXACT_INTEGER:
         return pl.Series(key, values, pl.Float64)
     return pl.Series(key, map(_as_text, values), pl.String)
 
 
 def _as_text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value)
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import polars as pl
 
+from slopewise.arrays import Array
 from slopewise.data.matrix import Sparse
 from slopewise.data.parts import Parts
 from slopewise.errors import InputError
@@ -21,16 +23,19 @@ from slopewise.readers.table import Format, Part, Table, Wanted
 
 #: Beyond this many columns, a file must have as many values, or most of a fit would be on nothing.
 MAX_EMPTY_COLUMNS = 1 << 21
+#: A sparse matrix has indices of 32 bits.
+MAX_INDEX = 2**31 - 1
+#: This many lines tell the format.
+FIRST_LINES = 50
 LIBSVM_ROW = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?(?:[ \t]+(?:\d+|qid):[-+.\deE]+)*\s*(?:#.*)?")
 
 
 def is_libsvm(head: str) -> bool:
-    lines = [
-        line for line in head.split("\n", 50)[:50] if line.strip() and not line.startswith("#")
-    ]
+    lines = head.split("\n", FIRST_LINES)[:FIRST_LINES]
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
     pairs = re.findall(r"\s(\d+:\S+)", " ".join(lines))
-    times = all(re.fullmatch(r"\d\d?:[0-5]\d", pair) for pair in pairs)
-    return not times and all(map(LIBSVM_ROW.fullmatch, lines))
+    are_times_of_day = all(re.fullmatch(r"\d\d?:[0-5]\d", pair) for pair in pairs)
+    return not are_times_of_day and all(map(LIBSVM_ROW.fullmatch, lines))
 
 
 class Libsvm(Reader):
@@ -39,63 +44,79 @@ class Libsvm(Reader):
     unit = "line"
 
     def __init__(self, path: Path, title: str, options: Format) -> None:
-        self.path, self.table = (
-            path,
-            Table(["label"], title, "libsvm", untyped=["label"], format=options),
-        )
+        self.path = path
+        self.table = Table(["label"], title, kind="libsvm", untyped=["label"], format=options)
 
-    def parts(self, wanted: Wanted, totals: Totals | None, whole: bool = False) -> Iterator[Part]:
+    def parts(
+        self, wanted: Wanted, totals: Totals | None, *, whole: bool = False
+    ) -> Iterator[Part]:
+        title = self.table.title
+        encoding = self.table.format.encoding
+        pieces = chunks(self.path, title, encoding)
+        if whole:
+            pieces = iter([b"".join(pieces)])
+        first_line = 1
+        for piece in pieces:
+            text = pl.Series([decode(piece, title, encoding)]).str.split("\n")[0]
+            words = text.str.replace_all(r"#.*|\sqid:\S*", "").str.extract_all(r"\S+")
+            filled = np.flatnonzero(words.list.len().to_numpy())
+            words = words[filled]
+            lines = first_line + filled
+            first_line += len(text) - 1
+            columns = {}
+            if wanted.names:
+                columns["label"] = from_polars(words.list.first())
+            yield Part(columns, len(lines), self.origin, lines, matrix=self._matrix(words, lines))
+
+    def _matrix(self, words: pl.Series, lines: Array) -> Sparse:
+        """`words` holds a list for each line: its label, and then its pairs."""
         from scipy import sparse
 
-        line, title, encoding = 1, self.table.title, self.table.format.encoding
-        pieces = chunks(self.path, title, encoding)
-        for chunk in [b"".join(pieces)] if whole else pieces:
-            text = pl.Series([decode(chunk, title, encoding)]).str.split("\n")[0]
-            words = text.str.replace_all(r"#.*|\sqid:\S*", "").str.extract_all(r"\S+")
-            lines = np.flatnonzero(words.list.len().to_numpy())
-            words, lines, line = words[lines], lines + line, line + len(text) - 1
-            counts = words.list.len().to_numpy().astype(int) - 1
-            pairs = words.list.slice(1).explode().drop_nulls().str.splitn(":", 2).struct.unnest()
-            index = pairs[:, 0].cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
-            values = pairs[:, 1].cast(float, strict=False).to_numpy()
-            wrong = (index < 0) | (index >= 1 << 31) | ~np.isfinite(values)
-            if wrong.any():
-                raise InputError(
-                    f"{self.origin} {np.repeat(lines, counts)[wrong.argmax()]}: expected "
-                    "index:value. Correct the line."
-                )
-            shape = len(lines), index.max(initial=0) + 1
-            matrix = sparse.csr_array(
-                (values.copy(), index.copy(), np.append(0, counts.cumsum())), shape
-            )
-            matrix.sum_duplicates()
-            columns = {"label": from_polars(words.list.first())} if wanted.names else {}
-            yield Part(columns, len(lines), self.origin, lines, Sparse(matrix))
+        counts = words.list.len().to_numpy().astype(int) - 1
+        pairs = words.list.slice(1).explode().drop_nulls().str.splitn(":", 2).struct.unnest()
+        indices = pairs[:, 0].cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
+        values = pairs[:, 1].cast(float, strict=False).to_numpy()
+        is_wrong = (indices < 0) | (indices > MAX_INDEX) | ~np.isfinite(values)
+        if is_wrong.any():
+            line = np.repeat(lines, counts)[is_wrong.argmax()]
+            raise InputError(f"{self.origin} {line}: expected index:value. Correct the line.")
+        row_starts = np.append(0, counts.cumsum())
+        shape = len(lines), indices.max(initial=0) + 1
+        matrix = sparse.csr_array((values.copy(), indices.copy(), row_starts), shape)
+        matrix.sum_duplicates()
+        return Sparse(matrix)
 
 
 def aligned(
     parts: Parts[Part], first: int | None = None, width: int | None = None
 ) -> tuple[Parts[Part], int, int]:
-    """The parts with the same columns, the index of the first, and their number. Unless given, the
-    first is 0 if the file uses it and otherwise 1, as in scikit-learn."""
+    """The parts with the same columns, the index of the first, and their number.
 
-    def extent(part: Part) -> tuple[int, int, int]:
-        values = cast(Sparse, part.matrix).values
-        return int(values.indices.min(initial=1)), values.shape[1], values.nnz
+    Unless given, the first is 0 if the file uses it and otherwise 1, as in scikit-learn.
+    """
+    least_indices, widths, value_counts = zip(*parts.gather(_extent), strict=True)
+    if first is None:
+        first = min(least_indices)
+    if width is None:
+        largest_index = max(widths) - 1
+        values = sum(value_counts)
+        if largest_index > max(MAX_EMPTY_COLUMNS, values):
+            raise InputError(
+                f"The largest index is {largest_index:,}, but there are only {values:,} values. "
+                f"Number the features anew: that many allow an index up to {MAX_EMPTY_COLUMNS:,}."
+            )
+        width = largest_index + 1 - first
+    return parts.map(partial(_resized, first=first, width=width)), first, width
 
-    lows, ends, filled = zip(*parts.gather(extent), strict=True)
-    first = min(lows) if first is None else first
-    if width is None and max(ends) > max(MAX_EMPTY_COLUMNS, sum(filled)) + 1:
-        raise InputError(
-            f"The largest index is {max(ends) - 1:,}, but there are only {sum(filled):,} values. "
-            f"Number the features anew: that many allow an index up to {MAX_EMPTY_COLUMNS:,}."
-        )
-    width = max(ends) - first if width is None else width
-    return parts.map(lambda part: _resized(part, first, width)), first, width
+
+def _extent(part: Part) -> tuple[int, int, int]:
+    """Its least index or else 1, its number of columns, and its number of values."""
+    matrix = cast(Sparse, part.matrix).values
+    return int(matrix.indices.min(initial=1)), matrix.shape[1], matrix.nnz
 
 
 def _resized(part: Part, first: int, width: int) -> Part:
-    values = cast(Sparse, part.matrix).values
-    shape = part.length, max(values.shape[1], first + width)
-    whole = type(values)((values.data, values.indices, values.indptr), shape)
-    return part.changed(matrix=Sparse(whole[:, first : first + width]))
+    matrix = cast(Sparse, part.matrix).values
+    shape = part.length, max(matrix.shape[1], first + width)
+    widened = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape)
+    return part.changed(matrix=Sparse(widened[:, first : first + width]))

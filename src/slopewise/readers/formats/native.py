@@ -17,8 +17,10 @@ from typing import Any, TypedDict
 
 #: What reading any file may take, and what each of its bytes adds. A byte of a compressed file
 #: may stand for many cells.
-BASE_MEMORY, MEMORY_PER_BYTE = 200_000_000, 400
-BASE_SECONDS, SECONDS_PER_BYTE = 1, 2e-5
+BASE_MEMORY = 200_000_000
+MEMORY_PER_BYTE = 400
+BASE_SECONDS = 1
+SECONDS_PER_BYTE = 2e-5
 #: A sheet with no more rows than this, or with one column, may be a cover sheet.
 COVER_ROWS = 5
 
@@ -37,7 +39,8 @@ def read_sheet(content: bytes, wanted: str | int | None, types: list[Any]) -> Sh
     import fastexcel
 
     book = fastexcel.read_excel(content)
-    names, others = book.sheet_names, list[str]()
+    names = book.sheet_names
+    others: list[str] = []
     if not names:
         raise ValueError("it has no sheets")
     if wanted is None:
@@ -62,7 +65,8 @@ def _first_table(book: Any) -> tuple[str, list[str]]:
     sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names]
     used = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"] or sheets
     tables = [sheet for sheet in used if sheet.width > 1 and sheet.height > COVER_ROWS]
-    best = tables[0] if tables else max(used, key=lambda sheet: sheet.height)
+    tallest = max(used, key=lambda sheet: sheet.height)
+    best = tables[0] if tables else tallest
     return best.name, [sheet.name for sheet in used if sheet is not best]
 
 
@@ -88,9 +92,12 @@ def read_variables(content: bytes, function: str, encoding: str | None) -> dict[
     )
     variables = {}
     for name in list(columns):
-        values, stored_as = columns.pop(name), about.readstat_variable_types[name]
-        if stored_as != "string":
-            values = np.array(values, np.float32 if stored_as == "float" else np.float64)
+        values = columns.pop(name)  # which frees each list once it is an array
+        stored_as = about.readstat_variable_types[name]
+        if stored_as == "float":
+            values = np.array(values, np.float32)
+        elif stored_as != "string":
+            values = np.array(values, np.float64)
         display = about.original_variable_types[name] or ""
         labels = about.variable_value_labels.get(name, {})
         variables[name] = Variable(data=values, format=display, labels=labels)
@@ -99,10 +106,11 @@ def read_variables(content: bytes, function: str, encoding: str | None) -> dict[
 
 def serve() -> None:
     """Answers the one call on standard input."""
-    sys.path[:], name, content, arguments, libraries = pickle.load(sys.stdin.buffer)
+    import_path, name, content, arguments, libraries = pickle.load(sys.stdin.buffer)
+    sys.path[:] = import_path
     function: Any = {"read_sheet": read_sheet, "read_variables": read_variables}[name]
     answer = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library may print
+    os.dup2(2, 1)  # what a library prints goes to standard error, and not into the answer
     for library in libraries:
         importlib.import_module(library)
     _set_limits(len(content))
@@ -127,7 +135,8 @@ def _set_limits(size: int) -> None:
     signal.setitimer(signal.ITIMER_PROF, BASE_SECONDS + SECONDS_PER_BYTE * size)  # which kills
     # Only Linux shows and limits a process's memory so. A stricter limit may be in force already.
     with suppress(OSError, ValueError), open("/proc/self/statm") as pages:
-        in_use = int(pages.read().split()[5]) * resource.getpagesize()
+        data_pages = int(pages.read().split()[5])
+        in_use = data_pages * resource.getpagesize()
         limit = in_use + BASE_MEMORY + MEMORY_PER_BYTE * size
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 

@@ -44,35 +44,40 @@ class Statistical(Columnar):
                 f"{option('encoding', 'cp1252')}."
             )
             raise error from None
-        self.series, declared = {}, {}
+        self.series = {}
+        declared = {}
         for name, variable in variables.items():
             kind = pl.String if isinstance(variable["data"], list) else None
             self.series[name] = pl.Series(variable["data"], dtype=kind, nan_to_null=True)
-            if declaration := self._declaration(variable, self.series[name]):
+            declaration = self._declaration(variable, self.series[name])
+            if declaration:
                 declared[name] = declaration
         rows = max(map(len, self.series.values()), default=0)
         return Contents(list(variables), rows, declared=declared)
 
-    def column(self, stored: str, verbatim: bool) -> pl.Series:
+    def column(self, stored: str, *, verbatim: bool) -> pl.Series:
         return self.series[stored]
 
     def _declaration(self, variable: Variable, series: pl.Series) -> Declaration | None:
-        is_text = series.dtype == pl.String
-        labels = None
-        # Stata's missing codes, which are letters, may have labels too.
-        codes = sorted(code for code in variable["labels"] if isinstance(code, str) == is_text)
-        if codes:
-            spell = str if is_text else label_of
-            complete = set(series.drop_nulls().unique()) <= set(codes)
-            labels = ValueLabels(
-                {spell(code): variable["labels"][code] for code in codes}, complete
-            )
-        if is_text or (labels and labels.complete):
+        """A display format counts for numbers, unless every one of them has a label."""
+        labels = _value_labels(variable, series)
+        if series.dtype == pl.String or (labels and labels.complete):
             return labels
         for pattern, scale in self.scales:
             if re.fullmatch(pattern, variable["format"]):
                 return scale
         return labels
+
+
+def _value_labels(variable: Variable, series: pl.Series) -> ValueLabels | None:
+    is_text = series.dtype == pl.String
+    # Stata's missing codes, which are letters, may have labels too.
+    codes = sorted(code for code in variable["labels"] if isinstance(code, str) == is_text)
+    if not codes:
+        return None
+    spell = str if is_text else label_of
+    labels = {spell(code): variable["labels"][code] for code in codes}
+    return ValueLabels(labels, complete=set(series.drop_nulls().unique()) <= set(codes))
 
 
 def _iconv_name(encoding: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,19 @@ TOLERANCE = 1e-4
 #: The error of a running sum, as a share of the sizes that went into it.
 ROUNDING = 1e-13
 #: This many different sums are no chance, and no design such as doses of 1, 2 and 3.
-CERTAIN_SUMS, SUSPECT_SUMS = 3, 2
+CERTAIN_SUMS = 3
+SUSPECT_SUMS = 2
 #: A first look at a label takes this many of its rows.
 SCREENED_ROWS = 5
+#: A label is dropped unless this share of them hold a sum.
+SCREENED_SHARE = 0.25
+#: The ends of a cell at which a label may stand, as in "Total North" and "North Total".
+FIRST_WORD = 0
+LAST_WORD = -1
 
 
 class Label(NamedTuple):
-    """The first (0) or last (-1) word of the cells of the column at `place`, or "" for none."""
+    """The first or last word of the cells of the column at `place`, or "" for none."""
 
     place: int
     end: int
@@ -53,13 +60,17 @@ def as_figures(frame: pl.DataFrame, figures: list[int]) -> Array:
 
 def find_subtotals(frame: pl.DataFrame, figures: list[int]) -> tuple[list[Label], list[Label]]:
     """The labels that certainly mark subtotals in these rows, and those that may."""
-    certain, suspect = list[Label](), list[Label]()
-    groups = dict(_spaced_labels(frame, figures)) if figures else {}
+    certain: list[Label] = []
+    suspect: list[Label] = []
+    if not figures:
+        return certain, suspect
+    groups = dict(_spaced_labels(frame, figures))
     if not groups:
         return certain, suspect
     sums = _Sums(as_figures(frame, figures))
     for label in sums.promising(groups):
-        count, explained = max(sums.match(groups[label], above) for above in (True, False))
+        rows = groups[label]
+        count, explained = max(sums.match(rows, above=True), sums.match(rows, above=False))
         if (count >= CERTAIN_SUMS and explained) or (count and is_total_label(label.word)):
             certain.append(label)
         elif count >= SUSPECT_SUMS:
@@ -80,13 +91,14 @@ def _spaced_labels(frame: pl.DataFrame, figures: list[int]) -> Iterator[tuple[La
             "row": np.tile(np.arange(len(frame)), len(places)),
         }
     )
-    has_words = cells.filter(pl.col("cell").str.contains(" ", literal=True))["place"].unique()
-    for end in (-1, 0):
-        some = cells if end == -1 else cells.filter(pl.col("place").is_in(has_words.to_list()))
-        # Among figures, only a word can be a label.
-        is_label = ~pl.col("place").is_in(figures) | pl.col("word").str.contains(r"^\p{L}")
+    has_space = pl.col("cell").str.contains(" ", literal=True)
+    places_of_phrases = cells.filter(has_space)["place"].unique().to_list()
+    phrases = cells.filter(pl.col("place").is_in(places_of_phrases))
+    # Among figures, only a word can be a label.
+    is_label = ~pl.col("place").is_in(figures) | pl.col("word").str.contains(r"^\p{L}")
+    for end, searched in ((LAST_WORD, cells), (FIRST_WORD, phrases)):
         groups = (
-            some.with_columns(word=_words(some["cell"], end))
+            searched.with_columns(word=_words(searched["cell"], end))
             .filter(is_label)
             .group_by("place", "word", maintain_order=True)
             .agg("row", gap=pl.col("row").diff().median())
@@ -102,13 +114,15 @@ class _Sums:
     def __init__(self, values: Array) -> None:
         self.values = values
         filled = np.vstack([np.zeros(values.shape[1]), np.nan_to_num(values)])
-        self.running, self.nonzero = filled.cumsum(axis=0), (filled != 0).cumsum(axis=0)
+        self.running = filled.cumsum(axis=0)
+        self.nonzero = (filled != 0).cumsum(axis=0)
         self.running_size = np.abs(filled).cumsum(axis=0)
 
     def _compare(self, rows: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
         """Which cells of the rows equal the sum of their run, and which sum two or more values."""
         sums = self.running[stops] - self.running[starts]
-        cells, rounding = self.values[rows], ROUNDING * self.running_size[stops]
+        cells = self.values[rows]
+        rounding = ROUNDING * self.running_size[stops]
         equal = np.abs(cells - sums) <= TOLERANCE * np.abs(sums) + rounding
         several = self.nonzero[stops] - self.nonzero[starts] > 1
         return equal, equal & several & (TOLERANCE * np.abs(cells) > rounding)
@@ -118,29 +132,35 @@ class _Sums:
         firsts = [rows[:SCREENED_ROWS] for rows in groups.values()]
         earlier = np.concatenate([rows[:-1] for rows in firsts])
         later = np.concatenate([rows[1:] for rows in firsts])
-        hits = np.zeros(len(later), bool)
+        is_sum = np.zeros(len(later), bool)  # for each pair of neighbours
         for rows in (earlier, later):
-            hits |= self._compare(rows, earlier + 1, later)[1].any(axis=1)
-        counts = np.array([len(rows) - 1 for rows in firsts])
-        found = np.add.reduceat(hits.astype(int), counts.cumsum() - counts)
-        return [label for label, kept in zip(groups, 4 * found >= counts, strict=True) if kept]
+            _, telling = self._compare(rows, earlier + 1, later)
+            is_sum |= telling.any(axis=1)
+        pairs = np.array([len(rows) - 1 for rows in firsts])
+        sums = np.add.reduceat(is_sum.astype(int), pairs.cumsum() - pairs)
+        return list(compress(groups, sums >= SCREENED_SHARE * pairs))
 
-    def match(self, rows: Array, above: bool) -> tuple[int, bool]:
+    def match(self, rows: Array, *, above: bool) -> tuple[int, bool]:
         """How many different sums the rows hold of the runs above them, or below, and whether
         all their other cells are empty or repeat the run's, as a year does."""
         if above:
-            starts, stops = np.append(0, rows[:-1] + 1), rows
+            starts = np.append(0, rows[:-1] + 1)
+            stops = rows
+            next_rows = np.maximum(rows - 1, 0)
         else:
-            starts, stops = rows + 1, np.append(rows[1:], len(self.values))
+            starts = rows + 1
+            stops = np.append(rows[1:], len(self.values))
+            next_rows = np.minimum(rows + 1, len(self.values) - 1)
         equal, telling = self._compare(rows, starts, stops)
         # A grand total may lie within one of the runs, or bear the same label.
         needed = max(len(rows) - max(len(rows) // 4, 1), 2)
         summed = equal.sum(axis=0) >= needed
         cells = self.values[rows]
-        neighbours = self.values[np.clip(rows + (-1 if above else 1), 0, len(self.values) - 1)]
+        neighbours = self.values[next_rows]
         repeated = ((cells == neighbours) | np.isnan(cells)).sum(axis=0) >= needed
         count = 0
         for j in np.flatnonzero(summed):
             distinct = len(np.unique(cells[telling[:, j], j]))
-            count += distinct if distinct > 1 else 0
+            if distinct > 1:
+                count += distinct
         return count, bool((summed | repeated).all())

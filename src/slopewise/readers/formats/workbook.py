@@ -13,69 +13,88 @@ from slopewise.errors import InputError, listing, option, suggestion
 from slopewise.readers.formats.archives import ZIP, check_zip, read_whole
 from slopewise.readers.formats.base import File, Reader
 from slopewise.readers.formats.isolation import ReaderFailed, call_isolated
-from slopewise.readers.formats.layout import HEAD_ROWS, Row, find_layout
+from slopewise.readers.formats.layout import find_layout
 from slopewise.readers.formats.native import Sheet, read_sheet
+from slopewise.readers.formats.rows import HEAD_ROWS, Row
 from slopewise.readers.table import Wanted
 
 #: A stray cell far to the right of a table makes many empty columns, and each costs time.
-MAX_EMPTY_COLUMNS, MAX_EMPTY_CELLS = 500, 2_000_000
+MAX_EMPTY_COLUMNS = 500
+MAX_EMPTY_CELLS = 2_000_000
+#: An OpenDocument file names its type within this many bytes.
+MEDIA_TYPE_BYTES = 99
 
 
 class Workbook(Reader):
+    """The sheet is held twice: with all its cells as `text`, and with all as `numbers`."""
+
     def __init__(self, file: File) -> None:
-        options, sheet = file.options, _read(file)
-        name, others = sheet["name"], sheet["others"]
+        sheet = _read(file)
+        name = sheet["name"]
         title = f'{file.title}, sheet "{name}"'
         _refuse_stray_cells(sheet["cells"][0], title)
-        self.text, self.numbers, *self.times = map(pl.DataFrame, sheet["cells"])
-        for times in self.times:
-            clocks = [time.dt.total_seconds() for time in times]
-            clocks = [
-                (s // 3600).cast(str) + (s % 3600 * 10**9).cast(pl.Time).dt.to_string(":%M:%S")
-                for s in clocks
-            ]
-            self.text = pl.DataFrame(list(map(pl.Series.fill_null, self.text, clocks)))
-        first = enumerate(self.text.head(HEAD_ROWS + (options.skip or 0)).rows(), 1)
-        rows = [Row(n, n, [(cell or "").strip() for cell in cells]) for n, cells in first]
-        self.table, self.layout = find_layout(rows, title, options, file.known, None)
+        self.text, self.numbers, *durations = map(pl.DataFrame, sheet["cells"])
+        if durations:
+            self.text = _with_times(self.text, durations[0])
+
+        rows = []
+        head = self.text.head(HEAD_ROWS + (file.options.skip or 0))
+        for number, cells in enumerate(head.rows(), 1):
+            rows.append(Row(number, number, [(cell or "").strip() for cell in cells]))
+        self.table, self.layout = find_layout(rows, title, file.options, file.known, separator=None)
         self.figures = self.layout.figures
-        if others:
+        if sheet["others"]:
             self.table.notes.append(
-                f'Read sheet "{name}", not {listing(others)}. Choose with '
+                f'Read sheet "{name}", not {listing(sheet["others"])}. Choose with '
                 f"{option('sheet', 'NAME')}."
             )
 
     def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Array]]:
-        blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-        rows = np.flatnonzero(~self.text.select(blank).to_series().to_numpy())
-        rows = rows if wanted.labelled else np.arange(rows[-1] + 1)
-        rows, names = rows[rows >= self.layout.above], enumerate(self.table.names)
-        yield (
-            pl.DataFrame({n: self._column(j, rows, n in wanted.verbatim) for j, n in names}),
-            rows + 1,
-        )
+        is_blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+        rows = np.flatnonzero(~self.text.select(is_blank).to_series().to_numpy())
+        if not wanted.labelled:  # an empty row within the table gets a prediction too
+            rows = np.arange(rows[-1] + 1)
+        rows = rows[rows >= self.layout.above]
+        columns = {}
+        for place, name in enumerate(self.table.names):
+            columns[name] = self._column(place, rows, verbatim=name in wanted.verbatim)
+        yield pl.DataFrame(columns), rows + 1
 
-    def _column(self, place: int, rows: Array, as_text: bool) -> pl.Series:
-        text, numbers = self.text.to_series(place)[rows], self.numbers.to_series(place)[rows]
+    def _column(self, place: int, rows: Array, *, verbatim: bool) -> pl.Series:
+        """Numbers if all its cells are, and otherwise text in which they keep every digit."""
+        text = self.text.to_series(place)[rows]
+        numbers = self.numbers.to_series(place)[rows]
         if text.str.contains(r"^-?\d+\.\d\d0$").any():  # no real number ends so; it may be 3,750
             return text
         rounded = text.cast(float, strict=False)
-        if rounded.null_count() == text.null_count() and not as_text:
+        if rounded.null_count() == text.null_count() and not verbatim:
             return numbers
         text = numbers.cast(str).zip_with((rounded != numbers).fill_null(False), text)
-        if not as_text:  # real numbers, beside text that spells others with the user's mark
+        if not verbatim:  # real numbers, beside text that spells others with the user's mark
             marked = text.str.replace(".", self.table.format.decimal or ".", literal=True)
             text = marked.zip_with(rounded.is_not_null(), text)
         return _durations(text)
 
 
+def _with_times(text: pl.DataFrame, durations: pl.DataFrame) -> pl.DataFrame:
+    """OpenDocument's times have no text, so they are filled in as "25:30:00"."""
+    columns = []
+    for cells, times in zip(text, durations, strict=True):
+        seconds = times.dt.total_seconds()
+        hours = seconds // 3600
+        rest = (seconds % 3600 * 10**9).cast(pl.Time)  # from nanoseconds
+        columns.append(cells.fill_null(hours.cast(str) + rest.dt.to_string(":%M:%S")))
+    return pl.DataFrame(columns)
+
+
 def _read(file: File) -> Sheet:
-    content, wanted = read_whole(file.path, file.title), file.options.sheet
+    content = read_whole(file.path, file.title)
+    wanted = file.options.sheet
     if content.startswith(ZIP):
         check_zip(content, file.title)
     # Cells as text show the layout and stray words, but round numbers, and in ODS lack times.
     types = ["string", "float"]
-    if b"opendocument" in content[:99]:
+    if b"opendocument" in content[:MEDIA_TYPE_BYTES]:
         types.append("duration")
     try:
         sheet = call_isolated(
@@ -100,9 +119,12 @@ def _refuse_stray_cells(cells: Any, title: str) -> None:
 
 def _durations(text: pl.Series) -> pl.Series:
     """A time or a duration comes as a date in the first month of the workbook's calendar."""
-    early = text.str.contains("^1899-12-3|^190[04]-01")
-    if not early.any() or (text.str.contains(r"^\d{4}-") & ~early).any():
+    is_early = text.str.contains("^1899-12-3|^190[04]-01")
+    if not is_early.any() or (text.str.contains(r"^\d{4}-") & ~is_early).any():
         return text.str.replace(r"^1899-12-3[01] ", "")  # among real dates, the others are too
     year, day, hour, rest = text.str.extract_groups(r"^(\d+)-..-(..) (..)(:.*)").struct.unnest()
-    days = (day.cast(int) - (year == "1904").cast(int)) * (year != "1899").cast(int)
-    return ((24 * days + hour.cast(int)).cast(str) + rest).zip_with(rest.is_not_null(), text)
+    # Day 0 is the last of 1899 in the usual calendar, and the first of 1904 in the other.
+    days = day.cast(int)
+    days = (days - 1).zip_with(year == "1904", days).set(year == "1899", 0)
+    hours = 24 * days + hour.cast(int)
+    return (hours.cast(str) + rest).zip_with(rest.is_not_null(), text)
