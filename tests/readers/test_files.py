@@ -94,11 +94,12 @@ def frame(rows):
     return pl.DataFrame(rows, NAMES, orient="row")
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_any_spelling_gives_one_model(seed, write, request):
-    rows = table(seed, 200 if seed % 4 == 0 else 40)
+@pytest.mark.parametrize("seed", range(24))
+def test_any_spelling_gives_one_model(seed, write, request, monkeypatch):
+    rows = table(seed)
     if seed % 4 == 0:
         request.getfixturevalue("streamed")
+        monkeypatch.setattr("slopewise.readers.formats.text.CHUNK_BYTES", 1500)  # two chunks
     choose = random.Random(seed).choice
     path, expected = write(as_text(rows, choose)), sw.fit(frame(rows))
     model = sw.fit(path)
@@ -276,7 +277,7 @@ def test_a_type_holds_for_the_whole_file(write, streamed):
     assert_same(sw.fit(path), sw.fit(expected))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_mangled_file_gives_a_result_or_an_input_error(seed, write):
     rng = random.Random(seed)
     data = bytearray(

@@ -143,8 +143,9 @@ def test_subtotals_in_any_language(label, above, lines):
         assert sw.fit(lines(with_subtotals(label, above, 4)), features="x").rows == 14
 
 
-def test_subtotals_are_found_beyond_the_first_rows(lines, streamed):
-    assert sw.fit(lines(with_subtotals("Yhteensä", True, 1500)), features="x").rows == 5250
+def test_subtotals_are_found_beyond_the_first_rows(lines, streamed, monkeypatch):
+    monkeypatch.setattr("slopewise.readers.formats.totals.SAMPLE_ROWS", 400)
+    assert sw.fit(lines(with_subtotals("Yhteensä", True, 200)), features="x").rows == 700
 
 
 def test_rows_that_sum_only_some_columns_are_named(lines):

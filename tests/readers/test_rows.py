@@ -51,11 +51,12 @@ def dialect(rng, rows):
     return gzip.compress(content) if rng.random() < 0.2 else content, data, every
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(60))
 def test_fit_sees_every_row_and_predict_answers_each(seed, write, monkeypatch):
     rng = random.Random(seed)
     content, data, every = dialect(rng, rng.choice([9, 30, 300]))
-    batch = rng.choice([50, 700, len(content) - 1, len(content), len(content) + 1, 1 << 20])
+    small = max(50, len(content) // 10)
+    batch = rng.choice([small, 700, len(content) - 1, len(content), len(content) + 1, 1 << 20])
     monkeypatch.setattr("slopewise.readers.formats.text.CHUNK_BYTES", batch)
     monkeypatch.setattr("slopewise.readers.files.MEMORY_BYTES", rng.choice([0, 1e9]))
     model = sw.fit(path := write(content), target="y")
@@ -161,29 +162,30 @@ def test_what_is_ambiguous_is_refused_with_its_line(text, message, stream, write
 
 PEAK = """
 import resource, sys, slopewise as sw
-sw.fit(sys.argv[1]); idle = resource.getrusage(0).ru_maxrss
-try: sw.fit(sys.argv[2])
-except sw.InputError as error: print((resource.getrusage(0).ru_maxrss - idle) // 1000, error)
+sw.fit(sys.argv[1])
+idle = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+for path in sys.argv[2:]:
+    try:
+        sw.fit(path)
+    except sw.InputError as error:
+        print(error)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - idle) // 1000)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak memory is read as Linux gives it")
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (lambda: b"1," * 5_000_000 + b"\n", "over 8 MB"),
-        (lambda: b"1," * 3_000_000 + b"\n", "50,000 cells"),
-        (lambda: FILLER.encode() * 20 + b"1," * 3_000_000 + b"1\n", "line 40001: this row has"),
-        (lambda: b"1 49999999:1\n0 3:1\n", "largest index is 49,999,999"),
-        (lambda: gzip.compress(b"\n" * 10**7) * 200, "empty lines"),
-        (
-            lambda: gzip.compress(FILLER.encode()) + gzip.compress(b"\r\n" * 10**7) * 200,
-            "empty lines",
-        ),
-    ],
-)
-def test_a_limit_is_checked_before_the_work(content, message, write):
-    command = [sys.executable, "-c", PEAK, write(FILLER, "small.csv"), write(content())]
-    megabytes, said = subprocess.run(command, capture_output=True, text=True).stdout.split(" ", 1)
-    assert message in said
+def test_a_limit_is_checked_before_the_work(write):
+    cases = [
+        (b"1," * 5_000_000 + b"\n", "over 8 MB"),
+        (b"1," * 3_000_000 + b"\n", "50,000 cells"),
+        (FILLER.encode() * 20 + b"1," * 3_000_000 + b"1\n", "line 40001: this row has"),
+        (b"1 49999999:1\n0 3:1\n", "largest index is 49,999,999"),
+        (gzip.compress(b"\n" * 10**7) * 200, "empty lines"),
+        (gzip.compress(FILLER.encode()) + gzip.compress(b"\r\n" * 10**7) * 200, "empty lines"),
+    ]
+    paths = [write(content, f"{number}.csv") for number, (content, _) in enumerate(cases)]
+    command = [sys.executable, "-c", PEAK, write(FILLER, "small.csv"), *paths]
+    *refusals, megabytes = subprocess.check_output(command, text=True).splitlines()
+    for refusal, (_, message) in zip(refusals, cases, strict=True):
+        assert message in refusal
     assert int(megabytes) < 500

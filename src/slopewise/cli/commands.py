@@ -42,10 +42,28 @@ from slopewise.readers.source import Source
 
 #: What --json prints: the model's attributes of these names, and its history.
 ATTRIBUTES = (
-    "formula", "loss", "penalty", "targets", "features", "classes", "rows", "coef", "intercept",
-    "cost", "status", "gap", "std_err", "intercept_std_err", "p_values", "metrics", "test_metrics",
+    "formula",
+    "loss",
+    "penalty",
+    "targets",
+    "features",
+    "classes",
+    "rows",
+    "coef",
+    "intercept",
+    "cost",
+    "status",
+    "gap",
+    "std_err",
+    "intercept_std_err",
+    "p_values",
+    "metrics",
+    "test_metrics",
     "notes",
-)  # fmt: skip
+)
+HISTORY_ATTRIBUTES = ("cost", "seconds", "steps", "coef", "intercept")
+#: The three points of the classic exercises.
+EXERCISE = {"x": [1, 2, 3], "y": [2, 2.5, 3.5]}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -64,29 +82,42 @@ def fit(data: str, output: str | None, report: str | None, json: bool, **given: 
     DATA is a file, a quoted glob, or - for standard input.
     """
     reading = taken(given, READING)
-    given = {name: None if value == () else value for name, value in given.items()}
-    quiet = given["log_every"] is None
+    scheduler = given.pop("scheduler")
+    workers = given.pop("workers")
+    logs_epochs = given["log_every"] is not None
+    keywords = _fit_keywords(given)
+    source = sw.read(data, **reading)
+    keywords["test"] = choices.choose_test(keywords["test"], reading)
+    test_file = keywords["test"] if isinstance(keywords["test"], Source) else None
+    choices.check_outputs([output, report], source, test_file or source)
+    with (
+        choices.on_cluster(source, scheduler, workers) as source,
+        terminal.collecting(),
+        terminal.progress_bar(wanted=not logs_epochs),
+        redirect_stdout(sys.stderr if json else sys.stdout),  # the epochs' log is no JSON
+    ):
+        model = sw.fit(source, **keywords)
+        if output:
+            model.save(output)
+        if report:
+            sw.report(model, test_file or source, report)
+    _show(model, json=json)
+
+
+def _fit_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `sw.fit`, some of which stand for a whole group of options."""
+    given = dict(options)
+    for name, value in options.items():
+        if value == ():  # a repeatable option that was not given
+            given[name] = None
     given["loss"] = as_loss(**taken(given, LOSS)) or "auto"
     given["penalty"] = choices.choose_penalty(**taken(given, PENALTY))
     given["solver"] = choices.choose_solver(given.pop("tol"), **taken(given, DESCENT))
     given["reference"] = choices.as_pairs("--reference", given["reference"])
     given["class_weight"] = choices.choose_class_weight(given["class_weight"])
-    given["se"] = None if given["se"].lower() == "none" else given["se"]
-    source, test = sw.read(data, **reading), choices.choose_test(given["test"], reading)
-    given["test"], tables = test, [test] if isinstance(test, Source) else []
-    choices.check_outputs([output, report], source, *tables)
-    with (
-        choices.on_cluster(source, given.pop("scheduler"), given.pop("workers")) as source,
-        terminal.collecting(),
-        terminal.progress_bar(quiet),
-        redirect_stdout(sys.stderr if json else sys.stdout),
-    ):
-        model = sw.fit(source, **given)
-        if output:
-            model.save(output)
-        if report:
-            sw.report(model, [source, *tables][-1], report)
-    _show(model, json)
+    if given["se"].lower() == "none":
+        given["se"] = None
+    return given
 
 
 @app.command(cls=Grouped, params=[MODEL_FILE, DATA, *PREDICT, *READING])
@@ -94,9 +125,10 @@ def predict(model_file: str, data: str, output: str | None, **given: Any) -> Non
     """Write one prediction for each row of a table."""
     from slopewise.cli.predictions import Extras, write_predictions
 
-    model, source = sw.load(model_file), sw.read(data, **taken(given, READING))
+    model = sw.load(model_file)
+    source = sw.read(data, **taken(given, READING))
     choices.check_outputs([output], source, model_file)
-    with terminal.progress_bar(bool(output)):
+    with terminal.progress_bar(wanted=bool(output)):
         notes = write_predictions(model, source, output, Extras(**given))
     terminal.say(notes)
 
@@ -104,7 +136,8 @@ def predict(model_file: str, data: str, output: str | None, **given: Any) -> Non
 @app.command(cls=Grouped, params=[MODEL_FILE, DATA, *EVALUATE, JSON, *READING])
 def evaluate(model_file: str, data: str, json: bool, **given: Any) -> None:
     """Score a model on a table that holds its target."""
-    model, source = sw.load(model_file), sw.read(data, **taken(given, READING))
+    model = sw.load(model_file)
+    source = sw.read(data, **taken(given, READING))
     with terminal.collecting() as notes, terminal.progress_bar():
         metrics = model.evaluate(source, **given)
     if json:
@@ -123,7 +156,7 @@ def show(model_file: str, json: bool, table: str | None) -> None:
     choices.check_outputs([table], model_file)
     if table:
         write_coefficients(model, table)
-    _show(model, json)
+    _show(model, json=json)
 
 
 @app.command(params=[MODEL_FILES, TESTS, TABLE])
@@ -132,12 +165,14 @@ def compare(model_files: tuple[str, ...], tests: bool, table: str | None) -> Non
     from slopewise.cli.tables import write_comparison
 
     choices.check_outputs([table], *model_files)
-    stems = [Path(name).stem for name in model_files]
-    names = stems if len(set(stems)) == len(stems) else model_files
-    found = sw.compare(dict(zip(names, map(sw.load, model_files), strict=True)), tests=tests)
+    names = [Path(name).stem for name in model_files]
+    if len(set(names)) < len(names):
+        names = list(model_files)
+    models = {name: sw.load(path) for name, path in zip(names, model_files, strict=True)}
+    comparison = sw.compare(models, tests=tests)
     if table:
-        write_comparison(found, table)
-    terminal.show([found.section])
+        write_comparison(comparison, table)
+    terminal.show([comparison.section])
 
 
 @app.command(cls=Grouped, params=[*EXPLORE, *READING])
@@ -148,7 +183,7 @@ def explore(
 
     DATA is a table; by default, the three points of the classic exercises.
     """
-    source = sw.read(data or {"x": [1, 2, 3], "y": [2, 2.5, 3.5]}, **given)
+    source = sw.read(data or EXERCISE, **given)
     choices.check_outputs([output], source)
     with terminal.collecting() as notes:
         sw.explore(source, path=output, target=target, features=features or None, loss=loss)
@@ -156,13 +191,11 @@ def explore(
     click.echo(f"Wrote {printable(output)}. Open it in a browser.")
 
 
-def _show(model: sw.Model, json: bool) -> None:
+def _show(model: sw.Model, *, json: bool) -> None:
     if json:
-        steps = ("cost", "seconds", "steps", "coef", "intercept")
-        history = {name: getattr(model.history, name) for name in steps}
-        terminal.show_json(
-            {name: getattr(model, name) for name in ATTRIBUTES} | {"history": history}
-        )
+        facts = {name: getattr(model, name) for name in ATTRIBUTES}
+        facts["history"] = {name: getattr(model.history, name) for name in HISTORY_ATTRIBUTES}
+        terminal.show_json(facts)
         terminal.say(model.notes)
     else:
         terminal.show(summary.summarise(model, with_notes=False).sections)

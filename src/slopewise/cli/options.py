@@ -15,7 +15,8 @@ class Grouped(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.allow_extra_args = True
-        if extra := super().parse_args(ctx, args):
+        extra = super().parse_args(ctx, args)
+        if extra:
             ctx.fail(
                 f"Too many arguments: {printable(listing(extra))}. For several files, put a glob "
                 "in quotes, as in 'parts/*.csv'. For several columns, repeat the option."
@@ -25,7 +26,8 @@ class Grouped(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+            record = option.get_help_record(ctx)
+            if isinstance(option, click.Option) and record:
                 groups.setdefault(getattr(option, "heading", "Options"), []).append(record)
         for heading, records in groups.items():
             with formatter.section(heading):
@@ -34,14 +36,16 @@ class Grouped(click.Command):
 
 def option(names: str, help: str, metavar: str | None = None, **settings: Any) -> click.Option:
     """Without a `metavar` it is a flag."""
-    settings.setdefault("is_flag", metavar is None or None)
+    if metavar is None:
+        settings["is_flag"] = True
     settings["show_default"] = settings.get("default") is not None
     return click.Option(names.split(), help=help, metavar=metavar, **settings)
 
 
 def group(heading: str, *options: click.Option) -> list[click.Parameter]:
-    for one in options:
-        one.heading = heading  # type: ignore[attr-defined]
+    """The options, which the help lists under that heading."""
+    for member in options:
+        member.heading = heading  # type: ignore[attr-defined]
     return list(options)
 
 
@@ -67,7 +71,8 @@ READING = group(
 
 def taken(given: dict[str, Any], options: list[click.Parameter]) -> dict[str, Any]:
     """Removes a group's values from `given`, and returns them."""
-    return {str(one.name): given.pop(str(one.name)) for one in options}
+    names = [str(member.name) for member in options]
+    return {name: given.pop(name) for name in names}
 
 
 DATA = click.Argument(["data"])

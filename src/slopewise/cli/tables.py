@@ -28,34 +28,47 @@ def defused(frame: pl.DataFrame) -> pl.DataFrame:
         risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
         return ("'" + text).zip_with(risky.fill_null(False), text)
 
-    columns = [defuse(column) if column.dtype == pl.String else column for column in frame]
-    return pl.DataFrame(dict(zip(defuse(pl.Series(frame.columns)), columns, strict=True)))
+    columns = {}
+    for name, column in zip(defuse(pl.Series(frame.columns)), frame, strict=True):
+        if column.dtype == pl.String:
+            column = defuse(column)
+        columns[name] = column
+    return pl.DataFrame(columns)
 
 
 def _write(
     path: str, frame: pl.DataFrame, markdown: Callable[[], str], latex: Callable[[], str]
 ) -> None:
-    kinds = {".csv": lambda: defused(frame).write_csv(), ".md": markdown, ".tex": latex}
-    if (ending := Path(path).suffix.lower()) not in kinds:
+    """In the format that the path's ending names."""
+    renderers = {".csv": lambda: defused(frame).write_csv(), ".md": markdown, ".tex": latex}
+    render = renderers.get(Path(path).suffix.lower())
+    if render is None:
         raise InputError(f"Cannot write {path}: a table's name ends in .csv, .md or .tex.")
     with replacing(path) as stream:
-        stream.write(str(kinds[ending]()).encode())
+        stream.write(render().encode())
+
+
+def _printed_cells(column: pl.Series) -> list[str]:
+    if column.dtype == pl.String:
+        return column.to_list()
+    spell = p_figure if column.name == "p_value" else figure
+    return ["" if cell is None else spell(cell) for cell in column]
 
 
 def write_coefficients(model: Model, path: str) -> None:
-    frame, columns = model.table(), []
+    frame = model.table()
+    columns = []
     for column in frame:
-        cells = column.to_list()
-        if column.dtype != pl.String:
-            spell = p_figure if column.name == "p_value" else figure
-            cells = ["" if cell is None else spell(cell) for cell in cells]
-        columns.append((column.name.replace("_", " "), cells))
+        cells = _printed_cells(column)
+        if any(cells):
+            columns.append((column.name.replace("_", " "), cells))
     lines = [f"{model.rows:,} rows. Standard errors: {errors(model)}."]
-    section = Section.of("", [column for column in columns if any(column[1])], lines)
+    section = Section.of("", columns, lines)
     _write(path, frame, section.markdown, section.latex)
 
 
 def write_comparison(comparison: Comparison, path: str) -> None:
     head, *rows = comparison.section.table
-    frame = pl.DataFrame(rows, unique_names(["term", *head[1:]])[0], orient="row")
+    names, _ = unique_names(["term", *head[1:]])
+    frame = pl.DataFrame(rows, names, orient="row")
     _write(path, frame, comparison.to_markdown, comparison.to_latex)

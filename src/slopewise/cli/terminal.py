@@ -15,8 +15,8 @@ from slopewise import progress
 from slopewise.errors import DataWarning, printable
 from slopewise.model.display.sections import Section
 
-#: Work that ends sooner than this shows no progress bar.
-PATIENCE = 0.7
+#: Work that ends within this many seconds shows no progress bar.
+BAR_DELAY = 0.7
 #: What stands for our own signs where the output's encoding lacks them.
 PLAIN = {"─": "-", "→": ">", "χ": "X", "–": "-", "²": "2"}
 
@@ -32,12 +32,15 @@ def say(notes: Iterable[str]) -> None:
 
 
 def show(sections: Iterable[Section]) -> None:
-    blocks = ["\n".join([click.style(printable(s.title), bold=True), *s.body()]) for s in sections]
-    text, encoding = "\n\n".join(blocks), sys.stdout.encoding or "utf-8"
-    lacking = {
-        ord(sign): plain for sign, plain in PLAIN.items() if not sign.encode(encoding, "ignore")
-    }
-    click.echo(text.translate(lacking))
+    blocks = []
+    for section in sections:
+        title = click.style(printable(section.title), bold=True)
+        blocks.append("\n".join([title, *section.body()]))
+    text = "\n\n".join(blocks)
+    for sign, plain in PLAIN.items():
+        if not sign.encode(sys.stdout.encoding or "utf-8", errors="ignore"):
+            text = text.replace(sign, plain)
+    click.echo(text)
 
 
 def show_json(value: Any) -> None:
@@ -55,7 +58,8 @@ def collecting() -> Iterator[list[str]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         yield notes
-    notes += dict.fromkeys(str(one.message) for one in caught if one.category is DataWarning)
+    messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
+    notes += dict.fromkeys(messages)  # each once
 
 
 class _Bar:
@@ -65,7 +69,8 @@ class _Bar:
         self.display: Any = None
 
     def hear(self, news: progress.News) -> None:
-        self.passes += news.get("passed", False)
+        if news.get("passed"):
+            self.passes += 1
         if "stage" in news:
             self.news.pop("share", None)
         self.news |= news
@@ -85,22 +90,28 @@ class _Bar:
         from rich.table import Table
 
         news = self.news
-        facts = [f"{news['rows']:,} rows"] if "rows" in news else []
-        facts += [f"pass {self.passes}"] * bool(self.passes)
-        facts += [f"gap {news['gap']:.1e}"] if "gap" in news else []
+        facts = []
+        if "rows" in news:
+            facts.append(f"{news['rows']:,} rows")
+        if self.passes:
+            facts.append(f"pass {self.passes}")
+        if "gap" in news:
+            facts.append(f"gap {news['gap']:.1e}")
+        bar = ProgressBar(total=None, width=24)  # which pulses until it has a total
+        if "share" in news:
+            bar.update(news["share"], total=1.0)
         line = Table.grid(padding=(0, 1))
-        bar = ProgressBar(1.0 if "share" in news else None, news.get("share", 0), 24)
         line.add_row(news["stage"], bar, ", ".join(facts))
         return line
 
 
 @contextmanager
-def progress_bar(wanted: bool = True) -> Iterator[None]:
+def progress_bar(*, wanted: bool = True) -> Iterator[None]:
     if not (wanted and sys.stderr.isatty()):
         yield
         return
     bar = _Bar()
-    timer = threading.Timer(PATIENCE, bar.start)
+    timer = threading.Timer(BAR_DELAY, bar.start)
     timer.start()
     try:
         with progress.listening(bar.hear):

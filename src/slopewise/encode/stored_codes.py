@@ -32,8 +32,10 @@ def is_fully_labelled(table: Table, column: str) -> bool:
 
 def note_partly_labelled(table: Table, numbers: Collection[str], notes: Notes) -> None:
     """`numbers` are the inputs that are read as numbers."""
-    names = [name for name in numbers if _value_labels(table, name) and name not in table.numeric]
-    if names := [name for name in names if not is_fully_labelled(table, name)]:
+    labelled = [name for name in numbers if _value_labels(table, name)]
+    names = [name for name in labelled if not is_fully_labelled(table, name)]
+    names = [name for name in names if name not in table.numeric]
+    if names:
         notes.append(
             f"Read {listing(names)} as numbers, since some of the values have no label. For "
             f"levels, pass {option('categorical', names[0])}."
@@ -45,7 +47,9 @@ def levels_of_codes(table: Table, text_columns: Collection[str]) -> dict[str, di
     saved: dict[str, dict[str, str]] = {}
     for name in text_columns:
         for labels in _value_labels(table, name):
-            levels = labels.level_names() if is_fully_labelled(table, name) else {}
+            levels = {}
+            if is_fully_labelled(table, name):
+                levels = labels.level_names()
             saved[name] = levels | saved.get(name, {})
     return saved
 
@@ -72,7 +76,7 @@ def decoded(
                     scales[origin][name] = declared
             elif declared and name in verbatim:
                 complete = is_fully_labelled(table, column)
-                levels[origin][name] = _level_names(name, declared, complete, model)
+                levels[origin][name] = _level_names(name, declared, model, complete=complete)
 
     def decode(part: Part) -> Part:
         columns = dict(part.columns)
@@ -114,25 +118,33 @@ def _was_number(name: str, model: Encoding | None) -> bool:
 
 
 def _level_names(
-    name: str, declared: ValueLabels, complete: bool, model: Encoding | None
+    name: str, declared: ValueLabels, model: Encoding | None, *, complete: bool
 ) -> dict[str, str]:
     """The level of each code, or nothing if the codes themselves are the levels."""
     if model is None:
         return declared.level_names() if complete else {}
     saved = model.format.value_labels.get(name)
-    if saved is None:  # training had no such labels, so its levels must show which it knows
-        known = set(_trained_levels(name, model))
-        by_label = sum(label in known for label in declared.labels.values())
-        by_code = sum(code in known for code in declared.labels)
-        use_labels = complete if by_label == by_code else by_label > by_code
-        return declared.labels if use_labels else {}
+    if saved is None:
+        return _labels_if_known(declared, set(_trained_levels(name, model)), complete=complete)
     if not saved:
         return {}
     # The file's own label has the last word, since another file may number the levels otherwise.
-    known, names = set(saved.values()), dict(saved)
+    known = set(saved.values())
+    names = dict(saved)
     for code, label in declared.labels.items():
-        names[code] = with_code(label, code) if with_code(label, code) in known else label
+        names[code] = label
+        if with_code(label, code) in known:
+            names[code] = with_code(label, code)
     return names
+
+
+def _labels_if_known(declared: ValueLabels, levels: set[str], *, complete: bool) -> dict[str, str]:
+    """Training had no value labels, so its `levels` must show whether it knows labels or codes."""
+    known_labels = sum(label in levels for label in declared.labels.values())
+    known_codes = sum(code in levels for code in declared.labels)
+    if known_labels > known_codes or (known_labels == known_codes and complete):
+        return declared.labels
+    return {}
 
 
 def _labelled(column: Column, by_code: dict[str, str]) -> Text:
@@ -145,7 +157,8 @@ def _labelled(column: Column, by_code: dict[str, str]) -> Text:
 
 def _with_saved_labels(column: Column, by_code: dict[str, str]) -> Text:
     """A table without value labels may hold the levels, or their codes."""
-    text, levels = as_text(column), set(by_code.values())
+    text = as_text(column)
+    levels = set(by_code.values())
     by_cell = {}
     for cell in text.labels:
         code = cell.strip().removesuffix(".0")
