@@ -72,3 +72,14 @@ def test_a_gap_is_seen_in_a_column_whose_coefficient_is_zero(frame):
     data["b"][7] = np.nan
     with pytest.warns(sw.DataWarning, match='"b" has a missing value'):
         assert_allclose(model.predict(frame(data)), data["y"].mean())
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+@pytest.mark.parametrize("kinds", [[float], [float, int]], ids=str)
+def test_a_wide_frame_gives_the_model_of_its_dict(frame, kinds):
+    rng = np.random.default_rng(0)
+    data = {f"x{j}": (100 * rng.normal(size=90)).astype(kinds[j % len(kinds)]) for j in range(30)}
+    data |= {"date": 20_200_101.0 + 100 * (np.arange(90) % 12), "y": rng.normal(size=90)}
+    model = sw.fit(frame(data))
+    assert any('dates in "date"' in note for note in model.notes)
+    assert_allclose(model.coef, sw.fit(data).coef)

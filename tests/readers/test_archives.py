@@ -47,7 +47,7 @@ def zipped(members):
 
 @pytest.mark.parametrize(
     "name",
-    ["licensed_drivers.csv", "license_plates.txt", "licenses.csv", "./a.csv", "d/readme.csv"],
+    ["licensed_drivers.csv", "license_plates.txt", "licenses.txt", "./a.csv", "d/readme.csv"],
 )
 def test_the_table_in_a_zip(name, write):
     documents = dict.fromkeys(["./README.md", "LICENSE", "d/.DS_Store", "__MACOSX/a.csv"], "1,2")
@@ -59,3 +59,8 @@ def test_the_table_in_a_zip(name, write):
 def test_an_archive_within_an_archive_is_named(write):
     with pytest.raises(sw.InputError, match="within an archive"):
         sw.fit(write(zipped({"a.csv.gz": gzip.compress(FIRST)})))
+
+
+def test_an_empty_zip_is_named(write):
+    with pytest.raises(sw.InputError, match="an empty zip archive"):
+        sw.fit(write(zipped({})))

@@ -58,6 +58,12 @@ def test_quantities_stay_numbers(values):
     assert_allclose(sw.fit({"people": values, "y": values}).coef, [1])
 
 
+@pytest.mark.parametrize("name", ["candidate_votes", "updates"])
+def test_a_word_that_merely_holds_date_names_no_dates(name):
+    values = [201_001, 201_102, 200_503]
+    assert_allclose(sw.fit({name: values, "y": values}).coef, [1])
+
+
 def test_numeric_and_a_trained_number_keep_them_numbers(write):
     frame = table("Date", "%Y%m%d").astype(int).assign(y=lambda frame: frame.Date - 2e7)
     model = sw.fit(sw.read(frame, numeric="Date"))

@@ -28,6 +28,14 @@ def test_columns_come_in_the_order_of_the_file(spell, width, write):
 
 
 @both_forms
+@pytest.mark.parametrize("first", [{}, {"y": 1}, {"b": 1}, {"a": 1, "y": 2}, {"a": 1, "b": 2}])
+def test_a_key_that_the_first_row_lacks_keeps_its_place(spell, first, write):
+    rows = [{"a": k, "b": k * k % 7, "y": k % 5} for k in range(12)]
+    model = sw.fit(write(spell([first, *rows])), missing="drop")
+    assert (model.features, model.targets, model.rows) == (["a", "b"], ["y"], 12)
+
+
+@both_forms
 def test_nan_null_and_an_absent_key_are_missing(spell, write):
     rows = [{"x": x, "y": 2 * x} for x in range(5)]
     rows[2:2] = [{"x": float("nan"), "y": 1}, {"y": 7}, {"y": 14, "x": 7}, {"x": None, "y": 3}]

@@ -86,6 +86,13 @@ def test_questions_and_tick_boxes(header, names, lines):
     assert [name.partition("=")[0] for name in model.features] == names
 
 
+@pytest.mark.parametrize("units", ["(mph),(ft)", "[m/s],%", ",(ft)", "-,$"])
+def test_a_row_of_units_is_neither_names_nor_data(units, lines):
+    with pytest.warns(sw.DataWarning, match="1 row below the names"):
+        model = sw.fit(lines(f"speed,distance / {units} / 1,2 / 2,5 / 4,4 / 5,9"))
+    assert (model.features, model.targets, model.rows) == (["speed"], ["distance"], 4)
+
+
 def test_rows_of_numbers_are_no_headings(lines):
     assert sw.fit(lines("5,5,7,7 / 1,2,1,2 / 3,4,5,6")).rows == 3
 
@@ -172,7 +179,9 @@ def test_a_design_of_one_two_and_three_has_no_subtotals(lines):
     assert not any("subtotal" in note for note in model.notes)
 
 
-@pytest.mark.parametrize(("label", "rows"), [("Totals", 2), ("Totals", 9), ("Yhteensä", 9)])
+@pytest.mark.parametrize(
+    ("label", "rows"), [("Totals", 2), ("Total général", 2), ("Totals", 9), ("Yhteensä", 9)]
+)
 def test_a_row_of_totals_gets_a_prediction(label, rows, lines):
     model = sw.fit({"x": [1, 2, 3, 5], "z": [0, 4, 1, 1], "y": [2, 4, 6, 10]})
     k = np.arange(1, rows + 1)

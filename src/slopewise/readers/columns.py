@@ -190,7 +190,7 @@ def _from_pandas(series: Any) -> Column:
         if kind.kind == "f" or not (np.abs(floats) >= MAX_EXACT_INTEGER).any():
             return floats
     if kind.kind == "M":
-        return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+        return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
     return _from_pandas_objects(series)
 
 

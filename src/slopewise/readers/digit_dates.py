@@ -24,7 +24,8 @@ _CENTURIES = ("19", "20")
 #: So this is the least number that is a date, unless an option gives another order.
 _LEAST_DATE = 190_001
 _DATE_NAME = re.compile(
-    r"(?i:date|datum|fecha|month|period|stamp|yyyy|ymd|(?<![a-z])(day|time|dt|data)(?![a-z]))"
+    r"(?i:(?<!candi)(?<!man)(?<!vali)(?<!up)date"  # not as in "candidate" or "update"
+    r"|datum|fecha|month|period|stamp|yyyy|ymd|(?<![a-z])(day|time|dt|data)(?![a-z]))"
     r"|일자|날짜|일시|日付|日期|年月"
 )
 #: Under 4% of such numbers are dates. Without a telling name, it takes this many different ones,

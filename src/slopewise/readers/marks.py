@@ -18,6 +18,7 @@ MISSING = TEXT_MISSING | {
 _SUM_WORDS = (
     "(grand |sub[- ]?)?totals?|(gesamt|zwischen)?summe|(ins)?gesamt|(sub)?totale|sous-total"
     "|(sub)?totaal|summa|suma|razem|celkem|toplam|итого|всего|[합총소]계|[合小総總][計计]|总计"
+    "|total (général|general|geral)|totale complessivo|gesamtergebnis|eindtotaal|общий итог|총합계"
 )
 #: A cell that labels a row of sums or averages. Python and Polars read the pattern alike.
 TOTAL_LABEL = rf"(?i)^\s*({_SUM_WORDS}|sums?|average|mean|all)\b\W*(\(.*\))?\s*$"
@@ -40,6 +41,11 @@ _FIGURE = re.compile(
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number, date, time or truth value, in any spelling."""
     return len(cell) < 64 and bool(_FIGURE.fullmatch(cell))
+
+
+def is_unit(cell: str) -> bool:
+    """Whether a cell is a currency or percent sign, or a word in brackets such as "(kg)"."""
+    return bool(re.fullmatch(rf"{CURRENCY}|%|\(.+\)|\[.+\]", cell)) and not is_figure(cell)
 
 
 def is_sum_word(cell: str) -> bool:

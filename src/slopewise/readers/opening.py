@@ -38,7 +38,7 @@ BINARY_FORMATS: dict[str, tuple[bytes, type[Columnar]]] = {
     "SAS transport": (rb"HEADER RECORD\*{7}LIB", SasTransport),
 }
 TEXT_FORMATS: dict[str, tuple[str, type[Columnar]]] = {
-    "JSON": (r'\s*(\{\s*"[^"]*"\s*:|\[\s*\{)', Json),
+    "JSON": (r'\s*((\{\s*\}\s*)*\{\s*"[^"]*"\s*:|\[\s*\{)', Json),
     "ARFF": (r"(?i)(?:\s|%[^\r\n]*+)*+@relation\s", Arff),
 }
 NOT_READ = {
@@ -51,6 +51,7 @@ NOT_READ = {
     "ORC": rb"ORC[\0-\x1f]\0",
     "Avro": rb"Obj\x01",
     "Feather of version 1": rb"FEA1\0",
+    "an empty zip archive": rb"PK\x05\x06",
     "7-Zip": rb"7z\xbc\xaf",
     "RAR": rb"Rar!\x1a",
     "Zstandard": rb"\x28\xb5\x2f\xfd",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from slopewise.errors import InputError
-from slopewise.readers.cells import BY_DTYPE, NUMBER, TEXT, ColumnType, as_text
+from slopewise.readers.cells import BOOLEAN, NUMBER, TEXT, ColumnType, as_text
 from slopewise.readers.table import Column, Part, Text
 from slopewise.spec.calendar import PARTS, calendar_levels
 from slopewise.spec.evaluation import evaluate, kind_of, require_defined
@@ -40,7 +40,7 @@ class Derived:
         kind = kind_of(self.argument, self.readings)
         if kind == "text" or self.expression.is_call(*LEVEL_FUNCTIONS):
             return TEXT
-        return BY_DTYPE["b"] if kind == "boolean" else NUMBER
+        return BOOLEAN if kind == "boolean" else NUMBER
 
     @property
     def stem(self) -> str:

@@ -33,7 +33,7 @@ _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 #: The documents that an archive may hold beside its table.
 _DOCUMENT = re.compile(
-    r"(?i)(read_?me([-_ ][^.]*)?|licen[cs]e(s|-[^.]*)?)(\.(txt|md|rst|rtf|pdf|html?|docx?|1st))?"
+    r"(?i)(read_?me([-_ ][^.]*)?|licen[cs]e(-[^.]*)?)(\.(txt|md|rst|rtf|pdf|html?|docx?|1st))?"
 )
 _ARCHIVE_ERRORS = (
     EOFError,

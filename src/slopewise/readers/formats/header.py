@@ -9,7 +9,7 @@ from itertools import pairwise, zip_longest
 from slopewise.errors import Notes, counted, listing, option
 from slopewise.readers.formats.headings import repeats_under_headings, stacked_names
 from slopewise.readers.formats.rows import Row, Shape, below, recurs
-from slopewise.readers.marks import is_figure
+from slopewise.readers.marks import is_figure, is_unit
 from slopewise.readers.table import Format, fold, unique_names
 
 #: A model's names are looked for in this many rows, and export details end within this many.
@@ -117,14 +117,21 @@ def _header_over_figures(rows: list[Row], shape: Shape) -> Row | None:
             continue
         if following is None or not _is_better_header(following, row, shape):
             return row
-        if any(map(_cannot_be_names, _description_rows(below(rows, row), shape))):
+        descriptions = _description_rows(below(rows, row), shape)
+        if any(_cannot_be_names(description, shape) for description in descriptions):
             return row
     return None
 
 
-def _cannot_be_names(row: Row) -> bool:
-    """Whether it is a lone label, or holds a question or a code in braces."""
-    return row.filled == 1 or any("?" in cell or "{" in cell for cell in row.cells)
+def _cannot_be_names(row: Row, shape: Shape) -> bool:
+    """Whether it is a lone label or a row of units, or holds a question or a code in braces."""
+    if row.filled == 1 or _is_units(row, shape):
+        return True
+    return any("?" in cell or "{" in cell for cell in row.cells)
+
+
+def _is_units(row: Row, shape: Shape) -> bool:
+    return all(is_unit(cell) or cell in shape.missing for cell in row.cells)
 
 
 def _is_detail(row: Row, rows: list[Row], shape: Shape) -> bool:
@@ -155,7 +162,9 @@ def _description_rows(body: list[Row], shape: Shape) -> list[Row]:
             break
         found.append(row)
     words = {cell for row in found for cell in shape.at_figures(row)} - shape.missing
-    if len(words) < 2 or len(found) == len(body):  # one word may be a mark for a missing value
+    # One word alone may be a mark for a missing value.
+    is_clear = len(words) > 1 or all(_is_units(row, shape) for row in found)
+    if not is_clear or len(found) == len(body):
         return []
     return found
 

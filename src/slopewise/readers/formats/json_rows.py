@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -54,6 +54,27 @@ def _grouped_rows(text: str) -> dict[tuple[str, ...], _Group]:
     return groups
 
 
+def _key_order(rows: Iterable[tuple[str, ...]]) -> list[str]:
+    """A key that earlier rows lack goes before the one that follows it in its own row.
+
+    Writers that leave out missing values would otherwise make such a key the last, and the target.
+    """
+    previous: dict[str | None, str | None] = {None: None}  # a linked list, with None at both ends
+    for keys in rows:
+        following = None
+        for key in reversed(keys):
+            if key not in previous:
+                previous[key] = previous[following]
+                previous[following] = key
+            following = key
+    backwards = []
+    last = previous[None]
+    while last is not None:
+        backwards.append(last)
+        last = previous[last]
+    return backwards[::-1]
+
+
 def _lines(text: str, position: int) -> Iterator[Any]:
     while position < len(text):
         value, position = _DECODER.raw_decode(text, position)
@@ -89,10 +110,10 @@ class Json(Columnar):
     def open(self, file: File) -> Contents:
         groups = _grouped_rows(whole_text(file))
         #: For each key, in the order of the file: the groups that have it, and its place in each.
-        self.places: dict[str, list[tuple[_Group, int]]] = {}
+        self.places: dict[str, list[tuple[_Group, int]]] = {key: [] for key in _key_order(groups)}
         for keys, group in groups.items():
             for place, key in enumerate(keys):
-                self.places.setdefault(key, []).append((group, place))
+                self.places[key].append((group, place))
         length = sum(len(group.numbers) for group in groups.values())
         if length == 1 and not file.known:
             (group,) = groups.values()
