@@ -197,7 +197,7 @@ def _typed(
     as_matrix = model is not None and model.is_matrix and bool(inputs)
 
     def on_part(raw: Part) -> Part:
-        part = cells.typed(raw, parsed, options, fitting)
+        part = cells.typed(raw, parsed, options, fitting=fitting)
         for name in numbered:
             key = name if name in only_labels else labels_of(name)
             labels = as_labels(raw.columns[name], parsed.get(name, types[name]), options)
