@@ -127,8 +127,14 @@ def require_unforked() -> None:
         )
 
 
+def _category_label(value: Any) -> str:
+    if isinstance(value, float):
+        return label_of(value)
+    return str(value)
+
+
 def _categories(codes: Array, values: list[Any]) -> Text:
-    labels = [label_of(value) if isinstance(value, float) else str(value) for value in values]
+    labels = list(map(_category_label, values))
     return Text(codes.astype(np.intp, copy=False), labels, declared=True, categories=values)
 
 

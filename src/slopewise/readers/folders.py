@@ -117,10 +117,11 @@ def _not_found(name: str, expanded: str) -> InputError:
         example = os.path.join(name, "*.csv")
         return InputError(f"{name} is a folder. Name its files with a glob, such as {example}.")
     folder = os.path.dirname(expanded) or "."
-    listable = os.path.isdir(folder) and os.access(folder, os.R_OK)
-    close = nearest(os.path.basename(expanded), os.listdir(folder) if listable else [])
-    advice = f'Did you mean "{close}"?' if close else "Check the path."
-    return InputError(f"There is no file {name}. {advice}")
+    if os.path.isdir(folder) and os.access(folder, os.R_OK):
+        close = nearest(os.path.basename(expanded), os.listdir(folder))
+        if close:
+            return InputError(f'There is no file {name}. Did you mean "{close}"?')
+    return InputError(f"There is no file {name}. Check the path.")
 
 
 def partition_keys(folder: Path) -> dict[str, str | None]:
@@ -128,6 +129,8 @@ def partition_keys(folder: Path) -> dict[str, str | None]:
     keys: dict[str, str | None] = {}
     for part in folder.parts:
         key, equals, value = part.partition("=")
-        if equals:
-            keys[key] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        if value == "__HIVE_DEFAULT_PARTITION__":  # which stands for a missing value
+            keys[key] = None
+        elif equals:
+            keys[key] = unquote(value)
     return keys

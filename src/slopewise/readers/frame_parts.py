@@ -51,11 +51,12 @@ def polars_part(
 def _polars_run(frame: Any, span: slice) -> NumberRun | None:
     import polars as pl
 
-    if set(map(type, frame.dtypes[span])) != {pl.Float64}:
+    dtypes = list(map(type, frame.dtypes))
+    if set(dtypes[span]) != {pl.Float64}:
         return None
-    if span != slice(0, frame.width):
-        frame = frame[:, span]
-    return _run_of(frame.to_numpy())
+    if set(dtypes) == {pl.Float64} and 2 * (span.stop - span.start) > frame.width:
+        return _run_of(frame.to_numpy()[:, span])  # a few more columns cost less than a selection
+    return _run_of(frame[:, span].to_numpy())
 
 
 def pandas_part(frame: Any, places: dict[str, int], index_levels: list[str], inputs: int) -> Part:

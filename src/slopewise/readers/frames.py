@@ -213,11 +213,13 @@ def _array_columns(values: Any, stem: str) -> dict[str, Column]:
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         what = stem.strip("()")
         raise InputError(f"{what} must have a value for each row, but has shape {array.shape}.")
-    columns: list[Column] = [array] if array.ndim == 1 else list(array.T)
-    for place, column in enumerate(columns):
+    if array.ndim == 1:
+        array = array.reshape(-1, 1)
+    columns = []
+    for column in array.T:
         if not on_gpu(column):
             column = as_column(column, stem)
         if isinstance(column, Text):  # bare strings are labels, even where they spell numbers
             column = column._replace(declared=True)
-        columns[place] = column
+        columns.append(column)
     return dict(zip(matrix_names(len(columns), stem), columns, strict=True))

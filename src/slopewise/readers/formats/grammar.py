@@ -81,7 +81,10 @@ class Grammar:
 
     def _unwrapped(self, cells: pl.Series) -> pl.Series:
         """Without the separator that ends each, and without the quotes around it."""
-        cells = cells.str.strip_chars() if self.has_runs else cells.str.head(-1)
+        if self.has_runs:
+            cells = cells.str.strip_chars()
+        else:
+            cells = cells.str.head(-1)
         is_quoted = cells.str.contains(f'^{self.opened}" *$')
         if not is_quoted.any():
             return cells

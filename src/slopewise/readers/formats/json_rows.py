@@ -39,10 +39,8 @@ class _Group(NamedTuple):
 
 
 def _grouped_rows(text: str) -> dict[tuple[str, ...], _Group]:
-    start = _after_space(text, 0)
-    rows = _list_items(text, start) if text.startswith("[", start) else _lines(text, start)
     groups: dict[tuple[str, ...], _Group] = {}
-    for number, row in enumerate(rows):
+    for number, row in enumerate(_rows(text)):
         if not isinstance(row, dict):
             raise ValueError(f"row {number + 1} is not an object")
         keys = tuple(row)
@@ -73,6 +71,13 @@ def _key_order(rows: Iterable[tuple[str, ...]]) -> list[str]:
         backwards.append(last)
         last = previous[last]
     return backwards[::-1]
+
+
+def _rows(text: str) -> Iterator[Any]:
+    start = _after_space(text, 0)
+    if text.startswith("[", start):
+        return _list_items(text, start)
+    return _lines(text, start)
 
 
 def _lines(text: str, position: int) -> Iterator[Any]:

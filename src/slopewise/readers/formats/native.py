@@ -66,7 +66,7 @@ def _first_table(book: Any) -> tuple[str, list[str]]:
     used = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"] or sheets
     tables = [sheet for sheet in used if sheet.width > 1 and sheet.height > COVER_ROWS]
     tallest = max(used, key=lambda sheet: sheet.height)
-    best = tables[0] if tables else tallest
+    best = next(iter(tables), tallest)
     return best.name, [sheet.name for sheet in used if sheet is not best]
 
 

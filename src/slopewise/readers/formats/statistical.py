@@ -47,8 +47,10 @@ class Statistical(Columnar):
         self.series = {}
         declared = {}
         for name, variable in variables.items():
-            kind = pl.String if isinstance(variable["data"], list) else None
-            self.series[name] = pl.Series(variable["data"], dtype=kind, nan_to_null=True)
+            if isinstance(variable["data"], list):
+                self.series[name] = pl.Series(variable["data"], dtype=pl.String)
+            else:
+                self.series[name] = pl.Series(variable["data"], nan_to_null=True)
             declaration = self._declaration(variable, self.series[name])
             if declaration:
                 declared[name] = declaration
