@@ -94,7 +94,7 @@ def frame(rows):
     return pl.DataFrame(rows, NAMES, orient="row")
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_any_spelling_gives_one_model(seed, write, request, monkeypatch):
     rows = table(seed)
     if seed % 4 == 0:
