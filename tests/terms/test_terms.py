@@ -161,6 +161,14 @@ def test_a_label_that_is_no_level_is_named(table):
         sw.fit(table, formula='y ~ I(g %in% c("a", "B"))')
 
 
+@pytest.mark.parametrize("kind", ["boolean", object])
+def test_a_flag_with_a_missing_value_is_still_a_factor(table, kind):
+    holed = table.astype({"f": kind})
+    holed.loc[0, "f"] = None
+    model = sw.fit(holed, formula="y ~ 0 + f", missing="drop")
+    assert_allclose(model.coef, table[1:].groupby("f").y.mean())
+
+
 def test_a_slope_that_does_not_exist_is_null(table):
     zeros = table.assign(x=np.maximum(table.x - 2, 0))
     with pytest.warns(sw.DataWarning, match='No effect for "x"'):

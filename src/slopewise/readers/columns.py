@@ -211,7 +211,7 @@ def _from_pandas_objects(series: Any) -> Column:
         return Text(np.append(column.codes, -1)[codes], column.labels)
     if not len(codes) or codes.min() >= 0:
         return column[codes]
-    if any(map(_is_long_integer, column.tolist())):
+    if column.dtype.kind == "b" or any(map(_is_long_integer, column.tolist())):
         return Text(codes, [str(number) for number in column.tolist()])
     return np.append(column, np.nan)[codes]
 
