@@ -140,6 +140,7 @@ def test_the_course_files():
 
 def test_the_notebook_runs_and_its_solutions_pass_its_checks(monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # more only spin on such small arrays
     notebook = nbformat.read(ROOT / "examples/course.ipynb", 4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
     cells = []

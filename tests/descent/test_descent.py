@@ -1,5 +1,6 @@
 import json
 import re
+from functools import cache
 
 import numpy as np
 import pytest
@@ -46,19 +47,27 @@ def test_the_compiled_loops_follow_pytorch(run, monkeypatch, small_blocks):
     follows_pytorch(*run)
 
 
+@cache
+def far_from_zero(loss, penalty):
+    """X, y and the lowest objective."""
+    X, y = draw(loss, 100)
+    X[:, 0] += 1e7
+    return X, y, objective(sw.fit(X, y, loss=loss, penalty=penalty), X, y)
+
+
 @pytest.mark.parametrize(("loss", "penalty"), COMBINATIONS, ids=str)
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"momentum": 0.9}, {"optimizer": "adam"}, {"batch_size": 25, "epochs": 300}],
+    [{}, {"momentum": 0.9}, {"optimizer": "adam"}, {"batch_size": 25, "epochs": 100}],
     ids=str,
 )
 def test_without_a_rate_it_nears_the_optimum_and_says_how_near(loss, penalty, settings):
-    X, y = draw(loss, 100)
-    X[:, 0] += 1e7
-    model = sw.fit(
-        X, y, loss=loss, penalty=penalty, solver=sw.Descent(**{"epochs": 600} | settings)
-    )
-    gap = 1 - objective(sw.fit(X, y, loss=loss, penalty=penalty), X, y) / objective(model, X, y)
+    X, y, lowest = far_from_zero(loss, penalty)
+    settings = {"epochs": 200} | settings
+    if loss == "gamma":  # its curvature has only a loose bound, so its steps are short
+        settings["epochs"] *= 3
+    model = sw.fit(X, y, loss=loss, penalty=penalty, solver=sw.Descent(**settings))
+    gap = 1 - lowest / objective(model, X, y)
     assert gap < 0.02
     assert model.gap == pytest.approx(gap, abs=1e-7)
     assert model.status == ("converged" if model.gap <= 1e-8 else "stopped")

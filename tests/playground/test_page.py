@@ -73,27 +73,42 @@ def browser():
     if not (shutil.which("chromium") or os.environ.get("CI")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        # Without a GPU, Chromium would emulate one, which costs more than the tests themselves.
+        flags = ["--disable-gpu", "--disable-software-rasterizer"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         yield browser
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests, since each new tab starts a process. Also, what it has complained of."""
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", problems.append)
+    page.on("console", problems.append)
+    return page, problems
+
+
 @pytest.fixture
-def opened(browser, tmp_path):
-    context, problems = browser.new_context(offline=True), []
+def opened(tab, tmp_path):
+    page, problems = tab
+    problems.clear()
 
     def opened(playground):
         playground.save(tmp_path / "page.html")
         assert (tmp_path / "page.html").stat().st_size < 4e6
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on("console", problems.append)
         page.goto((tmp_path / "page.html").as_uri())
+        page.add_style_tag(content="body { opacity: 0 }")  # lays it out, but saves painting it
         return page
 
     yield opened
-    context.close()
     assert not problems
+
+
+@pytest.fixture
+def short_runs(monkeypatch):
+    """For tests that are not about the runs, which take most of the time to build a page."""
+    monkeypatch.setattr("slopewise.playground.runs.MAX_UPDATES", 100)
 
 
 def choose(page, **controls):
@@ -263,7 +278,7 @@ def test_it_fits_a_phone_and_fills_a_projector(opened):
     assert chart["y"] + chart["height"] < 1080
 
 
-def test_names_stay_text_in_the_page_and_in_its_program(opened):
+def test_names_stay_text_in_the_page_and_in_its_program(opened, short_runs):
     name = "</script><img src=x onerror=alert(1)>{{ 7 * 7 }}\nraise SystemExit\r" + "w" * 90
     page = opened(sw.explore({name: [1, 2, 3, 4], "y": ["<b>yes", "no\n1/0", "<b>yes", "no\n1/0"]}))
     page.set_viewport_size({"width": 360, "height": 700})
@@ -272,13 +287,16 @@ def test_names_stay_text_in_the_page_and_in_its_program(opened):
     assert executed(page.inner_text("#code"))["model"].rows == 4
 
 
-def test_it_plays_inside_a_notebooks_frame(browser):
-    page = browser.new_page()
+def test_it_plays_inside_a_notebooks_frame(tab):
+    page, _ = tab
+    page.goto("about:blank")
     page.set_content(playground_of(None)._repr_html_())
     frame = page.frame_locator("iframe")
     frame.locator("#play").press("Enter")
     frame.locator("#epoch-shown", has_text=re.compile("2[3-9]|[3-9][0-9]")).wait_for()
     assert frame.locator("#play").inner_text() == "Pause"
+    frame.locator("#play").press("Enter")
+    assert frame.locator("#play").inner_text() == "Play"
 
 
 @pytest.mark.parametrize(
@@ -312,10 +330,10 @@ def test_its_remedies_suit_a_target_that_was_passed_as_values(data, y, message):
         sw.explore(data, y)
 
 
-def test_the_command(run, write, tmp_path, monkeypatch):
+def test_the_command(run, write, tmp_path, monkeypatch, short_runs):
     monkeypatch.chdir(tmp_path)
     run("explore")
-    assert (tmp_path / "playground.html").read_text("utf-8") == playground_of(None).html
+    assert (tmp_path / "playground.html").read_text("utf-8") == sw.explore(LINE).html
     assert '--features "bill_length_mm"' in run("explore", PENGUINS, status=2).err
     rows = "".join(f"{k},{k * k}\n" for k in range(100))
     advice = run("explore", write(f"x,y\n{rows}oops,3\n"), status=2).err

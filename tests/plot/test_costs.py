@@ -141,7 +141,7 @@ def test_every_picture_draws_a_run_that_diverged(data, lr, tmp_path):
     sw.report(sw.load(tmp_path / "model.json"), data[0], tmp_path / "report.html", y=data[1])
     assert "Diverged" in (tmp_path / "report.html").read_text("utf-8")
     if data is not SCORES:
-        assert sw.plot.animate(model, *data, None).gif.startswith(b"GIF")
+        assert sw.plot.animate(model, *data, None, frames=4).gif.startswith(b"GIF")
 
 
 @pytest.mark.parametrize("epochs", [2, 3000])

@@ -13,6 +13,8 @@ from sklearn.metrics import roc_auc_score
 import slopewise as sw
 from slopewise.data.rows import Rows
 from slopewise.plot.points import Points
+from slopewise.report import page as report_page
+from slopewise.report.pictures import pictures
 
 
 @pytest.fixture(autouse=True)
@@ -88,10 +90,10 @@ def test_a_picture_that_does_not_suit_the_model_is_refused(picture):
 
 
 def texts(page):
-    pictures = [
+    drawings = [
         xml.fromstring(base64.b64decode(found)) for found in re.findall(r"base64,([^\"]+)", page)
     ]
-    return ["".join(picture.itertext()) for picture in pictures]
+    return ["".join(drawing.itertext()) for drawing in drawings]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +122,13 @@ def test_the_report_is_self_contained_and_names_stay_text(loss, width, options, 
 
 @pytest.mark.parametrize("test", [0.3, "cv"])
 @pytest.mark.parametrize("more", [{}, {"cluster": "g"}, {"time": "g"}, {"counts": "g"}], ids=str)
-def test_a_report_pictures_only_the_held_out_rows(test, more, tmp_path):
+def test_a_report_pictures_only_the_held_out_rows(test, more, tmp_path, monkeypatch):
+    def only_the_roc_curve(*given, **named):
+        chosen = pictures(*given, **named)
+        return [picture for picture in chosen if picture.draw.func is sw.plot.roc]
+
+    if more:  # all pictures are given the same rows, and this one shows which they are
+        monkeypatch.setattr(report_page, "pictures", only_the_roc_curve)
     X, y = draw("logistic")
     table = {"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "g": np.arange(200) % 20, "y": y}
     sw.fit(table, test=test, **more).save(tmp_path / "model.json")
