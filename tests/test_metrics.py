@@ -32,29 +32,28 @@ def test_regression(weights, small_blocks):
 @pytest.mark.parametrize("tied", [False, True])
 def test_classification(loss, weights, tied, small_blocks):
     X, y = draw(loss)
-    X = np.sign(X[:, :2] - X[:, :2].mean(axis=0)) if tied else X
+    if tied:
+        X = np.sign(X[:, :2] - X[:, :2].mean(axis=0))
     model = sw.fit(X, y, loss=loss)
-    found, chosen, chances = (
-        model.evaluate(X, y, weights=weights),
-        model.predict(X),
-        model.predict_proba(X),
-    )
-    own = {"sample_weight": weights}
-    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(y, chosen, **own))
-    assert found["log_loss"] == pytest.approx(metrics.log_loss(y, chances, **own))
+    found = model.evaluate(X, y, weights=weights)
+    chosen = model.predict(X)
+    chances = model.predict_proba(X)
+    weighted = {"sample_weight": weights}
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(y, chosen, **weighted))
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(y, chances, **weighted))
     assert found["auc"] == pytest.approx(
         metrics.roc_auc_score(
-            y, chances[:, 1] if loss == "logistic" else chances, multi_class="ovr", **own
+            y, chances[:, 1] if loss == "logistic" else chances, multi_class="ovr", **weighted
         )
     )
-    assert_allclose(found["confusion"], metrics.confusion_matrix(y, chosen, **own))
+    assert_allclose(found["confusion"], metrics.confusion_matrix(y, chosen, **weighted))
     assert_allclose(
-        list(found["recall"].values()), metrics.recall_score(y, chosen, average=None, **own)
+        list(found["recall"].values()), metrics.recall_score(y, chosen, average=None, **weighted)
     )
     if not tied:
         assert_allclose(
             list(found["precision"].values()),
-            metrics.precision_score(y, chosen, average=None, **own),
+            metrics.precision_score(y, chosen, average=None, **weighted),
         )
 
 

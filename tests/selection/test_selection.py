@@ -13,7 +13,8 @@ from slopewise.data.split import Keys, Split
 
 
 def labels(split, groups, counts=None, cuts=()):
-    counts = np.ones(len(groups), bool) if counts is None else counts
+    if counts is None:
+        counts = np.ones(len(groups), bool)
     parts = Local(
         [Keys(*pair) for pair in zip(np.split(groups, cuts), np.split(counts, cuts), strict=True)]
     )
@@ -79,12 +80,11 @@ def test_splits_are_stratified_however_the_rows_are_cut_or_counted(seed):
         assert (labels(split, every, cuts=[3, 200, 201]) == whole).all()
         divided = [np.bincount(row[whole == k], minlength=500) for k in [*range(split.folds), -1]]
         assert (labels(split, classes, counts, cuts=[77]) == divided).all()
-        for own in (whole[every == k] for k in range(3)):
-            assert (
-                np.sum(own == 0) == round(0.3 * len(own))
-                if split.share
-                else np.ptp(np.bincount(own)) <= 1
-            )
+        for in_class in (whole[every == k] for k in range(3)):
+            if split.share:
+                assert np.sum(in_class == 0) == round(0.3 * len(in_class))
+            else:
+                assert np.ptp(np.bincount(in_class)) <= 1
 
 
 def test_clusters_stay_whole_and_times_go_forward():
@@ -162,13 +162,16 @@ def test_a_fold_that_is_not_solved_is_not_used(monkeypatch):
 def test_a_wide_ridge_has_the_held_out_costs_of_plain_refits(twist, routes):
     rng = np.random.default_rng(1)
     X = rng.normal(3, 1, size=(40, 250)) + rng.normal(size=(40, 1))
-    X = X[np.arange(40) % 31] if twist == "copies" else X
+    if twist == "copies":
+        X = X[np.arange(40) % 31]
     Y = X[:, :5] @ rng.normal(size=(5, 3)) + rng.normal(size=(40, 3))
-    X[:, 0] *= 1e5 if twist == "scales" else 1
-    weights = rng.uniform(0.2, 3, 40) if twist == "weights" else np.ones(40)
+    if twist == "scales":
+        X[:, 0] *= 1e5
+    weights = np.ones(40)
     intercept = twist != "no intercept"
     options = {"penalty": sw.Ridge("cv", standardize=False), "intercept": intercept}
     if twist == "weights":
+        weights = rng.uniform(0.2, 3, 40)
         options["weights"] = weights
     model = sw.fit(X, Y, **options)
     path = model.path
@@ -237,3 +240,14 @@ def test_the_path_does_not_depend_on_the_route(loss, kind, shape, monkeypatch):
         assert_allclose(path.alphas, expected.alphas, rtol=1e-9)
         assert_allclose(path.cost, expected.cost, rtol=2e-3)
         assert path.best == pytest.approx(expected.best)
+
+
+def test_a_lasso_chooses_alike_on_each_route_where_its_path_is_flat(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(442, 10))
+    y = X.sum(axis=1) + rng.normal(size=442)  # every column matters, so the best alpha is tiny
+    expected = sw.fit(X, y, penalty=sw.Lasso("cv")).path
+    monkeypatch.setattr("slopewise.solve.tuning.GRAM_FOLD_COLUMNS", 0)
+    path = sw.fit(X, y, penalty=sw.Lasso("cv")).path
+    assert_allclose(path.cost, expected.cost, rtol=1e-7)
+    assert path.best == pytest.approx(expected.best)

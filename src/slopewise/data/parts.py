@@ -55,7 +55,7 @@ class Parts(ABC, Generic[T]):
 class Local(Parts[T]):
     """Parts in this process's memory, or in its GPU's."""
 
-    def __init__(self, items: Sequence[T], threaded: bool = True) -> None:
+    def __init__(self, items: Sequence[T], *, threaded: bool = True) -> None:
         self.items = items
         self.threaded = threaded and len(items) > 1
 

@@ -21,6 +21,8 @@ FAMILIES = Registry()
 NEARLY_CERTAIN = 1e-3
 #: A dispersion below this is that of a perfect fit, whose likelihood is unbounded.
 MIN_DISPERSION = 1e-14
+#: A share of y that is just beyond the rounding of μ − y.
+CURVATURE_EXCESS = 1e-15
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ class PoissonFamily(PositiveFamily):
 
     def curvature(self, log_mean: Array, y: Array, slope: Array) -> Array:
         """μ, from slope = μ − y. The excess keeps it above 0 where μ is lost beside y."""
-        return slope + y * (1 + 1e-15)
+        return slope + y * (1 + CURVATURE_EXCESS)
 
     def expected_curvature(self, log_mean: Array) -> Array:
         return np.exp(log_mean)

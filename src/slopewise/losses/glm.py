@@ -134,7 +134,8 @@ class GLM(BaseGLM):
     link: Link
 
     def __post_init__(self) -> None:
-        family, link = self.family, self.link
+        family = self.family
+        link = self.link
         if not (isinstance(family, Family) and isinstance(link, Link)):
             raise InputError("GLM takes a family and a link, as in GLM(BinomialFamily(), Logit()).")
         FAMILIES.require(family)

@@ -17,6 +17,9 @@ from slopewise.solve.problem import Problem
 
 #: The folds' fits only rank the alphas, so they need not be as exact as the final one.
 FOLD_TOL = 1e-6
+#: Under a weak L1 penalty, the last alpha's fit is already that near, and would not move. Least
+#: squares needs just one exact step more to give the costs of `GramFold`, so it aims for this gap.
+L1_LEAST_SQUARES_TOL = 1e-9
 #: A fold may leave an absorbed level with one class, and so with no finite effect. The levels get
 #: a ridge that is worth this share of one row.
 SEPARATION_RIDGE = 0.01
@@ -80,7 +83,13 @@ class SolvedFold:
             problem = self.train.changed(penalty=problem.penalty)
         if problem.design.absorbed and problem.loss.separable:
             problem = _with_separation_ridge(problem)
-        return converged_theta(solve(problem, FOLD_TOL, start=self._start(alpha)), alpha)
+        start = self._start(alpha)
+        if problem.loss.quadratic and penalty.l1_ratio:
+            result = solve(problem, L1_LEAST_SQUARES_TOL, start=start)
+            if result.converged:
+                return result.theta
+            start = result.theta  # rounding prevents it, and the usual gap must do
+        return converged_theta(solve(problem, FOLD_TOL, start=start), alpha)
 
     def _start(self, alpha: float) -> Array:
         if not self.thetas:

@@ -142,7 +142,8 @@ def with_folds(problem: Problem, split: Split) -> Rows:
 
 def fold_problems(problem: Problem, split: Split) -> list[tuple[Problem, Problem]]:
     """Each fold's training side and held-out side."""
-    design, loss = problem.design, problem.loss
+    design = problem.design
+    loss = problem.loss
     rows = with_folds(problem, split)
     # Large, dense rows would be copied anew on every pass, so the others get a weight of 0 instead.
     is_costly_to_copy = rows.storage.dense and not rows.small and design.width > design.count
