@@ -226,6 +226,7 @@ LONG = "x,y\n" + "".join(f"{k},{k % 7}\n" for k in range(3000))
         ("x °C,y\n1,2\n".encode("cp1252"), "encoding.*cp1252.*cp949"),
         ("x,y\n1,2\n".encode("utf-16"), "utf-16"),
         (LONG.encode() * 20 + b"\xb0,1\n", "encoding"),
+        ("1 1:1.5 3:2\n2 1:2 1\n3 2:1\n4 1:7\n", "line 2: expected index:value"),
         ("", "no data"),
         ("x,y\n", "no rows"),
         (gzip.compress(LONG.encode())[:-50], "damaged"),

@@ -27,15 +27,20 @@ MAX_EMPTY_COLUMNS = 1 << 21
 MAX_INDEX = 2**31 - 1
 #: This many lines tell the format.
 FIRST_LINES = 50
+_PAIR = re.compile(r"\s(\d+:\S+)")
 LIBSVM_ROW = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?(?:[ \t]+(?:\d+|qid):[-+.\deE]+)*\s*(?:#.*)?")
 
 
 def is_libsvm(head: str) -> bool:
     lines = head.split("\n", FIRST_LINES)[:FIRST_LINES]
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
-    pairs = re.findall(r"\s(\d+:\S+)", " ".join(lines))
-    are_times_of_day = all(re.fullmatch(r"\d\d?:[0-5]\d", pair) for pair in pairs)
-    return not are_times_of_day and all(map(LIBSVM_ROW.fullmatch, lines))
+    pairs = _PAIR.findall(" ".join(lines))
+    if all(re.fullmatch(r"\d\d?:[0-5]\d", pair) for pair in pairs):  # times of day, or none
+        return False
+    if not LIBSVM_ROW.fullmatch(lines[0]) and not _PAIR.search(lines[0]):  # a header
+        return False
+    # A faulty line is then refused, rather than the whole file read as text between spaces.
+    return 2 * sum(bool(LIBSVM_ROW.fullmatch(line)) for line in lines) > len(lines)
 
 
 class Libsvm(Reader):
