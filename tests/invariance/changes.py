@@ -280,7 +280,7 @@ ROUTES = {
     "terms.levels.SMALL_TABLE": -(10**9),
     "terms.features.RUN_ROWS": 37,
     "analysis.plan.DIRECT_CELLS": 0,
-    "readers.frames.MAX_COPIED_CELLS": 0,
+    "readers.frame_parts.MAX_COPIED_CELLS": 0,
     "solve.tuning.MAX_BORDERED_SIZE": 0,
     "solve.tuning.MIN_LAPACK_SIZE": 0,
     "solve.tuning.PANEL_COLUMNS": 3,
