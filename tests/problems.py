@@ -50,7 +50,8 @@ def draw(loss, rows=200, width=4, seed=0):
 def posed(X, y, loss):
     """As the solvers see it."""
     rows = Rows.of(Block(Dense(X), {"target": y[None] * 1.0}))
-    return Problem(Design.of(rows, loss, True, 0, len(set(y)) * loss.coupled), loss)
+    classes = len(set(y)) if loss.coupled else 0
+    return Problem(Design.of(rows, loss, True, 0, classes), loss)
 
 
 def losses_and_slopes(model, X, y, offset=0):
@@ -60,8 +61,8 @@ def losses_and_slopes(model, X, y, offset=0):
     if model.loss == "softmax":
         scores = scores - scores.max(axis=1, keepdims=True)
         logs = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
-        own = np.asarray(y)[:, None] == np.array(model.classes)
-        return -logs[own][:, None], np.exp(logs) - own
+        is_own_class = np.asarray(y)[:, None] == np.array(model.classes)
+        return -logs[is_own_class][:, None], np.exp(logs) - is_own_class
     y = np.reshape(y, scores.shape)
     error = scores - y
     if model.loss == "logistic":
@@ -143,10 +144,10 @@ def separating_columns(X, y, loss):
     if loss == "poisson":
         rising, level = A[y == 0], A[y > 0]
     else:
-        classes, own = np.unique(y, return_inverse=True)
+        classes, labels = np.unique(y, return_inverse=True)
         pick = np.eye(len(classes))
-        rivals = [(i, k) for i in range(len(y)) for k in range(len(classes)) if k != own[i]]
-        rising = np.array([np.kron(pick[k] - pick[own[i]], A[i]) for i, k in rivals])
+        rivals = [(i, k) for i in range(len(y)) for k in range(len(classes)) if k != labels[i]]
+        rising = np.array([np.kron(pick[k] - pick[labels[i]], A[i]) for i, k in rivals])
         level = np.kron(pick[:1], np.eye(A.shape[1]))
     size = level.shape[1]
     rising = np.vstack([rising, np.zeros(size)])

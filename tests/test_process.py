@@ -131,7 +131,7 @@ import sys
 import numpy as np
 from threadpoolctl import threadpool_info
 import slopewise as sw
-from slopewise.solve import smoothing
+from slopewise.solve import smoothing, tuning
 
 def threads():
     return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
@@ -139,8 +139,9 @@ def threads():
 x = np.random.default_rng(0).normal(size=(5000, 8))
 sw.fit(x, x[:, 0] ** 2, se=None)
 assert "scipy.linalg" not in sys.modules
-before, during, parts = threads(), set(), smoothing._parts
-smoothing._parts = lambda *given: during.update(threads()) or parts(*given)
+tuning.MAX_BORDERED_SIZE = tuning.MIN_LAPACK_SIZE = 0
+before, during, dispersion = threads(), set(), smoothing._dispersion
+smoothing._dispersion = lambda *given: during.update(threads()) or dispersion(*given)
 sw.fit(x, x[:, 0] ** 2 + x[:, 1] ** 3, terms="curve(x1)")
 print(during, threads() == before)
 """

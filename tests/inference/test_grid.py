@@ -12,12 +12,20 @@ RUNS = 300
 @pytest.mark.parametrize(
     "name",
     [
-        "A level of 10, poisson", "A level of 30, median", "A level of 10, squared, weighted",
-        "Survey weights, logistic", "A rate weighted by exposure", "50 clusters, poisson",
-        "q = 0.9 of a lognormal, 200 rows", "q = 0.75 with 60% zeros", "5 of 50 clusters treated",
-        "AR(1) noise and feature, 400 times", "Overdispersed counts", "500 rows, tweedie",
+        "A level of 10, poisson",
+        "A level of 30, median",
+        "A level of 10, squared, weighted",
+        "Survey weights, logistic",
+        "A rate weighted by exposure",
+        "50 clusters, poisson",
+        "q = 0.9 of a lognormal, 200 rows",
+        "q = 0.75 with 60% zeros",
+        "5 of 50 clusters treated",
+        "AR(1) noise and feature, 400 times",
+        "Overdispersed counts",
+        "500 rows, tweedie",
     ],
-)  # fmt: skip
+)
 def test_noise_is_significant_about_once_in_twenty(name):
     rate, withheld = grid.rates(name, RUNS)
     assert 0.015 <= rate <= 0.09
@@ -27,10 +35,13 @@ def test_noise_is_significant_about_once_in_twenty(name):
 @pytest.mark.parametrize(
     "name",
     [
-        "A level of 1, poisson", "A level of 3, huber", "q = 0.99 of a lognormal, 200 rows",
-        "The median of ratings from 1 to 5", "1 of 50 clusters treated",
+        "A level of 1, poisson",
+        "A level of 3, huber",
+        "q = 0.99 of a lognormal, 200 rows",
+        "The median of ratings from 1 to 5",
+        "1 of 50 clusters treated",
     ],
-)  # fmt: skip
+)
 def test_what_too_few_rows_carry_gets_no_p_value(name):
     assert grid.rates(name, 30) == (0, 1)
 
@@ -59,13 +70,13 @@ def test_prediction_intervals_cover_rows_with_and_without_a_missing_value():
 def test_rows_of_a_kind_that_training_lacked_get_no_interval():
     table = houses(np.random.default_rng(0), 400)
     kept = ~np.isnan(table["x"]) & ((table["kind"] != "c") | (table["side"] != "v"))
-    model = sw.fit({name: one[kept] for name, one in table.items()}, terms="kind:side")
+    model = sw.fit({name: values[kept] for name, values in table.items()}, terms="kind:side")
     new = {"x": [0, None, 0, 0], "kind": ["c", "a", "new", "c"], "side": list("uuuv")}
     for kind in ("prediction", "mean"):
         with pytest.warns(sw.DataWarning) as caught:
             low, _ = model.predict_interval(new, kind=kind)
         assert np.isnan(low).tolist() == [False, True, True, True]
-        assert any("No interval for 3 rows" in str(one.message) for one in caught)
+        assert any("No interval for 3 rows" in str(warning.message) for warning in caught)
 
 
 def test_a_weighted_fit_needs_the_weights_of_new_rows():

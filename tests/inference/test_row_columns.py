@@ -10,9 +10,13 @@ from problems import LOSSES, draw
 import slopewise as sw
 
 OPTIONS = [
-    {}, {"test": 0.3}, {"test": "cv"}, {"penalty": sw.Lasso("cv")}, {"cluster": "g", "test": 0.2},
+    {},
+    {"test": 0.3},
+    {"test": "cv"},
+    {"penalty": sw.Lasso("cv")},
+    {"cluster": "g", "test": 0.2},
     {"time": "g", "drop": "g", "penalty": sw.Ridge("cv"), "test": "cv", "folds": 3},
-]  # fmt: skip
+]
 
 
 def table_for(loss, seed, rows=150):
@@ -83,7 +87,7 @@ def test_clustered_errors(loss, clusters, small_blocks):
     peer = PEERS[loss](y, sm.add_constant(X)).fit(
         cov_type="cluster", cov_kwds={"groups": groups}, use_t=True, disp=0
     )
-    for cluster in groups, groups * 1e9, [f"firm {one}" for one in groups]:
+    for cluster in groups, groups * 1e9, [f"firm {group}" for group in groups]:
         model = sw.fit(X, y, loss=loss, cluster=cluster)
         assert_allclose(model.std_err, peer.bse[1:], 1e-6)
         assert_allclose(model.p_values, peer.pvalues[1:], 1e-4)
@@ -95,9 +99,9 @@ def test_two_ways_of_clustering():
     plain = sm.OLS(y, sm.add_constant(X))
     each = [
         plain.fit(
-            cov_type="cluster", cov_kwds={"groups": one, "use_correction": False}
+            cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False}
         ).cov_params()
-        for one in (first, second, 40 * first + second)
+        for groups in (first, second, 40 * first + second)
     ]
     expected = (each[0] + each[1] - each[2]) * 25 / 24 * 899 / 895
     table = pd.DataFrame(X).assign(f=first, s=second, y=y)

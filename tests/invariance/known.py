@@ -34,26 +34,7 @@ FAULTS = [
         "Automatic terms are chosen otherwise from counts than from written-out rows.",
         "counts",
         lambda model, options, message: chooses_terms(options),
-        (87, "counts"),
-    ),
-    Fault(
-        "Beside a curve or a pool, a column far from zero is not centred.",
-        "origin",
-        lambda model, options, message: bool(model.smooths),
-        (6, "origin"),
-    ),
-    Fault(
-        "With eliminated levels, smoothness is chosen from the diagonal of the inverse Hessian.",
-        "eliminated",
-        lambda model, options, message: bool(model.smooths) or chooses_terms(options),
-        (267, "eliminated"),
-    ),
-    Fault(
-        "The search for each term's smoothness ends on a small step, and not at its optimum.",
-        "rows columns types spelling baseline unit counts routes stream dask",
-        lambda model, options, message: bool(model.smooths),
-        (429, "spelling"),
-        within=0.05,
+        (59, "counts"),
     ),
 ]
 

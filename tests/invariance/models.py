@@ -143,4 +143,6 @@ def draw_model(rng):
         exempt |= {"origin"}  # a product's penalty is on the product as it is written
     if options.get("intercept") is False and isinstance(options.get("solver"), sw.Descent):
         exempt |= {"columns"}  # the first text column keeps all its levels
+    if "cluster" in options and "curve" in str(options):
+        exempt |= {"spelling"}  # a curve's smoothness is checked on a split of the clusters
     return Choice(options, exempt, target)

@@ -13,6 +13,9 @@ SEEDS = range(int(os.environ.get("INVARIANCE", 100)))
 MENDED = {
     "a lasso beside absorbed levels dropped a column": (174, "baseline"),
     "Huber's scale ignored counts": (691, "counts"),
+    "Huber's scale came from any one of many median fits": (1381, "counts"),
+    "a far column beside a curve lost its digits": (6, "origin"),
+    "eliminated levels gave smoothness only a diagonal": (267, "eliminated"),
     "a cross-validated ridge's alphas depended on its route": (661, "eliminated"),
 }
 

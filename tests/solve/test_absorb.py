@@ -1,5 +1,7 @@
 """Absorbed effects, against explicit indicators and fixest's figures."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,9 +93,9 @@ def test_a_penalty_leaves_the_effects_free(loss, penalty):
     assert_allclose(
         rest, np.where(size, -limit * np.sign(size), rest.clip(-limit, limit)), atol=1e-6
     )
-    chosen = sw.fit(
-        table, absorb=groups, loss=loss, penalty=sw.ElasticNet("cv", penalty.l1_ratio), test="cv"
-    )
+    by_folds = sw.ElasticNet("cv", penalty.l1_ratio)
+    test = "cv" if penalty.name == "lasso" else None  # which repeats the search in each fold
+    chosen = sw.fit(table, absorb=groups, loss=loss, penalty=by_folds, test=test, folds=2)
     assert chosen.coef[0] > 0
 
 
@@ -145,7 +147,7 @@ def test_levels_that_are_all_alike_are_set_aside(loss):
     aside = table.f.isin([0, 1, 2, 99] if model.classes else [0, 1])
     assert f"Left out {aside.sum()} rows in" in str(caught[0].message)
     assert any(
-        ("biased" if model.classes else "single row in 1 level") in one for one in model.notes
+        ("biased" if model.classes else "single row in 1 level") in note for note in model.notes
     )
     assert_allclose(model.coef, sw.fit(table[~aside], absorb=groups, loss=loss).coef)
     expected = model.predict_proba(table)[:, 1] if model.classes else model.predict(table)
@@ -267,3 +269,39 @@ def test_a_lasso_beside_absorbed_levels_chooses_among_a_factors_indicators():
     within = columns - columns.groupby(table.firm).transform("mean")
     expected = linear_model.Lasso(0.05, tol=1e-12).fit(within[list("abc")], within.y)
     assert_allclose(model.coef, expected.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("between", [1e4, 1e6, 1e8])
+def test_a_column_that_varies_far_more_between_levels_than_within(between, loss):
+    table, groups = panel("unbalanced", loss)
+    X = indicators(table, groups)
+    family = sm.families.Poisson() if loss == "poisson" else sm.families.Gaussian()
+    peer = sm.GLM(table.y.to_numpy(), X, family).fit(tol=1e-12)
+    table["a"] += between * np.random.default_rng(0).normal(size=24)[table.f]
+    model = sw.fit(table, absorb=groups, loss=loss, se="classical")
+    assert not model.redundant
+    assert_allclose([model.coef, model.std_err], [peer.params[:2], peer.bse[:2]], 1e-5)
+
+
+@pytest.mark.parametrize("se", ["auto", None])
+def test_levels_from_different_connected_sets_predict_with_a_warning(se, tmp_path):
+    """Even values of f go with g0 to g2, and odd ones with g3 to g5."""
+    table, _ = panel("disconnected")
+    table["h"] = np.arange(len(table)) % 5 == 0
+    sw.fit(table, target="y", absorb=["h", "g", "f"], se=se).save(tmp_path / "model.json")
+    model = sw.load(tmp_path / "model.json")
+    smallest, g, f = (effect.connected_set for effect in model.encoding.absorbed)
+    assert smallest is None
+    assert (f == np.tile(g[[0, 3]], 12)).all()
+    assert (g == np.repeat([f[0], 1 - f[0]], 3)).all()
+    with warnings.catch_warnings(action="error"):
+        model.predict(table)
+    with pytest.warns(sw.DataWarning, match='arbitrary in 7 rows: .* levels of "g:f"'):
+        model.predict(table.assign(f=table.f.to_numpy() ^ (table.index < 7)))
+
+
+def test_levels_that_are_all_connected_have_no_sets():
+    table, groups = panel("ring")
+    model = sw.fit(table, absorb=groups)
+    assert [effect.connected_set for effect in model.encoding.absorbed] == [None, None]

@@ -74,10 +74,13 @@ def test_a_slope_without_curvature_is_not_passed_over():
         assert certify(problem, point, 0 * point.theta, hessian).gap == 1
 
 
-@pytest.mark.parametrize(("levels", "penalty"), [(5000, None), (3000, sw.Lasso(1e-3))], ids=str)
-def test_huber_on_many_levels_costs_no_more_than_reweighted_least_squares(levels, penalty, routes):
+@pytest.mark.parametrize(("levels", "penalty"), [(5000, None), (600, sw.Lasso(1e-3))], ids=str)
+def test_huber_on_many_levels_costs_no_more_than_reweighted_least_squares(
+    levels, penalty, routes, monkeypatch
+):
+    monkeypatch.setattr("slopewise.solve.tuning.MAX_FORMED", 300)
     rng = np.random.default_rng(0)
-    level = rng.integers(0, levels, 60_000)
+    level = rng.integers(0, levels, max(12 * levels, 12_000))
     y = 3 * rng.normal(size=levels)[level] + rng.standard_t(2, len(level))
     model = sw.fit(pd.DataFrame({"g": pd.Categorical(level)}), y, loss="huber", penalty=penalty)
     assert ("matrix-free" if penalty else "eliminated") in routes

@@ -135,3 +135,48 @@ def test_descent_is_measured_against_the_fit_without_the_separated_rows(loss):
     limit = 0.9 * sw.fit(X[20:, :2], y[20:], loss=loss).cost
     assert model.gap == pytest.approx(1 - limit / model.cost, abs=1e-8)
     assert "separable" in model.notes[0]
+
+
+@pytest.mark.parametrize("absorb", [None, "g"])
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+@pytest.mark.parametrize(("size", "zeros", "origin"), [(1e8, 40, 1), (1e12, 100, 0), (1e15, 3, 0)])
+def test_a_column_that_marks_the_zeros_among_huge_counts(size, zeros, origin, loss, absorb):
+    rng = np.random.default_rng(0)
+    x, is_zero = rng.normal(size=200), np.arange(200) < zeros
+    y = np.where(is_zero, 0, np.round(size * np.exp(0.3 * x + rng.normal(size=200) / 9)))
+    table = pd.DataFrame({"x": x, "mark": is_zero + origin, "g": np.arange(200) % 4, "y": y})
+    model = sw.fit(table, features=["x", "mark"], absorb=absorb, loss=loss)
+    assert (model.status, model.separating) == ("separated", [1])
+    assert f'in {zeros} rows by "mark"' in model.notes[0]
+
+    rest = table[zeros:]
+    X = np.column_stack([rest.x, pd.get_dummies(rest.g) if absorb else np.ones(len(rest))])
+    family = sm.families.Tweedie(sm.families.links.Log(), 1 if loss == "poisson" else 1.5)
+    peer = sm.GLM(rest.y / size, X, family).fit(tol=1e-12)
+    assert model.coef[0] == pytest.approx(peer.params.iloc[0], rel=1e-4)
+
+
+def test_small_counts_beside_huge_ones_do_not_separate():
+    table = {"small": [0, 0, 0, 1, 1, 1], "y": [3e12, 4e12, 5e12, 2, 2, 2]}
+    model = sw.fit(table, loss="poisson")
+    assert (model.status, model.separating) == ("converged", [])
+
+
+@pytest.mark.parametrize("loss", ["poisson", "logistic"])
+def test_the_absorbed_columns_alone_may_separate(loss):
+    """The first firms have only zeros in the later years, and the other firms no earlier years."""
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(640) % 32, 4)
+    x = rng.normal(size=640)
+    y = rng.poisson(np.exp(x / 2)) if loss == "poisson" else 1 * (x > rng.logistic(size=640))
+    is_separated = (firm < 4) & (year >= 2)
+    table = pd.DataFrame({"x": x, "firm": firm, "year": year, "y": np.where(is_separated, 0, y)})
+    exists = (firm < 4) | (year >= 2)
+    model = sw.fit(table[exists], formula="y ~ x | firm + year", loss=loss)
+    assert (model.status, model.separating) == ("separated", [])
+    assert 'in 160 rows by the absorbed levels of "firm", "year"' in model.notes[0]
+
+    rest = table[exists & ~is_separated]
+    X = np.column_stack([rest.x, pd.get_dummies(rest.firm), rest.year == 1, rest.year == 3])
+    peer = (sm.Poisson if loss == "poisson" else sm.Logit)(rest.y.to_numpy(), X).fit(disp=0)
+    assert model.coef[0] == pytest.approx(peer.params[0], rel=1e-3)

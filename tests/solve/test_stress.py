@@ -64,6 +64,8 @@ def awkward(rng, size, loss, penalty, storage):
     """The data as it is given, the same as a float64 array, and the target."""
     twists = set(rng.choice(TWISTS, 2))
     rows = {"tall": 32_000, "wide": rng.choice([15, 60])}.get(size, rng.choice([15, 60, 400, 3000]))
+    if (size, loss) == ("tall", "quantile") and penalty:
+        rows = 8000  # which is enough for a band, and far quicker for the linear program
     width = 320 if size == "wide" else int(rng.integers(1, 9))
     Z = rng.normal(size=(rows, width))
     if "ill-conditioned" in twists:
@@ -205,6 +207,7 @@ def test_absorbed_effects_are_at_the_optimum_too(loss, links, routes, monkeypatc
     for turn in range(2 * EACH):
         rng = np.random.default_rng([LOSSES.index(loss), len(links), turn])
         monkeypatch.setattr("slopewise.solve.tuning.CHEAP_FACTOR", 40 * (turn % 2))
+        monkeypatch.setattr("slopewise.solve.tuning.MAX_DENSE_LEVELS", 10)
         monkeypatch.setattr("slopewise.data.tuning.MAX_TABLE_CELLS", rng.choice([0, 10**6]))
         twists, firms = set(rng.choice(TWISTS[:2] + TWISTS[3:5], 2)), rng.choice([3, 60])
         worker = np.arange(2 * firms).repeat(rng.integers(1, 25, 2 * firms))

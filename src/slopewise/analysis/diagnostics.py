@@ -16,8 +16,8 @@ from slopewise.encode.blocks import naming_bad_cells, to_block
 from slopewise.encode.matching import matched
 from slopewise.errors import InputError, Notes, NotFinite
 from slopewise.inference.covariance import CLASSICAL, Information
+from slopewise.inference.projection import Projection
 from slopewise.inference.results import Statistics
-from slopewise.inference.sandwich import Projection
 from slopewise.inference.statistics import cooks_distance, has_cooks_distance
 from slopewise.readers.table import Part
 from slopewise.terms.new_rows import unknown_rows

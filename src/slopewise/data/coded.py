@@ -274,6 +274,10 @@ class Coded(Matrix):
         places, values = self.plain.numbers()
         return self.positions[places], values
 
+    def full_columns(self) -> tuple[Array, Array]:
+        places, values = self.plain.full_columns()
+        return self.positions[places], values
+
     def stacked(self, others: Sequence[Coded]) -> Coded:
         plain = self.plain.stacked([other.plain for other in others])
         factors = []

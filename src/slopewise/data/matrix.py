@@ -48,7 +48,7 @@ class Stored(ABC):
 
     @abstractmethod
     def ready(self, shift: Array | None = None) -> Matrix:
-        """These rows less `shift`, which is zero for columns that are not stored densely."""
+        """These rows less `shift`, which is zero outside the `full_columns`."""
 
 
 class Matrix(Stored):
@@ -87,6 +87,10 @@ class Matrix(Stored):
     @abstractmethod
     def numbers(self) -> tuple[Array | slice, Array]:
         """The positions and values of the columns that are stored densely."""
+
+    def full_columns(self) -> tuple[Array | slice, Array]:
+        """Like `numbers`, with any sparse column that has the same place in every row."""
+        return self.numbers()
 
     @abstractmethod
     def stacked(self, others: Sequence[Self]) -> Self:
@@ -249,6 +253,13 @@ def _view(form: str, shape: tuple[int, int], data: Array, indices: Array, starts
     return matrix
 
 
+def _filled_rows(row: Array, count: int) -> Any:
+    """A CSR array of `count` copies of a row."""
+    from scipy import sparse
+
+    return sparse.csr_array(row[None])[np.zeros(count, int)]
+
+
 class Sparse(Matrix):
     """A SciPy CSR array."""
 
@@ -280,9 +291,40 @@ class Sparse(Matrix):
         return Sparse(_view("csr", shape, data, indices, row_starts - row_starts[0]))
 
     def ready(self, shift: Array | None = None) -> Sparse:
+        if shift is not None and shift.any():
+            return self._shifted(shift)
         if self.values.dtype == float:
             return self
         return Sparse(self.values.astype(float))
+
+    def _shifted(self, shift: Array) -> Sparse:
+        """It needs no new entries if each column that moves has a fixed place in the rows."""
+        values, rows = self.values, self.shape[0]
+        columns = np.flatnonzero(shift).tolist()
+        places = self._fixed_places(is_wanted=shift != 0)
+        if not all(column in places for column in columns):
+            return Sparse(values - _filled_rows(shift, rows))
+        data = values.data.astype(float).reshape(rows, -1)
+        for column in columns:
+            data[:, places[column]] -= shift[column]
+        return Sparse(_view("csr", self.shape, data.ravel(), values.indices, values.indptr))
+
+    def _fixed_places(self, is_wanted: Array) -> dict[int, int]:
+        """Where all rows have equally many entries: the place among them of each wanted column
+        that is always at the same one."""
+        values, rows = self.values, self.shape[0]
+        if not rows or np.ptp(np.diff(values.indptr)):
+            return {}
+        indices = values.indices.reshape(rows, -1)
+        places = {}
+        for place, column in enumerate(indices[0].tolist()):
+            if is_wanted[column] and (indices[:, place] == column).all():
+                places[column] = place
+        return places
+
+    def full_columns(self) -> tuple[Array, Array]:
+        columns = np.array(list(self._fixed_places(is_wanted=np.ones(self.shape[1], bool))), int)
+        return columns, self.columns(columns).dense()
 
     def matvec(self, coef: Array) -> Array:
         return np.ascontiguousarray((self.values @ coef.T).T)

@@ -1,90 +1,92 @@
-"""What a fit has estimated: the parameters that can have errors, and its degrees of freedom."""
+"""How many parameters a fit has estimated, and which combinations of them it could not."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.penalties import NO_PENALTY
-from slopewise.solve.basis import Basis
-from slopewise.solve.design import Known
-from slopewise.solve.hessian import Schur
-from slopewise.solve.loop import Result
+from slopewise.solve.design import Design
+from slopewise.solve.hessian import Factored
+from slopewise.solve.smoothing import Smoothed
+
+#: In place of a level's cluster: it has no rows, or has some in several clusters.
+NO_CLUSTER = -1
+SEVERAL_CLUSTERS = -2
 
 
-class Freedom(NamedTuple):
+class Rank(NamedTuple):
     """Arrays are over the parameters that are not eliminated."""
 
     #: The rank of the design, or with curves and pools its effective degrees of freedom.
-    rank: float
+    value: float
     #: Changes of the parameters that change no score, in the data's own units.
     null_space: Array
-    #: Variance inflation factors: 1 / (1 − R²) of each column on the others.
+    #: Variance inflation factors: 1 / (1 − R²) of each feature on the others.
     vif: Array
 
     @classmethod
-    def of(cls, result: Result, edf: float | None) -> Freedom:
-        design, rank = result.problem.design, 0
-        if isinstance(hessian := result.hessian, Schur):
-            rank = hessian.rank()
-            shifted = hessian.null_space()
-            vif = ((hessian.complement_root**2).sum(axis=1) * hessian.matrix.diagonal())[
-                1:
-            ]  # within levels
-        else:
-            rank, vif = len(result.basis.axes.columns), _inflation(result)
-            shifted = np.reshape(result.basis.null_space, (-1, design.width + 1))
-        vectors = shifted.copy()
-        if design.x_shift is not None:  # what is left of the shifts is rounding
-            shift = design.x_shift[design.others[1:] - 1]
-            vectors[:, 0] -= vectors[:, 1:] @ shift
-            vectors[:, 0] *= np.abs(vectors[:, 0]) > 1e-9 * np.abs(shifted[:, 1:]) @ np.abs(shift)
-        return cls(edf or rank, vectors, np.where((vif > 0) & (edf is None), vif, np.nan))
+    def of(cls, hessian: Factored, smoothed: list[Smoothed]) -> Rank:
+        design = hessian.problem.design
+        null_space = _unshifted(design, hessian.null_space())
+        if smoothed:
+            edf = max(fit.total for fit in smoothed) / design.free_scores
+            return cls(edf, null_space, vif=np.full(len(design.others) - 1, np.nan))
+        vif = hessian.variance_inflation()
+        return cls(hessian.rank(), null_space, np.where(vif > 0, vif, np.nan))
 
 
-def _inflation(result: Result) -> Array:
-    design, basis = result.problem.design, result.basis
-    if (basis.design is not design or basis.penalty) and not design.smooths:
-        if not design.has_gram and design.float32_pays():  # three digits are enough
-            design = replace(design, known=Known(float32=True))
-        basis = Basis(design, basis.curvature, NO_PENALTY)
-    return basis.curvature * (basis.root[1:] ** 2).sum(axis=1) * design.spread**2
+def _unshifted(design: Design, null_space: Array) -> Array:
+    """For the columns as they were given. Where their shifts cancel, what is left is rounding."""
+    if design.x_shift is None:
+        return null_space
+    shifts = design.x_shift[design.others[1:] - 1]
+    slopes = null_space[:, 1:]
+    intercepts = null_space[:, 0] - slopes @ shifts
+    rounding = 1e-9 * np.abs(slopes) @ np.abs(shifts)
+    return np.column_stack([np.where(np.abs(intercepts) > rounding, intercepts, 0.0), slopes])
 
 
-def rank_outside_clusters(hessian: Schur, rank: float) -> float:
-    """Without the absorbed columns whose every level lies in one cluster. Their effects vanish
-    from the clusters' sums, and so cost those no freedom."""
+def rank_within_clusters(hessian: Factored) -> int:
+    """That of the absorbed columns whose every level lies in one cluster, beyond the other levels'.
+
+    Their effects vanish from the clusters' sums, and so cost those no degrees of freedom.
+    """
     design = hessian.problem.design
+    every_column = range(len(design.eliminated))
+    is_nested = _nested_in_clusters(design)
+    absorbed = design.absorbed_columns
+    counted = [column for column in every_column if not (is_nested[column] and column in absorbed)]
+    if len(counted) == len(every_column):
+        return 0
+    return hessian.level_rank(every_column) - hessian.level_rank(counted)
+
+
+def _nested_in_clusters(design: Design) -> list[bool]:
+    """One pass. For each eliminated column, whether some way of clustering splits no level."""
     spans = design.eliminated
 
-    def ranges(block: Block) -> list[list[Array]]:
-        """For each column and way of clustering, a cluster of each level, or −2 if it has more."""
-        found = []
-        for factor in block.X.apart(spans)[1]:  # type: ignore[attr-defined]
-            some = np.full(
-                (len(ways := block.columns["cluster"][:2]), factor.size + 1), -1, np.int32
-            )
-            for own, clusters in zip(some, ways, strict=True):
-                own[factor.codes] = clusters
-                own[:] = own if (own[factor.codes] == clusters).all() else -2
-            found.append(some)
-        return [found]
+    def on_block(block: Block) -> tuple[list[Array], ...]:
+        _, factors = block.X.apart(spans)  # type: ignore[attr-defined]
+        ways = block.columns["cluster"][:2]
+        return tuple([_cluster_of_levels(factor.codes, factor.size, ways)] for factor in factors)
 
-    def is_nested(each: Array) -> bool:
-        top = each.max(axis=0)
-        return bool(
-            ((each == top) | (each == -1)).all(axis=(0, 2))[(each > -2).all(axis=(0, 2))].any()
-        )
+    is_nested = []
+    for by_block in design.rows.reduce(on_block):
+        clusters = np.array(by_block)  # (blocks, ways, levels)
+        agrees = (clusters == clusters.max(axis=0)) | (clusters == NO_CLUSTER)
+        is_whole = agrees & (clusters != SEVERAL_CLUSTERS)
+        is_nested.append(bool(is_whole.all(axis=(0, 2)).any()))
+    return is_nested
 
-    nested = [is_nested(np.array(each)) for each in zip(*design.rows.reduce(ranges), strict=True)]
-    absorbed = (span.start >= design.width - design.absorbed for span in spans)
-    rest = [f for f, pair in enumerate(zip(nested, absorbed, strict=True)) if not all(pair)]
-    return (
-        rank
-        if len(rest) == len(spans)
-        else rank - hessian.level_rank(range(len(spans))) + hessian.level_rank(rest)
-    )
+
+def _cluster_of_levels(codes: Array, levels: int, ways: Array) -> Array:
+    """(ways, 1 + levels). A way that splits any level has `SEVERAL_CLUSTERS` throughout."""
+    table = np.full((len(ways), levels + 1), NO_CLUSTER, np.int32)
+    for of_level, of_row in zip(table, ways, strict=True):
+        of_level[codes] = of_row
+        if (of_level[codes] != of_row).any():
+            of_level[:] = SEVERAL_CLUSTERS
+    return table

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.arrays import Array
-from slopewise.inference.covariance import CLASSICAL, HC1, HC3
+from slopewise.inference.covariance import CLUSTERED, SERIAL
 
 #: The whole covariance is kept for models with up to this many coefficients, less the intercept.
 MAX_KEPT = 1000
@@ -18,6 +18,12 @@ MAX_KEPT = 1000
 NORMAL = 1e18
 #: A combination that is this nearly at right angles to the null space is taken to be so.
 ESTIMABLE = 1e-5
+#: Student's quantiles are computed up to this many degrees of freedom, and are normal beyond.
+MAX_STUDENT_DOF = 1e10
+#: A combination has fewer degrees of freedom than this only if it draws on a withheld coefficient.
+MIN_COMBINATION_DOF = 1e-3
+#: An estimate repeats the earlier ones of a test if they leave less than this share of its error.
+MIN_PIVOT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -81,88 +87,135 @@ class Inference:
 
     @property
     def degrees(self) -> Array:
-        return np.full(self.std_err.shape, self.dof or NORMAL) if self.dofs is None else self.dofs
+        """Each coefficient's degrees of freedom, with `NORMAL` for a z value."""
+        if self.dofs is not None:
+            return self.dofs
+        return np.full(self.std_err.shape, self.dof or NORMAL)
 
     @property
     def letter(self) -> str:
-        return "z" if self.dof is None and self.dofs is None else "t"
+        """The name of a coefficient's test statistic."""
+        if self.dof is None and self.dofs is None:
+            return "z"
+        return "t"
 
     def p_values(self, theta: Array) -> Array:
         return p_value(ratio(theta, self.std_err), self.degrees)
 
     def reach(self, level: float) -> Array:
-        """From each estimate to the ends of its interval."""
+        """Half the width of each estimate's confidence interval."""
         return critical(level, self.degrees) * self.std_err
 
     def p_value(self, test: Test) -> float:
         from scipy import special
 
-        if (dof := test.dof or self.dof) is None:
+        dof = test.dof or self.dof
+        if dof is None:
             return float(special.chdtrc(test.size, test.statistic))
         return float(special.fdtrc(test.size, dof, test.statistic))
 
     @cached_property
     def thin(self) -> Array:
-        """The coefficients that separate, or that too few rows carry."""
-        aliased = False if self.null_space is None else self.null_space.any(axis=0)
-        unused = False if self.covariance_root is None else ~self.covariance_root.any(axis=2)
-        return np.isnan(self.degrees) | (np.isnan(self.std_err) & ~np.logical_or(aliased, unused))
+        """Marks the coefficients that separate, or whose effective sample is too small.
+
+        No combination that draws on one has an error. One that draws on an aliased coefficient may.
+        """
+        is_withheld = np.isnan(self.std_err)
+        if self.null_space is not None:
+            is_withheld &= ~self.null_space.any(axis=0)
+        if self.covariance_root is not None:  # a coefficient that is fixed at 0 has no variance
+            is_withheld &= self.covariance_root.any(axis=2)
+        return is_withheld | np.isnan(self.degrees)
 
     @cached_property
     def dof_weights(self) -> tuple[Array, Array]:
-        """The 1/dof of a combination c is the mean of its coefficients', by c² times the first of
-        these. So it is c²·second / c²·first, which is huge if it draws on one that is `thin`."""
-        variance = np.nan_to_num(self.std_err) ** 2 + 1e-200
-        return variance, np.where(self.thin, 1e100, variance / np.where(self.thin, 1, self.degrees))
+        """Each coefficient's variance v, and v/dof, which is huge if it is `thin`.
+
+        A combination c has Σc²v / Σ(c²v/dof) degrees of freedom: the harmonic mean of its
+        coefficients', by their parts in it.
+        """
+        variances = np.nan_to_num(self.std_err) ** 2 + 1e-200
+        dofs = np.where(self.thin, 1, self.degrees)
+        return variances, np.where(self.thin, 1e100, variances / dofs)
 
     def degrees_of(self, combinations: Array) -> Array:
         """For (count, outputs, 1 + features) combinations, with NaN for those that are unknown."""
-        first, second = ((combinations**2 * one).sum(axis=(1, 2)) for one in self.dof_weights)
-        known = second < first * 1e3
-        if (null := self.null_space) is not None:
-            bound = ESTIMABLE**2 * (combinations**2 @ null.T**2)
-            known &= ((combinations @ null.T) ** 2 <= bound).all(axis=(1, 2))
-        return np.divide(first, second, where=known, out=np.full(len(first), np.nan))
+        variances, variances_per_dof = self.dof_weights
+        squares = combinations**2
+        numerators = (squares * variances).sum(axis=(1, 2))
+        denominators = (squares * variances_per_dof).sum(axis=(1, 2))
+        is_known = numerators > MIN_COMBINATION_DOF * denominators
+        if self.null_space is not None:
+            overlaps = combinations @ self.null_space.T
+            rounding = ESTIMABLE**2 * (squares @ self.null_space.T**2)
+            is_known &= (overlaps**2 <= rounding).all(axis=(1, 2))
+        unknown = np.full(len(combinations), np.nan)
+        return np.divide(numerators, denominators, where=is_known, out=unknown)
 
     def wald(self, estimates: Array, root: Array, dofs: Array) -> Test | None:
         """For estimates with the covariance root·root'. None if they are not independent."""
-        size, scale = len(estimates), np.linalg.norm(root, axis=1)
-        if not (size and scale.all() and np.isfinite(dofs).all()):
+        size = len(estimates)
+        if not size or not np.isfinite(dofs).all():
             return None
-        triangle: Any = np.linalg.qr((root / scale[:, None]).T, mode="r")
-        if len(triangle) < size or np.abs(triangle.diagonal()).min() < 1e-9:
+        chi_square = _chi_square(estimates, root)
+        if not math.isfinite(chi_square):
             return None
-        chi = float((np.linalg.solve(triangle.T, estimates / scale) ** 2).sum())
-        if not math.isfinite(chi):
-            return None
+        if self.dofs is None and not self.dof:
+            return Test(chi_square, size)
         if self.dofs is None:
-            return Test(chi / size if self.dof else chi, size)
-        if self.kind in (
-            CLASSICAL,
-            HC1,
-            HC3,
-        ):  # Johansen (1980), which is Welch's test for the levels of a column
-            noise = float((1 / dofs).sum()) / (size * (size + 2))
-            return Test(chi / size / (1 + 2 * (size - 1) * noise), size, 1 / (3 * noise))
-        least = float(dofs.min())  # Hotelling's T²
-        dof = least - size + 1
-        return Test(chi * dof / (least * size), size, dof) if dof > 0 else None
+            return Test(chi_square / size, size)
+        if self.kind in (CLUSTERED, SERIAL):
+            return _hotelling_test(chi_square, dofs)
+        return _johansen_test(chi_square, dofs)
+
+
+def _chi_square(estimates: Array, root: Array) -> float:
+    """θ'V⁻¹θ for V = root·root', or NaN if V is singular."""
+    errors = np.linalg.norm(root, axis=1)
+    if not errors.all():
+        return math.nan
+    triangle: Any = np.linalg.qr((root / errors[:, None]).T, mode="r")
+    if len(triangle) < len(estimates) or np.abs(triangle.diagonal()).min() < MIN_PIVOT:
+        return math.nan
+    whitened = np.linalg.solve(triangle.T, estimates / errors)
+    return float(whitened @ whitened)
+
+
+def _johansen_test(chi_square: float, dofs: Array) -> Test:
+    """Johansen (1980), which for the levels of a column is Welch's test."""
+    size = len(dofs)
+    correction = float((1 / dofs).sum()) / (size * (size + 2))
+    statistic = chi_square / size / (1 + 2 * (size - 1) * correction)
+    return Test(statistic, size, dof=1 / (3 * correction))
+
+
+def _hotelling_test(chi_square: float, dofs: Array) -> Test | None:
+    """Hotelling's T², at the fewest degrees of freedom of any of the estimates."""
+    size = len(dofs)
+    fewest = float(dofs.min())
+    dof = fewest - size + 1
+    if dof <= 0:
+        return None
+    return Test(chi_square * dof / (fewest * size), size, dof)
 
 
 def ratio(estimate: Array, std_err: Array) -> Array:
+    """The t or z value."""
     return estimate / np.where(std_err > 0, std_err, np.nan)
 
 
 def p_value(statistic: Any, dof: Any) -> Array:
+    """Two-sided, of a t value."""
     from scipy import special
 
-    size = -np.abs(statistic)
-    return 2 * np.where(dof >= 0.99 * NORMAL, special.ndtr(size), special.stdtr(dof, size))
+    lower = -np.abs(statistic)
+    return 2 * np.where(dof >= 0.99 * NORMAL, special.ndtr(lower), special.stdtr(dof, lower))
 
 
 def critical(level: float, dof: Any) -> Array:
     """How many standard errors reach to each end of an interval."""
     from scipy import special
 
-    tail = (1 + level) / 2
-    return np.where(dof >= 1e10, special.ndtri(tail), special.stdtrit(np.minimum(dof, 1e10), tail))
+    share_below = (1 + level) / 2
+    student = special.stdtrit(np.minimum(dof, MAX_STUDENT_DOF), share_below)
+    return np.where(dof >= MAX_STUDENT_DOF, special.ndtri(share_below), student)

@@ -1,211 +1,149 @@
-"""The sandwich H⁻¹·Var(gradient)·H⁻¹, for independent, clustered or serially correlated rows.
-
-With H⁻¹ = RR', each row moves the estimates by R·t/W, where t = slope·R'x and W is the total
-weight. All sums are of these t, so they keep their digits however collinear the columns are.
-"""
+"""The sandwich H⁻¹·Var(gradient)·H⁻¹, with its small-sample factors and degrees of freedom."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 
-from slopewise.arrays import Array, array_module, to_device_of
-from slopewise.data.block import Block
-from slopewise.data.group_sums import GroupSums
-from slopewise.data.parts import total
-from slopewise.data.rows import Rows
-from slopewise.solve.curvature import Curvature
+from slopewise.arrays import Array
+from slopewise.inference import meat
+from slopewise.inference.covariance import CLUSTERED, HC1, HC3, Covariance, inverse_root
+from slopewise.inference.penalised import penalty_form
+from slopewise.inference.projection import Projection
+from slopewise.losses import Pinball
+from slopewise.solve.design import Design
+from slopewise.solve.hessian import Factored
+from slopewise.solve.loop import Result
 
-#: Rows are taken so many at a time that their projections have about this many cells.
-CELLS = 1_000_000
-#: Rows of less leverage change no coefficient's 1/dof by more than this, and are not looked at.
-MIN_LEVERAGE = 0.005
-#: A row this close to leverage 1 is fitted exactly, and has no residual to learn from.
-EXACT = 1e-7
-
-
-class Meat(NamedTuple):
-    #: The variance of Σt.
-    matrix: Array
-    #: For each coefficient, how many equal rows, clusters or times would carry it as these do.
-    carriers: Array | None = None
-    #: The clusters of each way, or the times, and the longest lag.
-    groups: tuple[int, ...] = ()
-    lag: int | None = None
+#: A coefficient with a smaller effective sample of rows, clusters or times gets no error.
+MIN_EFFECTIVE_SIZE = 3.5
+#: Under HC3, that holds for a level of fewer rows than this. Any other coefficient only needs an
+#: effective sample that is clearly more than one row.
+SMALL_LEVEL_ROWS = 20
+MORE_THAN_ONE_ROW = 1.1
+#: Below this many clusters or times, an indicator's effective sample sets its degrees of freedom.
+FEW_GROUPS = 12
+#: A quantile's coefficient needs this many of its rows to lie beyond the fitted quantile.
+MIN_ROWS_BEYOND = 5
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """Each row's R'x, for a Hessian of the given `curvature`. It holds no rows."""
+class Sandwich:
+    """The covariances of one result's targets."""
 
-    curvature: Curvature
-    theta: Array
-    #: R', as (rank, outputs, 1 + features).
-    directions: Array
-    weight: float
-    #: Where levels are eliminated, parameters whose score is a row's x'D⁻¹x. That is exact for one
-    #: column and for balanced ones.
-    levels: Array | None = None
+    def __init__(
+        self, result: Result, hessian: Factored, residual_dof: float, factors: Iterable[slice]
+    ) -> None:
+        """`factors` has the features of each term with levels."""
+        self.problem = result.problem
+        self.residual_dof = residual_dof
+        self.factors = factors
+        self.projection = Projection.of(result, hessian)
+        #: R as in `Covariance.root`, and with a row for each coefficient of each output.
+        self.root = inverse_root(result, hessian)
+        self.flat_root = self.root.reshape(-1, self.root.shape[2])
 
-    def pieces(self, block: Block) -> Iterator[tuple[Block, Array]]:
-        """Runs of rows, each with its projections, (rank, outputs, rows)."""
-        rank, outputs, width = self.directions.shape
-        step = max(CELLS // (rank * outputs), 256) * (1 if type(block.y) is np.ndarray else 64)
-        for start in range(0, len(block), step):
-            piece = block if len(block) <= step else block.take(slice(start, start + step))
-            products = piece.matvec(self.directions.reshape(-1, width))
-            yield piece, products.reshape(rank, outputs, -1)
+    def covariance(self, kind: str, target: int, scale: float) -> Covariance:
+        """`scale` is the target's, as in `Statistics`."""
+        if kind == HC1:
+            return self._hc1(target, scale)
+        if kind == HC3:
+            return self._hc3(target, scale)
+        return self._grouped(kind, target, scale)
 
-    def reduce(self, rows: Rows, function: Callable[[Block, Array], Any]) -> Any:
-        def on_block(block: Block) -> Any:
-            return total(function(*piece) for piece in self.pieces(block)) if len(block) else None
+    def _hc1(self, target: int, scale: float) -> Covariance:
+        design, loss = self.problem.design, self.problem.loss
+        matrix = meat.independent(design.rows, self.projection, target)
+        if loss.dispersed or (loss.shift_invariant and loss.smooth):
+            matrix = matrix * (design.observations / self.residual_dof)
+        return Covariance(self._root_around(matrix, scale), self._dof_of_independent_rows)
 
-        return rows.reduce(on_block)
+    def _hc3(self, target: int, scale: float) -> Covariance:
+        rows = self.problem.design.rows
+        found = meat.leverage_corrected(rows, self.projection, target, self.flat_root)
+        sizes = found.effective_sizes.reshape(self.root.shape[:2])
+        is_small_level = self._level_rows() < SMALL_LEVEL_ROWS
+        needed = np.where(is_small_level, MIN_EFFECTIVE_SIZE, MORE_THAN_ONE_ROW)
+        dofs = np.where(sizes >= needed, np.clip(sizes - 1, 1, self.residual_dof), np.nan)
+        dof = self._dof_of_independent_rows
+        return Covariance(self._root_around(found.matrix, scale), dof, self._completed(dofs, dof))
 
-    def curved(self, block: Block, changes: Array) -> Array:
-        """Each row's second derivative, applied to (..., outputs, rows) changes of its scores."""
-        values = self.curvature(block)
-        coupled = self.curvature.loss.coupled or not np.ndim(values)
-        return self.curvature.times(values if coupled else values[:1], changes)
+    def _grouped(self, kind: str, target: int, scale: float) -> Covariance:
+        """For clusters or times."""
+        design = self.problem.design
+        count = design.observations
+        may_be_rare = np.tile(_may_be_rare(design), (len(self.root), 1))
+        rare_root = self.root[may_be_rare]
+        if kind == CLUSTERED:  # with fixest's factors
+            found = meat.clustered(design.rows, self.projection, target, rare_root)
+            groups = min(found.groups)
+            dof = groups - 1.0
+            factor = groups / max(groups - 1, 1) * (count - 1) / self.residual_dof
+        else:  # close to the fixed-b critical values of Kiefer and Vogelsang (2005)
+            found = meat.serial(design.rows, self.projection, target, rare_root)
+            (groups,) = found.groups
+            window = cast(int, found.lag) + 1
+            dof = min(groups / window, groups - 1)
+            factor = count / self.residual_dof
 
-    def leverage(self, block: Block, projections: Array) -> Array:
-        """Of one observation in each row. For softmax, the mean over its free scores."""
-        outputs = projections.shape[1]
-        if outputs > 1:
-            lengths = np.einsum("rkn,rkn->n", projections, self.curved(block, projections))
-        else:
-            lengths = self.curved(block, np.einsum("rkn,rkn->kn", projections, projections))[0]
-        return lengths * block.unit / (self.weight * max(outputs - 1, 1))
+        dofs = np.full(may_be_rare.shape, dof or np.nan)
+        dofs[may_be_rare] = _dofs_of_indicators(found.effective_sizes, groups, dof)
+        root = self._root_around(found.matrix * factor, scale)
+        return Covariance(root, dof or None, self._completed(dofs, dof), found.groups, found.lag)
 
-    def shares(self, block: Block, projections: Array, root: Array) -> Array:
-        """(coefficients, rows): what one observation of unit weight adds to the variance of each
-        coefficient, whose rows of R are `root`, if the model is true."""
-        moved = np.tensordot(to_device_of(root, projections), projections, 1)
-        return (moved * self.curved(block, moved)).sum(axis=1)
+    @property
+    def _dof_of_independent_rows(self) -> float | None:
+        if self.problem.loss.dispersed:
+            return self.residual_dof
+        return None
 
-    def slope(self, block: Block) -> Array:
-        scores, cost, slope = block.evaluate(self.curvature.loss, self.theta)
-        if not self.curvature.loss.smooth:  # on the plane, the slope's sign is rounding
-            slope = slope * (np.abs(scores - block.y) > 1e-7 * cost / block.weight)
-        return slope
+    def _root_around(self, matrix: Array, scale: float) -> Array:
+        """A root of R·matrix·R'/W². Negative variances, which two-way clusters can give, are 0."""
+        design = self.problem.design
+        if design.smooths:  # what a penalty holds back is unknown too (Wood, 2017, §6.10)
+            prior = penalty_form(self.problem.penalty, self.projection.directions)
+            matrix = matrix + scale * design.weight * prior
+        variances, vectors = np.linalg.eigh(matrix)
+        return self.root @ (vectors * np.sqrt(np.maximum(variances, 0)) / design.weight)
 
-    def moves(self, block: Block, projections: Array, target: int) -> Array:
-        """t, as (rank, rows)."""
-        slope = self.slope(block)
-        if projections.shape[1] > 1:
-            return np.einsum("rkn,kn->rn", projections, slope)
-        return projections[:, 0] * slope[target]
+    def _completed(self, dofs: Array, dof: float | None) -> Array:
+        """With the rules for quantiles, and for softmax's baseline class, which is fixed at 0."""
+        if not self.problem.loss.smooth:
+            q = cast(Pinball, self.problem.loss).q
+            rows_beyond = self._level_rows() * min(q, 1 - q)
+            dofs[:, rows_beyond < MIN_ROWS_BEYOND] = np.nan
+        if self.problem.design.baseline:
+            dofs[0] = dof or self.residual_dof
+        return dofs
 
-
-def independent(rows: Rows, projection: Projection, target: int, root: Array | None) -> Meat:
-    """Σtt', or given each coefficient's row of R, with t over 1 − leverage (HC3).
-
-    A coefficient's variance is then a sum Σa·χ², for which (Σa)²/Σa² rows are as good as equal
-    ones: the degrees of freedom of Bell and McCaffrey (2002), less the residuals' correlations,
-    for errors whose variance is inversely as the weights.
-    """
-    loss: Any = projection.curvature.loss
-
-    def sums(block: Block, projections: Array) -> tuple[Any, ...]:
-        unit = block.weigh(array_module(block.y).ones(len(block))) * block.unit  # count × weight²
-        if loss.smooth:
-            moves = projection.moves(block, projections, target)
-        else:  # the slope's variance is known, and rows on the plane have none to measure
-            moves = projections[:, 0] * (loss.height * math.sqrt(loss.q * (1 - loss.q)))
-        if root is None:
-            moves *= np.sqrt(unit)
-            return (np.dot(moves, moves.T),)
-        leverage = projection.leverage(block, projections)
-        room = np.maximum(1 - leverage * loss.smooth, EXACT)
-        if projection.levels is not None:
-            # The levels' own leverage is made up for only once (HC2): they cannot move a
-            # coefficient, and twice would double the variance of a panel with two rows a level.
-            own = projection.curved(block, block.matvec(projection.levels))[0] * block.unit
-            left = np.maximum(1 - own / projection.weight, 0.0)
-            room = np.maximum(1 - leverage / np.maximum(left, EXACT), EXACT)
-            unit = unit * (left > EXACT) / np.maximum(left, EXACT)
-        moves *= np.sqrt(unit) * (room > EXACT) / room
-        more = squares = array_module(moves).zeros(len(root))
-        if len(high := np.flatnonzero(leverage > MIN_LEVERAGE)):
-            own, room = block.take(high), room[high]
-            shares = projection.shares(own, projections[..., high], root) / room
-            more, squares = own.total(shares * (1 - room)), own.total(shares * shares * own.unit)
-        return np.dot(moves, moves.T), more, squares
-
-    if root is None:
-        return Meat(projection.reduce(rows, sums)[0])
-    matrix, more, squares = projection.reduce(rows, sums)
-    variance = np.vecdot(root, root) * projection.weight + more
-    return Meat(matrix, variance**2 / (squares + 1e-30 * variance**2))
+    def _level_rows(self) -> Array:
+        """For each parameter, the rows that it compares with the rest: all of them for a number.
+        For an indicator, the fewest of those with a 1, with a 0, and at its term's baseline."""
+        design = self.problem.design
+        mean, indicators = design.moments[0], design.indicators
+        shares = np.where(indicators, np.minimum(mean, 1 - mean), 1.0)
+        for features in self.factors:
+            baseline_share = 1 - mean[features].sum()
+            if indicators[features].all() and baseline_share > 1e-9:
+                shares[features] = np.minimum(shares[features], baseline_share)
+        rounding = 1e-6  # so that a whole number of rows is not taken for fewer
+        return (np.append(1.0, shares) * design.observations + rounding)[design.others]
 
 
-def _by_group(
-    rows: Rows, projection: Projection, target: int, root: Array, column: str
-) -> tuple[list[Array], Array]:
-    """For each way of grouping, Σt in each group that has rows. Also `Meat.carriers` for `root`,
-    as Carter, Schnepel and Steigerwald (2017) count clusters."""
-
-    def sums(block: Block, projections: Array) -> tuple[Any, ...]:
-        shares = array_module(block.y).ones((1, len(block)))
-        if len(root):
-            shares = np.vstack([shares, projection.shares(block, projections, root)])
-        return by_way(block, projection.moves(block, projections, target), block.weights, shares)
-
-    def by_way(block: Block, moves: Array, weights: Any, others: Array) -> tuple[Any, ...]:
-        return tuple(
-            (GroupSums.of(codes, moves, weights), GroupSums.of(codes, others, block.weights))
-            for codes in block.columns[column].reshape(-1, len(block))
-        )
-
-    def plain_sums(block: Block) -> Any:
-        """Of slope·x and of the slope. As t is linear in x, these can be projected after."""
-        if not len(block):
-            return None
-        slope = projection.slope(block)[target]
-        return by_way(
-            block, block.X.dense().T, block.weigh(slope), np.stack([1 + 0 * slope, slope])
-        )
-
-    after = rows.storage.dense and not len(root) and projection.directions.shape[1] == 1
-    tables, carriers = [], []
-    for moves, others in rows.reduce(plain_sums) if after else projection.reduce(rows, sums):
-        present = np.flatnonzero(others.table()[:, 0] > 0)
-        if projection.levels is not None:  # a level of one row is in a cluster, but adds nothing
-            sizes = np.abs(moves.table()[present]).sum(axis=1)
-            present = (
-                present[sizes > 1e-9 * sizes.mean()]
-                if column == "cluster" and sizes.any()
-                else present
-            )
-        table, shares = moves.table()[present], others.table()[present, 1:]
-        if after:
-            table, shares = (
-                np.hstack([shares, table]) @ projection.directions[:, 0].T,
-                shares[:, :0],
-            )
-        tables.append(table)
-        carriers.append(shares.sum(axis=0) ** 2 / (shares * shares).sum(axis=0))
-    return tables, np.min(carriers, axis=0)
+def _dofs_of_indicators(effective_sizes: Array, groups: int, dof: float) -> Array:
+    """One that varies within only a few of the groups has fewer than the usual `dof`, or none."""
+    is_rare = effective_sizes < min(FEW_GROUPS, groups / 2)
+    dofs = np.where(is_rare, np.minimum(effective_sizes - 1, dof), dof or np.nan)
+    dofs[is_rare & (effective_sizes < MIN_EFFECTIVE_SIZE)] = np.nan
+    return dofs
 
 
-def clustered(rows: Rows, projection: Projection, target: int, root: Array) -> Meat:
-    """With two ways, the sum of theirs less their product's (Cameron, Gelbach and Miller, 2011)."""
-    tables, carriers = _by_group(rows, projection, target, root, "cluster")
-    matrix: Any = sum(
-        sign * table.T @ table for sign, table in zip([1, 1, -1], tables, strict=False)
-    )
-    return Meat(matrix, carriers, tuple(map(len, tables[:2])))
-
-
-def serial(rows: Rows, projection: Projection, target: int, root: Array) -> Meat:
-    """Newey and West (1987) on the sums for each of T times, over 1.3·√T of them, as Lazarus,
-    Lewis, Stock and Watson (2018) advise. Bartlett's weights are those of moving sums."""
-    (table,), carriers = _by_group(rows, projection, target, root, "time")
-    window = min(math.ceil(1.3 * math.sqrt(len(table))), max(len(table) // 2, 1))
-    running = np.cumsum(np.pad(table, ((window, window - 1), (0, 0))), axis=0)
-    moving = running[window:] - running[:-window]
-    return Meat(moving.T @ moving / window, carriers, (len(table),), window - 1)
+def _may_be_rare(design: Design) -> Array:
+    """Marks the parameters whose columns are mostly 0 or 1, and so may vary in only a few groups.
+    Beside those, the intercept is a baseline that may be rare too."""
+    positions, values = design.pilot.X.numbers()
+    is_indicator = np.ones(design.width, bool)
+    is_indicator[positions] = np.mean(values == 0, axis=0) + np.mean(values == 1, axis=0) > 0.5
+    is_indicator = is_indicator[design.others[1:] - 1]
+    return np.append(is_indicator.any() and not design.eliminated, is_indicator)

@@ -1,68 +1,127 @@
-"""Figures about a fit as a whole: likelihoods, influence and checks against flattery."""
+"""Figures about a fit as a whole: dispersion, R², likelihood and the influence of single rows."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.errors import Notes, counted, option
-from slopewise.inference.covariance import CLASSICAL, projection_of
+from slopewise.inference.covariance import CLASSICAL, mean_pearson_squares
+from slopewise.inference.projection import LEVERAGE_ROUNDING, Projection
 from slopewise.inference.results import Statistics
-from slopewise.inference.sandwich import EXACT
 from slopewise.losses import Loss
-from slopewise.solve.hessian import Factored, Schur
+from slopewise.solve.hessian import Factored
 from slopewise.solve.loop import Result
+from slopewise.solve.problem import TINY
 
 #: With fewer rows per coefficient than this, training R² flatters and is checked by leave-one-out.
-FEW_ROWS = 10
+FEW_ROWS_PER_COEFFICIENT = 10
+#: A note says so if the two differ by more than this.
+NOTABLE_R2_DROP = 0.02
 #: Leverages take twice the work of the normal equations. Up to this much, every fit looks at them.
 MAX_INFLUENCE_WORK = 2e7
 #: A row with a Cook's distance above this moves the estimates beyond their 50% region.
 INFLUENTIAL = 1.0
 
 
+class Dispersion(NamedTuple):
+    """Of one target."""
+
+    #: Σ slope²/information over the residual degrees of freedom, if the loss has a use for it.
+    pearson: float | None
+    #: As in `Statistics`. It is 1 unless `is_estimated`.
+    scale: float
+    is_estimated: bool
+
+    @classmethod
+    def of_targets(cls, result: Result, residual_dof: float, *, weighted: bool) -> list[Dispersion]:
+        design, loss = result.problem.design, result.problem.loss
+        # Weights have no scale, so with them even a count's variance is estimated.
+        is_estimated = loss.dispersed or (weighted and CLASSICAL in loss.errors)
+        if not (is_estimated or loss.deviance):
+            return [cls(None, 1.0, is_estimated=False)]
+        dispersions = []
+        for mean_square in mean_pearson_squares(result).tolist():
+            pearson = mean_square * design.observations / residual_dof
+            scale = 1.0
+            if is_estimated:
+                scale = float(pearson * design.weight / design.observations)
+            dispersions.append(cls(pearson, scale, is_estimated))
+        return dispersions
+
+
 def statistics_of(
-    result: Result, hessian: Factored, rank: float, target: int, pearson: float | None,
-    scale: float, weighted: bool, notes: Notes,
-) -> Statistics:  # fmt: skip
-    """All but the tests. `pearson` is slope² / information, summed over the residual dof."""
+    result: Result,
+    hessian: Factored,
+    rank: float,
+    target: int,
+    dispersion: Dispersion,
+    notes: Notes,
+    *,
+    weighted: bool,
+) -> Statistics:
+    """All but the tests."""
     problem = result.problem
-    design, loss, count = problem.design, problem.loss, problem.design.observations
-    cost, null = float(result.costs()[target]), float(problem.null[target])
-    dispersion = None if pearson is None else float(pearson) / loss.penalty_factor
-    r2 = 1 - cost / null if loss.quadratic and null > 0 else None
-    few = r2 is not None and count < FEW_ROWS * rank and rank > 1
-    cheap = design.count * rank**2 * problem.outputs <= MAX_INFLUENCE_WORK and design.rows.local
-    held_out = within = None
-    if isinstance(hessian, Schur):
-        theta = result.theta[0, hessian.others]
-        explained = float(theta @ hessian.matrix @ theta) / 2  # by the features, beyond the levels
-        within = (
-            explained / (explained + cost or 1.0) if design.absorbed and r2 is not None else None
-        )
-    elif few or (cheap and has_cooks_distance(loss) and cost > 1e-20 * null):
-        held_out = _influence(result, hessian, target, scale, r2 if few else None, notes)
+    design, loss = problem.design, problem.loss
+    count = design.observations
+    cost = float(result.costs()[target])
+    null_cost = float(problem.null[target])
+    variance = (dispersion.pearson or 0.0) / loss.penalty_factor
+
+    r2 = adjusted_r2 = within_r2 = leave_one_out_r2 = None
+    if loss.quadratic and null_cost > 0:
+        r2 = 1 - cost / null_cost
+        adjusted_r2 = 1 - (1 - r2) * (count - int(design.intercept)) / (count - rank)
+        if design.absorbed:
+            explained = hessian.within_form(result.theta[0]) / 2  # by the features alone
+            within_r2 = explained / (explained + cost or 1.0)
+
+    may_flatter = r2 is not None and rank > 1 and count < FEW_ROWS_PER_COEFFICIENT * rank
+    has_residuals = cost > 1e-20 * null_cost
+    checks_rows = may_flatter or (has_residuals and _cooks_distance_is_cheap(result, rank))
+    if checks_rows and not design.eliminated:
+        influence = _Influence.of(result, hessian, target, dispersion.scale)
+        influence.note_influential_row(notes)
+        if may_flatter and r2 is not None:
+            leave_one_out_r2 = influence.leave_one_out_r2(r2, null_cost, notes)
+
+    log_likelihood = aic = bic = None
     # Weights are no part of any likelihood.
-    each = None if weighted else loss.log_likelihood(design, cost, dispersion or 0.0)
-    likelihood, size = None if each is None else count * each, rank * max(design.classes - 1, 1)
+    per_row = None
+    if not weighted:
+        per_row = loss.log_likelihood(design, cost, variance)
+    if per_row is not None:
+        coefficients = rank * design.free_scores
+        log_likelihood = count * per_row
+        aic = 2 * coefficients - 2 * log_likelihood
+        bic = math.log(count) * coefficients - 2 * log_likelihood
+
+    residual_sd = shown_dispersion = deviance = None
+    if loss.quadratic:
+        residual_sd = math.sqrt(variance)
+    if loss.dispersed or loss.deviance:
+        shown_dispersion = variance
+    if loss.deviance:
+        deviance = 2 * count * max(cost, 0.0)
+
     return Statistics(
-        None if r2 is None else 1 - (1 - r2) * (count - design.intercept) / (count - rank),
-        likelihood,
-        None if likelihood is None else 2 * size - 2 * likelihood,
-        None if likelihood is None else math.log(count) * size - 2 * likelihood,
-        held_out,
-        math.sqrt(dispersion or 0.0) if loss.quadratic else None,
-        None,
-        {},
-        dispersion if loss.dispersed or loss.deviance else None,
-        r2,
-        2 * count * max(cost, 0.0) if loss.deviance else None,
-        scale,
-        within,
+        adjusted_r2=adjusted_r2,
+        log_likelihood=log_likelihood,
+        aic=aic,
+        bic=bic,
+        leave_one_out_r2=leave_one_out_r2,
+        residual_sd=residual_sd,
+        overall=None,
+        joint={},
+        dispersion=shown_dispersion,
+        r2=r2,
+        deviance=deviance,
+        scale=dispersion.scale,
+        within_r2=within_r2,
     )
 
 
@@ -72,45 +131,73 @@ def has_cooks_distance(loss: Loss) -> bool:
 
 def cooks_distance(pearson: Array, leverage: Array, rank: int, scale: float) -> Array:
     """r²·h / ((1 − h)²·rank·scale), for squared Pearson residuals r². NaN at leverage 1."""
-    room = np.where(leverage < 1 - EXACT, 1 - leverage, np.nan)
-    return pearson * leverage / (room * room * rank * scale)
+    residual_share = np.where(leverage < 1 - LEVERAGE_ROUNDING, 1 - leverage, np.nan)
+    return pearson * leverage / (residual_share * residual_share * rank * scale)
 
 
-def _influence(
-    result: Result, hessian: Factored, target: int, scale: float, r2: float | None, notes: Notes
-) -> float | None:
-    """Notes the largest Cook's distance. Given the training `r2`, returns the R² of each row's
-    prediction by the fit without it, over the rows that have one."""
-    problem, theta, projection = result.problem, result.theta, projection_of(result, hessian)
-    loss, rank = problem.loss, len(projection.directions)
+def _cooks_distance_is_cheap(result: Result, rank: float) -> bool:
+    problem, design = result.problem, result.problem.design
+    work = design.count * rank**2 * problem.outputs
+    return has_cooks_distance(problem.loss) and design.rows.local and work <= MAX_INFLUENCE_WORK
 
-    def sums(block: Block, projections: Array) -> tuple[Any, ...]:
-        leverage = projection.leverage(block, projections)
-        scores, _, slope = block.evaluate(loss, theta)
-        pearson = (slope * slope / (loss.information(scores, block.y, slope) + 1e-300))[target]
-        cooks = np.nan_to_num(cooks_distance(pearson * block.unit, leverage, rank, scale))
-        alone = leverage >= 1 - EXACT
-        error = (scores - block.y)[target] / np.where(alone, np.inf, 1 - leverage)
-        return [float(cooks.max())], block.total(error**2), block.total(~alone), alone.sum()
 
-    cooks, press, weight, alone = projection.reduce(problem.design.rows, sums)
-    if max(cooks) > INFLUENTIAL and problem.design.observations > 3 * rank:
-        notes.append(
-            f"One row moves the fit a long way: its Cook's distance is {max(cooks):.5g}. The "
-            "model's diagnose method shows which."
+class _Influence(NamedTuple):
+    """What leaving out single observations would do to a fit."""
+
+    max_cooks_distance: float
+    observations_per_coefficient: float
+    #: The mean squared error of each row's prediction by the fit without it, over the rows that
+    #: have one. Those of leverage 1 do not.
+    held_out_cost: float | None
+    exactly_fitted_rows: int
+
+    @classmethod
+    def of(cls, result: Result, hessian: Factored, target: int, scale: float) -> _Influence:
+        """One pass. The error of a row that is left out is its residual over 1 − leverage."""
+        design, loss, theta = result.problem.design, result.problem.loss, result.theta
+        projection = Projection.of(result, hessian)
+        rank = len(projection.directions)
+
+        def sums(block: Block, projections: Array) -> tuple[Any, ...]:
+            leverage = projection.leverage(block, projections)
+            scores, _, slope = block.evaluate(loss, theta)
+            pearson = slope * slope / (loss.information(scores, block.y, slope) + TINY)
+            distances = cooks_distance(pearson[target] * block.unit, leverage, rank, scale)
+            is_exact = leverage >= 1 - LEVERAGE_ROUNDING
+            errors = (scores - block.y)[target] / np.where(is_exact, np.inf, 1 - leverage)
+            largest = float(np.nan_to_num(distances).max())
+            return [largest], block.total(errors**2), block.total(~is_exact), is_exact.sum()
+
+        distances, squares, weight, exact_rows = projection.reduce(design.rows, sums)
+        held_out_cost = None
+        if weight:
+            held_out_cost = float(squares / weight)
+        return cls(
+            max(distances), design.observations / max(rank, 1), held_out_cost, int(exact_rows)
         )
-    if r2 is None or not weight:
-        return None
-    held_out = float(1 - press / weight / problem.null[target])
-    if r2 - held_out > 0.02:
-        notes.append(
-            f"There are few rows per coefficient, so the training R² of {r2:.3f} flatters the "
-            f"fit: its leave-one-out R² is {held_out:.3f}. To predict, compare it with "
-            f"{option('Ridge', 'cv')}."
-        )
-    if alone:
-        notes.append(
-            f"The leave-one-out R² omits {counted(int(alone), 'row')} of leverage 1, which the "
-            "model fits exactly."
-        )
-    return held_out
+
+    def note_influential_row(self, notes: Notes) -> None:
+        """With hardly more rows than coefficients, every row is influential and none is named."""
+        if self.max_cooks_distance > INFLUENTIAL and self.observations_per_coefficient > 3:
+            notes.append(
+                "One row moves the fit a long way: its Cook's distance is "
+                f"{self.max_cooks_distance:.5g}. The model's diagnose method shows which."
+            )
+
+    def leave_one_out_r2(self, r2: float, null_cost: float, notes: Notes) -> float | None:
+        """With a note if it is well below the training `r2`."""
+        if self.held_out_cost is None:
+            return None
+        held_out_r2 = 1 - self.held_out_cost / null_cost
+        if r2 - held_out_r2 > NOTABLE_R2_DROP:
+            notes.append(
+                f"There are few rows per coefficient, so the training R² of {r2:.3f} flatters the "
+                f"fit: its leave-one-out R² is {held_out_r2:.3f}. To predict, compare it with "
+                f"{option('Ridge', 'cv')}."
+            )
+        if self.exactly_fitted_rows:
+            notes.append(
+                f"The leave-one-out R² omits {counted(self.exactly_fitted_rows, 'row')} of "
+                "leverage 1, which the model fits exactly."
+            )
+        return held_out_r2

@@ -36,10 +36,13 @@ def set_apart(prepared: Prepared, outcome: Outcome) -> tuple[Prepared, Outcome]:
         return own, [one - mean[..., None] for one, mean in zip(effects, means, strict=True)]
 
     theta, effects = split(outcome.theta)
-    pairs = zip(encoding.absorbed, effects, strict=True)
-    encoding = replace(
-        encoding, absorbed=tuple(replace(a, effects=e * (a.rows > 0)) for a, e in pairs)
-    )
+    connected_sets = outcome.results[0].connected_sets()
+    fitted = []
+    for fixed, values, start in zip(encoding.absorbed, effects, ends[:-1], strict=True):
+        values = np.where(fixed.rows > 0, values, 0.0)
+        sets = connected_sets.get(width - 1 + start)
+        fitted.append(replace(fixed, effects=values, connected_set=sets))
+    encoding = replace(encoding, absorbed=tuple(fitted))
     if prepared.pure:
         encoding = _with_pure_levels(prepared, prepared.pure, encoding, theta)
     return prepared._replace(encoding=encoding), replace(

@@ -17,7 +17,7 @@ from slopewise.inference.standard_errors import infer
 from slopewise.losses import saved_parameters
 from slopewise.model.hints import suggest, suggest_product
 from slopewise.model.model import Model
-from slopewise.model.notes import explain
+from slopewise.model.notes import explain, explain_smoothing
 from slopewise.model.smooth_terms import smooth_terms
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
@@ -48,6 +48,7 @@ def build(solved: Solved, se: str | None, notes: Notes) -> Model:
     design = problems[0].design
 
     explain(prepared, outcome, solved.path, notes)
+    explain_smoothing(solved.smoothed, notes)
     if se and not design.smooths:  # se=None asks for speed, so it skips the hints too
         if not outcome.optimum:
             suggest(prepared, outcome.results[0], notes)

@@ -6,10 +6,11 @@ import numpy as np
 
 from slopewise.descent.divergence import has_overshot
 from slopewise.encode.prepare import Prepared
-from slopewise.errors import Notes, listing
+from slopewise.errors import Notes, counted, listing
 from slopewise.selection.path import Path
 from slopewise.solve.outcome import Outcome
 from slopewise.solve.redundancy import LEVELS
+from slopewise.solve.smoothing import Smoothed
 from slopewise.terms.encoding import Encoding
 
 MAX_LISTED = 10
@@ -35,7 +36,7 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
         )
     if outcome.redundant:
         _redundant(prepared.encoding, outcome.redundant, notes)
-    if outcome.separating:
+    if any(result.separation for result in outcome.results):
         _separated(prepared, outcome, notes)
     if (
         problem.loss.quadratic
@@ -66,13 +67,16 @@ def _redundant(encoding: Encoding, redundant: dict[int, list[int]], notes: Notes
 
 
 def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
-    names = prepared.encoding.features
-    first = next(one.separation for one in outcome.results if one.separation)
-    what = "The classes are separable" if prepared.classes else "Some zeros are singled out"
+    separations = [result.separation for result in outcome.results if result.separation]
+    first = separations[0]
+    rows = counted(max(separation.rows for separation in separations), "row")
+    what = "The classes are separable" if prepared.classes else "Zeros are singled out"
+    remedy = "those coefficients alone, and they get no p-value"
+    if not outcome.separating:
+        remedy = "those effects alone, and the coefficients are as if those rows were absent"
     notes.append(
-        f"{what} by {listing(names[j] for j in outcome.separating)}, so there is no finite "
-        f"optimum. A weak ridge (alpha {first.alpha:.2g}, "
-        "standardised) holds those coefficients alone, and they get no p-value."
+        f"{what} in {rows} by {_causes_of_separation(prepared.encoding, outcome)}, so there is no "
+        f"finite optimum. A weak ridge (alpha {first.alpha:.2g}, standardised) holds {remedy}."
     )
     partial = not first.limit or first.limit.cost > 1e-6  # complete separation names everything
     for term, span in prepared.encoding.groups.items():
@@ -82,6 +86,38 @@ def _separated(prepared: Prepared, outcome: Outcome, notes: Notes) -> None:
                 f'Every level of "{term.name}" is named, so it may be the reference level that '
                 "separates. Try another as the reference."
             )
+
+
+def _causes_of_separation(encoding: Encoding, outcome: Outcome) -> str:
+    """The features, and the absorbed columns, whose coefficients run off to infinity."""
+    separating = np.concatenate([result.separating for result in outcome.results])
+    absorbed = []
+    start = len(encoding.features)
+    for effect in encoding.absorbed:
+        stop = start + len(effect.grouping)
+        if ((separating >= start) & (separating < stop)).any():
+            absorbed.append(effect.grouping.name)
+        start = stop
+    causes = []
+    if outcome.separating:
+        causes.append(listing(encoding.features[j] for j in outcome.separating))
+    if absorbed:
+        causes.append(f"the absorbed levels of {listing(absorbed)}")
+    return " with ".join(causes)
+
+
+def explain_smoothing(smoothed: list[Smoothed], notes: Notes) -> None:
+    if not all(fit.converged for fit in smoothed):
+        notes.warn(
+            "The search for the smoothness of the curves and pools did not converge. The fit is "
+            "the optimum under the last penalties tried. Drop any term that nearly repeats another."
+        )
+    if any(fit.is_estimated for fit in smoothed):
+        notes.append(
+            "The pools have too many crossed levels for exact REML. Their degrees of freedom are "
+            "estimated by random probes, and each has a standard error of at most 0.3 times its "
+            "square root."
+        )
 
 
 def _exact(encoding: Encoding, outcome: Outcome, notes: Notes) -> None:

@@ -125,7 +125,7 @@ class Trainer:
         else:
             each = zip(problems, starts, strict=True)
             outcome = Outcome.of(
-                [solve(problem, solver.tol, polish, start) for problem, start in each]
+                [solve(problem, solver.tol, polish=polish, start=start) for problem, start in each]
             )
         if design.absorbed:
             prepared, outcome = set_apart(prepared, outcome)

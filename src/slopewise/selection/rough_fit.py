@@ -22,8 +22,6 @@ from slopewise.solve.exact import pose, solve
 from slopewise.solve.smoothing import smooth
 from slopewise.terms.splines import Spline
 
-#: The fit that only serves the choice takes this share of the usual care.
-EFFORT = 0.5
 #: Up to this many rows, the few at the ends of the curves may decide.
 FEW_ROWS = 1000
 #: For classes, lines must leave at least this much log loss for each of their coefficients.
@@ -56,7 +54,7 @@ class RoughFit:
         design = design_of(self.prepared, seed=0, lasso=False)
         problems = pose(design, self.loss, penalty=None, apart=True)
         #: One for each target.
-        self.fits = [smooth(problem, EFFORT) for problem in problems]
+        self.fits = [smooth(problem, rough=True) for problem in problems]
         theta = np.vstack([fit.problem.design.restore(fit.theta) for fit in self.fits])
 
         self.block = self.prepared.fitted_rows.collect()

@@ -56,7 +56,9 @@ class Basis:
         self.curvature = curvature
         self.penalty = penalty
         self.vif_limit = vif_limit
-        first_column = 0 if design.intercept else 1
+        first_column = 1
+        if design.intercept:
+            first_column = 0
         columns = np.arange(first_column, design.width + 1)
         self._take_in_order(columns)
         if len(self.axes.residualised):
@@ -89,7 +91,10 @@ class Basis:
             self.axes_root = np.delete(self.axes_root, whitened.weak, axis=0)
             self._drop(whitened.weak, self.axes.lift(whitened.transform[:, whitened.weak]).T)
         self.root = self.axes.lift(self.axes_root)
-        self.max_vif = np.inf if len(self.axes.residualised) else whitened.max_vif
+        if len(self.axes.residualised):
+            self.max_vif = np.inf
+        else:
+            self.max_vif = whitened.max_vif
 
     def _set_matrix(self, gram: Array) -> None:
         self.gram = gram

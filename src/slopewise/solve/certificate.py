@@ -18,12 +18,9 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.penalties import Penalty
-from slopewise.solve.hessian import Hessian
+from slopewise.solve.hessian import Hessian, lost_curvature
 from slopewise.solve.loop import Step
 from slopewise.solve.problem import Point, Problem
-
-#: What rounding may hide in a gradient, as a share of its typical term, with room to spare.
-GRADIENT_ROUNDING = 4e-14
 
 
 class Certificate(NamedTuple):
@@ -85,9 +82,9 @@ def _measured_row_terms(problem: Problem, theta: Array, step: Array, hessian: He
     # An old Hessian does not show a row that has run so far since that its slope is lost in the
     # sum of the gradient. Such a row may be running still.
     is_old = hessian_design is design and curvature.theta is not theta
-    lost_curvature = 0.0
+    lost = 0.0
     if is_old and problem.may_separate:
-        lost_curvature = GRADIENT_ROUNDING * design.count * problem.typical_curvature
+        lost = lost_curvature(problem)
 
     def on_block(block: Block) -> Any:
         if not len(block):
@@ -96,9 +93,9 @@ def _measured_row_terms(problem: Problem, theta: Array, step: Array, hessian: He
         values = curvature(block, keep=False)
         change = curvature.times(values, block.matvec(scaled_step))
         gaps, overshoot = loss.conjugate_gap(scores, block.y, slope, change)
-        if lost_curvature:
+        if lost:
             present = loss.curvature(scores, block.y, slope)
-            if (present < np.minimum(lost_curvature, values / 2)).any():
+            if (present < np.minimum(lost, values / 2)).any():
                 overshoot = math.inf
         return block.total(gaps.reshape(-1, len(block))).sum(), block.rmatvec(change), [overshoot]
 
@@ -109,7 +106,9 @@ def _measured_row_terms(problem: Problem, theta: Array, step: Array, hessian: He
 def imbalance(hessian: Hessian, theta: Array, step: Array, balance: Array) -> float:
     """All terms of the bound but the rows' own, from `balance` = v + Qt."""
     design, penalty = hessian.problem.design, hessian.problem.penalty
-    least = None if penalty.l1 is None else hessian.diagonal_bound[1]
+    least = None
+    if penalty.l1 is not None:
+        least = hessian.diagonal_bound[1]
     gap, residual = penalty_gap(penalty, theta, step, balance, least)
     # Parameters that are held at 0 are no part of the problem.
     if not design.intercept or design.absorbed:

@@ -143,7 +143,10 @@ class Design:
         if not self.intercept or not len(self.pilot):
             return self
         design = self
-        positions, values = self.pilot.X.numbers()
+        if self.smooths:  # beside a curve, the number columns are entries of sparse rows
+            positions, values = self.pilot.X.full_columns()
+        else:
+            positions, values = self.pilot.X.numbers()
         column_shifts = _shifts_if_far(values)
         if column_shifts is not None:
             x_shift = np.zeros(self.width)
@@ -191,7 +194,9 @@ class Design:
         """The design of one target."""
         chosen = slice(which, which + 1)
         rows = self.rows.map(lambda block: block.changed(target=block.y[chosen]))
-        y_shift = None if self.y_shift is None else self.y_shift[chosen]
+        y_shift = None
+        if self.y_shift is not None:
+            y_shift = self.y_shift[chosen]
         return replace(self, rows=rows, mean=self.mean[chosen], y_shift=y_shift)
 
     def columns(self, chosen: Array) -> Design:
@@ -330,7 +335,10 @@ class _Totals(NamedTuple):
 
 def _totals(rows: Rows, classes: int) -> _Totals:
     def sums(block: Block) -> tuple[int, Any, float, Any]:
-        targets = block.class_totals(classes) if classes else block.total(block.y)
+        if classes:
+            targets = block.class_totals(classes)
+        else:
+            targets = block.total(block.y)
         return len(block), block.observations, block.weight, targets
 
     count, observations, weight, targets = rows.reduce_targets(sums)

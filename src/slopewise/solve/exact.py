@@ -46,13 +46,16 @@ class Exact:
 
 
 def pose(
-    design: Design, loss: Loss, penalty: ElasticNet | None, apart: bool = False
+    design: Design, loss: Loss, penalty: ElasticNet | None, *, apart: bool = False
 ) -> list[Problem]:
     """The unpenalised problems that make up a fit: one for each target, or one for all of them
     where they can share a factor and need not be kept `apart`."""
     loss.check(design)
     design = design.centred(targets=loss.shift_invariant)
-    targets = 1 if design.classes else len(design.mean)
+    if design.classes:
+        targets = 1
+    else:
+        targets = len(design.mean)
     if targets == 1 or (not apart and _share_a_factor(design, loss, penalty)):
         return [_with_scale(design, loss)]
     return [_with_scale(design.target(which), loss) for which in range(targets)]
@@ -83,6 +86,7 @@ def joint_loss(problems: list[Problem]) -> Loss:
 def solve(
     problem: Problem,
     tol: float,
+    *,
     polish: bool = False,
     start: Array | None = None,
     with_limit: bool = False,
@@ -188,5 +192,8 @@ def _is_constant(problem: Problem) -> bool:
     design, loss = problem.design, problem.loss
     if loss.classifies or problem.outputs > 1:
         return False
-    rounding = 0.0 if loss.shift_invariant else 1e-14 * problem.typical_curvature
+    if loss.shift_invariant:
+        rounding = 0.0
+    else:
+        rounding = 1e-14 * problem.typical_curvature
     return bool(problem.null[0] <= rounding and (design.has_offset or not np.ptp(design.pilot.y)))

@@ -132,6 +132,18 @@ class Result:
             return self.any_factor()
         return factored_hessian(self.problem, self.problem.curvature(self.theta), self.hessian)
 
+    def connected_sets(self) -> dict[int, Array]:
+        """The connected set of each level of the two largest absorbed columns, by the feature of
+        the column's first level. Empty if they form one set."""
+        design = self.problem.design
+        columns = design.absorbed_columns[:2]
+        if len(columns) < 2 or self.hessian is None:
+            return {}
+        sets = self.any_factor().connected_sets(*columns)
+        if sets is None:
+            return {}
+        return {design.eliminated[k].start: each for k, each in zip(columns, sets, strict=True)}
+
     def costs(self) -> Array:
         """The cost of each target."""
         problem, design = self.problem, self.problem.design

@@ -106,7 +106,10 @@ def centred(theta: Array, problem: Problem, separation: Separation | None = None
     if not problem.design.classes:
         return theta
     # An L1 penalty has chosen the shift of all but the intercepts.
-    free = slice(None) if problem.penalty.l1 is None else slice(1)
+    if problem.penalty.l1 is None:
+        free = slice(None)
+    else:
+        free = slice(1)
     among: Any = True
     if separation:
         all_run_off = ~separation.identified.any(axis=0)

@@ -62,7 +62,9 @@ class Problem:
         if self.loss.quadratic and design.gram_is_cheap:
             design.normal_equations()  # the one pass that it needs gives the scales too
         scale = np.zeros(design.width + 1)
-        scale[1:] = design.spread if penalty.standardize else 1.0
+        scale[1:] = 1.0
+        if penalty.standardize:
+            scale[1:] = design.spread
         scale[len(scale) - design.absorbed :] = 0.0
         added = penalty.over(scale, alpha * self.loss.penalty_factor)
         return self.changed(penalty=self.penalty + added)
@@ -114,7 +116,9 @@ class Problem:
     @cached_property
     def null(self) -> Array:
         """The cost of `start`, for each target."""
-        intercepts = self.start[:, :1] if self.design.intercept else None
+        intercepts = None
+        if self.design.intercept:
+            intercepts = self.start[:, :1]
         return self.loss.null_cost(self.design, intercepts)
 
     @cached_property
@@ -126,7 +130,9 @@ class Problem:
         if self.given_basis:
             return self.given_basis
         # An interior point method needs nearly all the digits for its own weights.
-        vif_limit = MAX_VIF if self.loss.smooth else TAME_VIF
+        vif_limit = TAME_VIF
+        if self.loss.smooth:
+            vif_limit = MAX_VIF
         return Basis(self.design, self.typical_curvature, self.penalty, vif_limit)
 
     @cached_property

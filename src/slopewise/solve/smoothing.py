@@ -1,16 +1,15 @@
 """Choosing the strength of every curve's and pool's penalty, by restricted maximum likelihood.
 
-With Q = Σ λS, the Hessian H, n rows and the dispersion φ, the update of Wood and Fasiolo (2017) is
+The likelihood is that of a quadratic model of the cost. For least squares the model is exact, and
+one pass serves all the updates. Otherwise it is made anew as the coefficients move, which is
+penalised quasi-likelihood (Breslow and Clayton, 1993).
 
-    λ ← λ · (tr Q⁻¹S − tr H⁻¹S) · φ / (n·θ'Sθ)
-
-It is repeated on a quadratic model of the cost, which for least squares takes no further pass.
+The search has converged when no strength's Newton step, nor that of the coefficients, promises the
+log-likelihood more than a tolerance.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,27 +17,35 @@ import numpy as np
 from slopewise import progress
 from slopewise.arrays import Array
 from slopewise.data.block import Block
-from slopewise.data.threads import import_linear_algebra
-from slopewise.penalties import Penalty, Quadratic, Smooth
+from slopewise.penalties import NO_PENALTY, Penalty, Smooth
 from slopewise.solve.curvature import Curvature
-from slopewise.solve.hessian import Schur
+from slopewise.solve.hessian import Factored, summed_hessian
 from slopewise.solve.methods import line_search
-from slopewise.solve.problem import Point, Problem
+from slopewise.solve.methods.reml import SmoothPenalties, StrengthSearch
+from slopewise.solve.problem import TINY, Point, Problem
 
-#: The updates may take about this many operations, but number at least and at most so many.
-WORK, MIN_UPDATES, MAX_UPDATES = 4e9, 8, 200
-#: They end once no term's effective degrees of freedom change by this much.
-SETTLED = 2e-3
-#: The model is made anew for as long as its step promises more than this many nats.
-STALE = 0.3
-#: A strength stays within these multiples of that at which the penalty weighs as much as the rows.
-WEAKEST, STRONGEST = 1e-8, 1e6
-#: While the update keeps its direction, it is raised to a power that grows by this factor, up to a
-#: limit. It changes λ by at most so much.
-HASTE, MAX_HASTE, MAX_CHANGE = 1.7, 20.0, 30.0
+#: What a strength's step may still promise. It is then within 1.5% of its own standard error.
+STRENGTH_TOLERANCE = 1e-4
+#: What the coefficients' step may still promise. That step is taken, so only the rows' curvatures
+#: lag behind by it.
+COEFFICIENT_TOLERANCE = 0.02
+#: On many rows it may promise this much for each, which changes a curvature by about 0.1%.
+COEFFICIENT_TOLERANCE_PER_ROW = 3e-7
+#: Those of a fit that only serves to compare models.
+ROUGH_STRENGTH_TOLERANCE = 0.05
+ROUGH_COEFFICIENT_TOLERANCE = 1.0
+#: A strength that promises less than this share of the tolerance is left where it is.
+RESTING_SHARE = 0.01
+#: Many times what is usual. A search that reaches it is reported as not converged.
+MAX_UPDATES = 200
+#: Huber's rows beyond the threshold keep this share of a curvature, so that no level has none.
+DAMPING = 0.01
+#: The dispersion is measured on at least this share of the rows, however many coefficients it has.
+MIN_RESIDUAL_SHARE = 0.05
 
 
 class Smoothed(NamedTuple):
+    #: With the penalty that was chosen, and a point near its optimum.
     problem: Problem
     theta: Array
     #: Of each term: its effective degrees of freedom, and for a pool its effects' deviation.
@@ -47,223 +54,179 @@ class Smoothed(NamedTuple):
     #: The degrees of freedom of the whole fit.
     total: float
     dispersion: float
+    converged: bool
+    #: Whether the degrees of freedom are estimates, as `Hessian.estimates_diagonal` says.
+    is_estimated: bool
 
 
-class _Inverse(NamedTuple):
-    solve: Callable[[Array], Array]
-    #: The block of H⁻¹ for some parameters, or only its diagonal if that is all that is asked for.
-    block: Callable[[slice, bool], Array]
-
-
-@dataclass
-class QuadraticModel:
-    """The cost about `point`. Each class of softmax has a matrix of its own, as if they were
-    uncoupled, which costs a K-th of the pass and a K²-th of the factoring."""
+class _Minimum(NamedTuple):
+    """Of a quadratic model plus a penalty."""
 
     problem: Problem
-    theta: Array
-    cost: float
-    gradient: Array
-    matrices: list[Array] | Schur
-    #: The mean of slope², over that of the curvature.
-    ratio: float
+    hessians: list[Factored]
+    #: The model's own point under that penalty, and the Newton step from it.
+    start: Point
+    step: Array
+    gain: float
 
-    @classmethod
-    def at(cls, problem: Problem, theta: Array) -> QuadraticModel:
-        design, loss, classes = problem.design, problem.loss, problem.design.classes
-        curvature = problem.curvature(theta, 0.01 * loss.damped)
-
-        def sums(block: Block) -> tuple[Any, ...]:
-            _, cost, slope = block.evaluate(loss, theta)
-            values = curvature(block)
-            values = values * (1 - values) * (classes / (classes - 1)) if classes else values
-            grams = () if design.eliminated or loss.quadratic else tuple(map(block.gram, values))
-            return (
-                cost,
-                block.rmatvec(slope),
-                block.total(slope**2).sum(),
-                block.total(values).sum(),
-                grams,
-            )
-
-        cost, gradient, squares, curved, grams = design.rows.reduce(sums)
-        matrices: Any = (
-            [2 * design.gram]
-            if loss.quadratic and not design.eliminated
-            else [design.averaged(one) for one in grams]
-        )
-        if design.eliminated:
-            constant = Curvature(loss, None, constant=2.0)
-            matrices = Schur(problem, constant if loss.quadratic else curvature)
-        gradient = design.averaged(gradient)
-        gradient[:, 0] *= design.intercept
-        return cls(
-            problem, theta, cost.item() / design.weight, gradient, matrices, squares / curved
-        )
-
-    def diagonal(self) -> Array:
-        if not isinstance(schur := self.matrices, Schur):
-            return np.mean([one.diagonal() for one in schur], axis=0)
-        diagonal = np.empty(self.theta.shape[1])
-        diagonal[schur.others], diagonal[schur.levels] = (
-            schur.sums.gram.diagonal(),
-            schur.coupling[:, 0],
-        )
-        return diagonal
-
-    def inverses(self, penalty: Penalty) -> list[_Inverse]:
-        if isinstance(schur := self.matrices, Schur):
-            problem = self.problem.changed(penalty=penalty)
-            return [_of_schur(Schur(problem, schur.curvature, sums=schur.sums))]
-        added = penalty.matrix()
-        return [_of_matrix(one + added, self.problem.design.intercept) for one in schur]
+    @property
+    def theta(self) -> Array:
+        return self.start.theta - self.step
 
 
-def _of_matrix(matrix: Array, intercept: bool) -> _Inverse:
-    lapack = import_linear_algebra("scipy.linalg.lapack")
-    # A little on the diagonal lets redundant columns through, and a lot holds the intercept at 0.
-    diagonal = matrix.diagonal() * (1 + 1e-11) + (matrix.diagonal() == 0)
-    diagonal[0] *= 1.0 if intercept else 1e30
-    np.fill_diagonal(matrix, diagonal)
-    factor = lapack.dpotrf(matrix.T, lower=True, clean=True, overwrite_a=True)[0]
-    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+class _QuadraticModel:
+    """The cost about a point, without any penalty."""
 
-    def block(own: slice, diagonal: bool) -> Array:
-        columns = root[own.start :, own]
-        return np.einsum("ij,ij->j", columns, columns) if diagonal else columns.T @ columns
+    def __init__(self, problem: Problem, point: Point) -> None:
+        self.problem = problem
+        self.hessian = summed_hessian(problem, self._set_point(point))
 
-    return _Inverse(lambda gradient: root @ gradient @ root, block)
+    def move_to(self, point: Point) -> None:
+        self.hessian.set_curvature(self._set_point(point))
 
+    def _set_point(self, point: Point) -> Curvature:
+        """Returns the curvature there."""
+        problem, loss = self.problem, self.problem.loss
+        self.point = point
+        rows_are_alike = point.theta is problem.start and not problem.design.has_offset
+        if loss.quadratic or (rows_are_alike and loss.canonical and not loss.coupled):
+            curvature = Curvature(loss, None, constant=problem.typical_curvature)
+        elif loss.damped:
+            curvature = problem.curvature(point.theta, DAMPING)
+        else:
+            curvature = problem.curvature(point.theta)
+        #: The dispersion as the residuals at this point give it. Least squares does not need it.
+        self.mean_square = 1.0
+        if not (loss.quadratic or loss.classifies):
+            self.mean_square = _pearson_ratio(problem, curvature, point.theta)
+        return curvature
 
-def _of_schur(schur: Schur) -> _Inverse:
-    """Of the levels' own D⁻¹, only that of the diagonal is taken, which is exact for one column."""
-    own = np.zeros(len(schur.root))
-    own[schur.levels] = 1 / np.maximum(schur.system.diagonal, 1e-300)
-
-    def block(places: slice, diagonal: bool) -> Array:
-        rows = schur.root[places]
-        return np.vecdot(rows, rows) + own[places] if diagonal else rows @ rows.T
-
-    return _Inverse(lambda gradient: schur.solve(gradient[None])[0], block)
-
-
-def penalty_at(problem: Problem, strengths: list[Array]) -> Penalty:
-    blocks = [
-        Quadratic(one.parameters, sum(s * m for s, m in zip(own, one.matrices, strict=True)), 1.0)  # type: ignore[arg-type]
-        for one, own in zip(problem.design.smooths, strengths, strict=True)
-    ]
-    return Penalty(problem.design.width + 1, None, blocks)
-
-
-def _parts(
-    smooths: Sequence[Smooth],
-    penalty: Penalty,
-    strengths: list[Array],
-    inverses: list[_Inverse],
-    theta: Array,
-) -> tuple[list[Array], list[Array]]:
-    """For each term and each of its strengths: the degrees of freedom λ·(tr Q⁻¹S − tr H⁻¹S), and
-    λ·θ'Sθ. Softmax has one output fewer than classes."""
-    free = 1 - 1 / len(theta) or 1.0
-    freedoms, sizes = [], []
-    for (own, matrices), (_, whole, _), values in zip(
-        smooths, penalty.blocks, strengths, strict=True
-    ):
-        diagonal, coef = whole.ndim == 1, theta[:, own]
-        prior = 1 / whole if diagonal else np.linalg.inv(whole)
-        learnt = len(theta) * prior - sum(inverse.block(own, diagonal) for inverse in inverses)
-        freedoms.append(free * values * np.maximum([np.vdot(learnt, one) for one in matrices], 0))
-        sizes.append(
-            values * [np.vdot(coef, coef * one if diagonal else coef @ one) for one in matrices]
-        )
-    return freedoms, sizes
+    def minimum(self, penalty: Penalty) -> _Minimum:
+        """It takes no pass."""
+        hessians = self.hessian.factored(penalty)
+        theta, cost, _, gradient = self.point
+        gradient = gradient + penalty.matvec(theta)
+        start = Point(theta, cost, cost + penalty.value(theta).sum(), gradient)
+        steps = [hessian.solve(row[None]) for hessian, row in zip(hessians, gradient, strict=True)]
+        step = np.concatenate(steps)
+        if self.problem.design.classes:
+            step -= step.mean(axis=0)
+        gain = float(np.vdot(gradient, step)) / 2
+        return _Minimum(hessians[0].problem, hessians, start, step, gain)
 
 
-def smooth(problem: Problem, effort: float = 1.0) -> Smoothed:
-    """The problem with its penalty, and a point near its optimum. Less `effort` is less exact."""
-    design, loss, count = problem.design, problem.loss, problem.design.observations
-    model = QuadraticModel.at(problem, problem.start)
-    diagonal = model.diagonal()
-    evens = [
-        np.array(
-            [
-                diagonal[own].mean() / np.mean(one if one.ndim == 1 else one.diagonal())
-                for one in matrices
-            ]
-        )
-        + 1e-100
-        for own, matrices in design.smooths
-    ]
-    strengths, trends = [0.3 * one for one in evens], [0 * one for one in evens]
-    outputs = max(design.classes - 1, 1)
-    plain = (
-        design.width + design.intercept - sum(own.stop - own.start for own, _ in design.smooths)
-    ) * outputs
-    work = problem.outputs * len(design.others) ** 3 + 1e5 * len(evens)
-    updates, edf = (
-        int(np.clip(effort * WORK / work, effort * MIN_UPDATES, MAX_UPDATES)),
-        np.zeros(len(evens)),
-    )
-    for update in range(updates + 1):
-        progress.tell(stage="Choosing each term's smoothness", share=update / updates)
-        penalty = penalty_at(problem, strengths)
-        inverses = model.inverses(penalty)
-        gradient = model.gradient + penalty.matvec(model.theta)
-        step = np.array(
-            [inverse.solve(row) for inverse, row in zip(inverses, gradient, strict=True)]
-        )
-        step -= step.mean(axis=0) * bool(design.classes)
-        theta, gain = model.theta - step, float(np.vdot(gradient, step)) / 2
-        held = problem.changed(penalty=penalty)
-        ratio = model.ratio
-        if loss.quadratic:  # the cost at the model's minimum
-            objective = model.cost + penalty.value(model.theta).item() - gain
-            ratio = 2 * max(objective - penalty.value(theta).item(), 1e-12 * model.cost)
-        elif stale := gain * count > STALE * (1.0 if loss.classifies else ratio) / effort**2:
-            start = Point(
-                model.theta, model.cost, model.cost + penalty.value(model.theta).sum(), gradient
-            )
-            theta = (line_search.by_slopes(held, start, step)[0] or start).theta
-            model = QuadraticModel.at(problem, theta) if update < updates else model
-            ratio = model.ratio
-        freedoms, sizes = _parts(design.smooths, penalty, strengths, inverses, theta)
-        before, edf = edf, np.array([one.sum() for one in freedoms])
-        total = plain + edf.sum()
-        dispersion = 1.0 if loss.classifies else ratio * count / max(count - total, 0.05 * count)
-        settled = np.abs(edf - before).max(initial=0) < SETTLED / effort**4 and (
-            loss.quadratic or not stale
-        )
-        if update == updates or settled:
+def _pearson_ratio(problem: Problem, curvature: Curvature, theta: Array) -> float:
+    """One pass: the mean of slope² over that of the curvature."""
+    loss = problem.loss
+
+    def sums(block: Block) -> tuple[Any, Any]:
+        slope = block.evaluate(loss, theta).slope
+        values = curvature(block) * np.ones_like(slope)
+        return block.total(slope * slope).sum(), block.total(values).sum()
+
+    squares, curvatures = problem.design.rows.reduce(sums)
+    return float(squares / curvatures)
+
+
+def smooth(problem: Problem, *, rough: bool = False) -> Smoothed:
+    """The problem with its penalty. A `rough` search is good enough to compare models by."""
+    design = problem.design
+    count = design.observations
+    penalties = SmoothPenalties(design.smooths, design.width + 1)
+    model = _QuadraticModel(problem, problem.first_point(None))
+    search = StrengthSearch(penalties.balancing_strengths(model.hessian.diagonal()))
+    tolerance = STRENGTH_TOLERANCE
+    if rough:
+        tolerance = ROUGH_STRENGTH_TOLERANCE
+    for update in range(MAX_UPDATES):
+        progress.tell(stage="Choosing each term's smoothness", share=update / (update + 5))
+        strengths = search.strengths
+        minimum = model.minimum(penalties.penalty(strengths))
+        theta = minimum.theta
+        better = None
+        if _is_stale(model, minimum, rough=rough):
+            better = _searched(minimum)
+        if better:
+            model.move_to(better)
+            theta = better.theta
+
+        dispersion = _dispersion(model, minimum, theta)
+        found = penalties.derivatives(strengths, minimum.hessians, theta, count / dispersion)
+        if not problem.loss.classifies:  # the dispersion follows the strengths
+            found.curvature[:] -= np.outer(found.sizes, found.sizes) / _residual_dof(problem)
+        gains = search.gains(found)
+        converged = bool((gains <= tolerance).all()) and not better
+        if converged:
             break
-        for k, even in enumerate(evens):
-            change = np.log(
-                (freedoms[k] * dispersion + 1e-300) / (count * np.abs(sizes[k]) + 1e-300)
-            )
-            change = np.where(freedoms[k] > 1e-9, change, 0.0)
-            # A trend has the sign of the last change, and the size of the power that it had.
-            power = np.where(
-                change * trends[k] > 0, np.minimum(HASTE * abs(trends[k]), MAX_HASTE), 1
-            )
-            change, trends[k] = change * power, np.sign(change) * power
-            strengths[k] = strengths[k] * np.exp(
-                np.clip(change, -np.log(MAX_CHANGE), np.log(MAX_CHANGE))
-            )
-            strengths[k] = np.clip(strengths[k], WEAKEST * even, STRONGEST * even)
-    spread = np.sqrt([dispersion / count / own[0] for own in strengths])
-    return Smoothed(held, theta, edf, spread, float(total), float(dispersion))
+        search.step(found, moving=gains > RESTING_SHARE * tolerance)
+
+    return Smoothed(
+        problem=minimum.problem,
+        theta=theta,
+        edf=penalties.by_term(found.edf),
+        spread=np.sqrt(dispersion / count / strengths[penalties.first_strengths]),
+        total=_unpenalised_coefficients(problem) + float(found.edf.sum()),
+        dispersion=dispersion,
+        converged=converged,
+        is_estimated=minimum.hessians[0].estimates_diagonal,
+    )
 
 
-def refitted(found: Smoothed, penalty: Penalty) -> Smoothed:
-    """The same under other strengths for its curves."""
-    problem, smooths, blocks = found.problem, found.problem.design.smooths, penalty.blocks
-    inverses = QuadraticModel.at(problem, found.theta).inverses(penalty)
-    whole = tuple(
-        one._replace(matrices=[block.matrix]) for one, block in zip(smooths, blocks, strict=True)
-    )
-    edf = np.concatenate(
-        _parts(whole, penalty, [np.ones(1)] * len(whole), inverses, found.theta)[0]
-    )
-    return found._replace(
-        problem=problem.changed(penalty=penalty), edf=edf,
-        total=found.total + edf.sum() - found.edf.sum(),
-    )  # fmt: skip
+def _is_stale(model: _QuadraticModel, minimum: _Minimum, *, rough: bool) -> bool:
+    """Whether the model's minimum lies too far from the point that it was made at."""
+    if model.problem.loss.quadratic:
+        return False
+    count = model.problem.design.observations
+    tolerance = COEFFICIENT_TOLERANCE
+    if rough:
+        tolerance = ROUGH_COEFFICIENT_TOLERANCE
+    tolerance = max(tolerance, COEFFICIENT_TOLERANCE_PER_ROW * count)
+    return minimum.gain * count > tolerance * model.mean_square
+
+
+def _searched(minimum: _Minimum) -> Point | None:
+    """A lower point toward the minimum, if rounding allows one, without the penalty."""
+    point, _ = line_search.by_slopes(minimum.problem, minimum.start, minimum.step)
+    if point is None:
+        return None
+    theta, cost, _, gradient = point
+    return Point(theta, cost, cost, gradient - minimum.problem.penalty.matvec(theta))
+
+
+def _dispersion(model: _QuadraticModel, minimum: _Minimum, theta: Array) -> float:
+    """REML's estimate: n·(mean square + θ'Qθ) over the rows less the unpenalised coefficients."""
+    problem = model.problem
+    if problem.loss.classifies:
+        return 1.0
+    penalty_size = 2 * minimum.problem.penalty.value(theta).item()
+    penalised_square = model.mean_square + penalty_size
+    if problem.loss.quadratic:
+        least_objective = minimum.start.objective - minimum.gain
+        rounding = 1e-12 * model.point.cost
+        penalised_square = 2 * max(least_objective, penalty_size / 2 + rounding)
+    return float(penalised_square * problem.design.observations / _residual_dof(problem)) + TINY
+
+
+def _unpenalised_coefficients(problem: Problem) -> int:
+    design = problem.design
+    penalised = sum(smooth.parameters.stop - smooth.parameters.start for smooth in design.smooths)
+    return (design.width + int(design.intercept) - penalised) * design.free_scores
+
+
+def _residual_dof(problem: Problem) -> float:
+    count = problem.design.observations
+    return max(count - _unpenalised_coefficients(problem), MIN_RESIDUAL_SHARE * count)
+
+
+def refitted(smoothed: Smoothed, penalty: Penalty) -> Smoothed:
+    """The same under another penalty, with a block for each term."""
+    problem = smoothed.problem.changed(penalty=NO_PENALTY)
+    minimum = _QuadraticModel(problem, problem.at(smoothed.theta)).minimum(penalty)
+    whole_terms = []
+    for smooth, block in zip(problem.design.smooths, penalty.blocks, strict=True):
+        whole_terms.append(Smooth(smooth.parameters, [block.matrix]))
+    penalties = SmoothPenalties(whole_terms, penalty.size)
+    strengths = np.ones(len(whole_terms))
+    edf = penalties.derivatives(strengths, minimum.hessians, smoothed.theta, precision=1.0).edf
+    total = _unpenalised_coefficients(problem) + float(edf.sum())
+    return smoothed._replace(problem=minimum.problem, edf=edf, total=total)

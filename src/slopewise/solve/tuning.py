@@ -6,7 +6,11 @@
 MAX_UNSAMPLED_CELLS = 60_000
 #: Each full pass shrinks the gap by about parameters / sampled rows.
 SAMPLE_ROWS_PER_PARAMETER = 600
+#: With fewer rows, in all or for each parameter, a sample's Hessian is too poor a guide.
 MIN_SAMPLE_ROWS = 2000
+MIN_SAMPLE_ROWS_PER_PARAMETER = 20
+#: A sample that takes more steps than this is too unlike an easy problem to serve.
+MAX_SAMPLE_STEPS = 25
 #: The sample is a copy, and must stay a small part of the time and the memory.
 MIN_THINNING = 14
 MAX_SAMPLE_BYTES = 100_000_000
@@ -52,6 +56,8 @@ GPU_RUN_FACTOR = 64
 MEMORY = 20
 #: A Hessian that costs no more than this many passes is taken without trying the Gram matrix first.
 CHEAP_HESSIAN = 3
+#: Where a Hessian costs more passes than this, a further trial along the step is cheaper.
+DEAR_HESSIAN = 1.5
 #: After this many steps, Huber's loss is so nearly the absolute one that it is solved as such.
 HUBER_STEPS = 30
 
@@ -61,9 +67,13 @@ HUBER_STEPS = 30
 #: entry of its tables, counted as FACTOR_ALLOWANCE more.
 CHEAP_FACTOR = 40
 FACTOR_ALLOWANCE = 100_000
+#: Up to this many levels beside the largest column's, that factor is a dense one.
+MAX_DENSE_LEVELS = 100
 #: After this many steps of conjugate gradients, the limit is DEAR_FACTOR.
 LEVEL_STEPS = 80
 DEAR_FACTOR = 50_000
+#: So many links for each level of the smaller column are tried first, to show that all are joined.
+TRIAL_LINKS_PER_LEVEL = 20
 #: Small connected sets of levels are factored together, about this many levels at a time.
 PACKED_LEVELS = 100
 #: Below this gap, eliminating the levels anew for each step does not pay.
@@ -83,6 +93,11 @@ MAX_FORMED = 1500
 MAX_ENTERING = 10
 #: A sample's Hessian is given up when a step shrinks the gap by less than this factor.
 MIN_SAMPLED_PROGRESS = 10
+#: Soft thresholding guesses the signs only below this eigenvalue. Beyond it many columns move as
+#: one, and short steps spread a coefficient over all of them.
+MAX_THRESHOLDING_EIGENVALUE = 15
+#: Further steps of it cost more than the solves that they save.
+MAX_THRESHOLDING_STEPS = 100
 
 # Cross-validation
 
@@ -104,6 +119,8 @@ ROW_SPACE_CELLS = 40_000_000
 
 #: A quantile fit keeps at least this many rows near its plane.
 MIN_BAND = 1500
+#: A band's width is judged from at most so many rows.
+MAX_WIDTH_ROWS = 100_000
 #: The simplex method beats the interior point method up to about this many parameters, and beats
 #: taking a sample first up to about this many cells.
 SIMPLEX_PARAMETERS = 12

@@ -4,20 +4,26 @@
 `Cholesky` factor, as a `Schur` complement beside eliminated levels, or `MatrixFree`.
 """
 
-from slopewise.solve.hessian.base import MIN_CURVATURE, SATURATED, Diagonal, Factored, Hessian
+from slopewise.solve.hessian.base import (
+    MIN_CURVATURE,
+    Diagonal,
+    Factored,
+    Hessian,
+    lost_curvature,
+    saturation_level,
+)
 from slopewise.solve.hessian.cholesky import Cholesky
 from slopewise.solve.hessian.matrix_free import MatrixFree
 from slopewise.solve.hessian.routes import (
     constant_hessian,
     factored_hessian,
-    for_any_penalty,
     hessian_cost_in_passes,
 )
 from slopewise.solve.hessian.schur import Schur
+from slopewise.solve.hessian.summed import summed_hessian
 
 __all__ = [
     "MIN_CURVATURE",
-    "SATURATED",
     "Cholesky",
     "Diagonal",
     "Factored",
@@ -26,6 +32,8 @@ __all__ = [
     "Schur",
     "constant_hessian",
     "factored_hessian",
-    "for_any_penalty",
     "hessian_cost_in_passes",
+    "lost_curvature",
+    "saturation_level",
+    "summed_hessian",
 ]

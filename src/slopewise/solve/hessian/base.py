@@ -22,11 +22,20 @@ LOST_VIF = 1e13
 MIN_CURVATURE = 1e-9
 #: A row with less slope and curvature than this has been fitted perfectly.
 SATURATED = 1e-7
+#: What rounding may hide in a gradient, as a share of its typical term, with room to spare.
+GRADIENT_ROUNDING = 4e-14
+
+
+def lost_curvature(problem: Problem) -> float:
+    """That of a row so far down a tail that its slope is lost in the sum of the others'."""
+    return GRADIENT_ROUNDING * problem.design.count * problem.typical_curvature
 
 
 def saturation_level(problem: Problem) -> float:
-    """`SATURATED`, in the units of a loss whose typical curvature is small."""
-    return SATURATED * min(problem.typical_curvature, 1.0)
+    """The curvature below which a row may have run off to infinity, or 0 if none can."""
+    if not problem.may_separate:
+        return 0.0
+    return max(SATURATED * min(problem.typical_curvature, 1.0), lost_curvature(problem))
 
 
 class Hessian:
@@ -41,8 +50,6 @@ class Hessian:
     near_singular = False
     #: Whether its sums are in single precision.
     float32 = False
-    #: Whether `inverse_diagonal` is only estimated, as `LevelSystem.inverse_diagonal` states.
-    estimates_diagonal = False
     #: The independent columns beside eliminated levels, if it has any.
     independent: Independent | None = None
 
@@ -75,7 +82,11 @@ class Hessian:
         """H⁻¹·gradient."""
         raise NotImplementedError
 
-    def inverse_block(self, parameters: Array) -> Array:
+    def inverse_products(self, gradients: Array) -> Array:
+        """G·H⁻¹·G', for rows G of gradients of one output."""
+        return np.inner(gradients, self.solve(gradients))
+
+    def inverse_block(self, parameters: Array | slice) -> Array:
         """The rows and columns of H⁻¹ for some parameters.
 
         Where outputs are coupled, parameters are numbered through one output after another.
@@ -83,9 +94,14 @@ class Hessian:
         """
         raise NotImplementedError
 
-    def inverse_diagonal(self, parameters: Array) -> Array:
+    def inverse_diagonal(self, parameters: Array | slice) -> Array:
         """The diagonal of `inverse_block`, for one term's parameters, however many they are."""
         return self.inverse_block(parameters).diagonal()
+
+    @property
+    def estimates_diagonal(self) -> bool:
+        """Whether `inverse_diagonal` is an estimate, as `LevelSystem.inverse_diagonal` states."""
+        return False
 
     def log_determinant(self) -> float:
         """log|H|. Where that would take too long, a `FitError` says so at once."""
@@ -163,6 +179,13 @@ class Factored(Hessian, ABC):
     @abstractmethod
     def within_form(self, theta: Array) -> float:
         """θ'Hθ for one output's parameters, with the eliminated levels moved to make it least."""
+
+    def connected_sets(self, first: int, second: int) -> tuple[Array, Array] | None:
+        """The connected set of each level of two eliminated columns, or None if there is one set.
+
+        A level without rows has −1. It takes no pass.
+        """
+        return None
 
     def level_leverage(self) -> Array | None:
         """Parameters whose score stands for a row's x'D⁻¹x, if there are eliminated levels."""

@@ -101,11 +101,15 @@ class Cholesky(Factored):
         whitened = np.dot(gradient.reshape(-1, len(self.root)), self.root)
         return float(np.vdot(whitened, whitened))
 
-    def inverse_block(self, parameters: Array) -> Array:
+    def inverse_products(self, gradients: Array) -> Array:
+        whitened = np.dot(gradients, self.root)
+        return np.dot(whitened, whitened.T)
+
+    def inverse_block(self, parameters: Array | slice) -> Array:
         rows = self._root_without_shift()[parameters]
         return rows @ rows.T
 
-    def inverse_diagonal(self, parameters: Array) -> Array:
+    def inverse_diagonal(self, parameters: Array | slice) -> Array:
         rows = self._root_without_shift()[parameters]
         return np.vecdot(rows, rows)
 

@@ -42,7 +42,7 @@ def sum_levels(problem: Problem, curvature: Curvature) -> LevelSums:
     pairs = list(combinations(range(len(spans)), 2))
     is_constant = curvature.theta is None
     merged = not design.rows.local  # so that less is sent back
-    level = saturation_level(problem) if problem.may_separate else 0.0
+    level = saturation_level(problem)
 
     def on_block(block: Block) -> Any:
         others, factors = block.X.apart(spans)  # type: ignore[attr-defined]

@@ -63,11 +63,13 @@ class MatrixFree(Hessian):
         scores that are saturated."""
         design, curvature, float32 = self.problem.design, self.curvature, self.float32
         classes = design.classes
-        level = saturation_level(self.problem) if self.problem.may_separate else 0.0
+        level = saturation_level(self.problem)
 
         def on_block(block: Block) -> tuple[Any, ...]:
             values = curvature(block)
-            saturated = (values < level).sum() if level else 0
+            saturated = 0
+            if level:
+                saturated = (values < level).sum()
             if classes:  # they are probabilities
                 values = values * (1 - values)
             if float32:
@@ -128,7 +130,9 @@ class MatrixFree(Hessian):
         for _ in range(MAX_PRODUCTS):
             gain = 0.5 * float(np.vdot(gradient, solver.solution))
             may_be_last = gain <= self.enough
-            share = FINE_RESIDUAL if may_be_last else ROUGH_RESIDUAL
+            share = ROUGH_RESIDUAL
+            if may_be_last:
+                share = FINE_RESIDUAL
             if solver.residual_size.item() <= share * first_size:
                 break
             if may_be_last and not self.problem.may_separate:
@@ -142,10 +146,10 @@ class MatrixFree(Hessian):
                 break
         return solver.solution.reshape(gradient.shape)
 
-    def inverse_block(self, parameters: Array) -> Array:
+    def inverse_block(self, parameters: Array | slice) -> Array:
         """It takes a whole solve for each parameter."""
         columns = []
-        for parameter in parameters:
+        for parameter in np.arange(self.diagonal.size)[parameters]:
             unit = np.zeros(self.diagonal.shape)
             unit.flat[parameter] = 1.0
             columns.append(self._solve_exactly(unit).ravel()[parameters])
@@ -160,7 +164,9 @@ class MatrixFree(Hessian):
         for _ in range(MAX_PRODUCTS):
             if solver.residual_size.item() <= enough:
                 solution = solver.solution.reshape(side.shape)
-                return solution - solution.mean(axis=0) if softmax else solution
+                if softmax:
+                    return solution - solution.mean(axis=0)
+                return solution
             solver.step(least_curvature=np.zeros(1))
             if not solver.active.item():
                 break

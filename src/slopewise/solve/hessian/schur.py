@@ -10,8 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +22,9 @@ from slopewise.solve.hessian.level_sums import LevelSums, sum_levels
 from slopewise.solve.linalg.cholesky import log_determinant_of_root, whiten
 from slopewise.solve.problem import TINY, Problem
 from slopewise.solve.redundancy import LEVELS, Independent, Redundant, rounding_errors
+
+if TYPE_CHECKING:
+    from slopewise.solve.linalg.level_graph import LevelGraph
 
 #: The rounding of a sum over the rows, relative to its terms.
 SUM_ROUNDING = 1e-14
@@ -126,7 +128,9 @@ class Schur(Factored):
         def on_block(block: Block) -> tuple[Array, Any]:
             residuals = block.matvec(directions)
             curved = residuals * curvature(block)
-            traces = block.rmatvec(curved[refined]) if len(refined) else 0.0
+            traces: Any = 0.0
+            if len(refined):
+                traces = block.rmatvec(curved[refined])
             return np.dot(block.weigh(curved), residuals.T), traces
 
         products, traces = design.rows.reduce(on_block)
@@ -260,7 +264,7 @@ class Schur(Factored):
             diagonal = MIN_CURVATURE * diagonal
         return float(np.vdot(whitened, whitened) + np.vdot(levels, levels / (diagonal + TINY)))
 
-    def inverse_block(self, parameters: Array) -> Array:
+    def inverse_block(self, parameters: Array | slice) -> Array:
         """Absorbed levels are known only up to shifts, so they have no block of their own."""
         rows = self.root[parameters]
         block = rows @ rows.T
@@ -271,16 +275,21 @@ class Schur(Factored):
             block[np.ix_(places, places)] += self.system.solve(units)[levels]
         return block
 
-    def inverse_diagonal(self, parameters: Array) -> Array:
+    def inverse_diagonal(self, parameters: Array | slice) -> Array:
         rows = self.root[parameters]
         diagonal = np.vecdot(rows, rows)
         places, levels = self._among_levels(parameters)
         if len(levels):
             diagonal[places] += self.system.inverse_diagonal(levels)
-            self.estimates_diagonal = not self.system.has_exact_inverse
         return diagonal
 
-    def _among_levels(self, parameters: Array) -> tuple[Array, Array]:
+    @property
+    def estimates_diagonal(self) -> bool:
+        """Only a pool's levels are asked for, and they have a ridge."""
+        ridge = self.problem.penalty.ridge
+        return ridge is not None and ridge[self.levels].any() and not self.system.has_exact_inverse
+
+    def _among_levels(self, parameters: Array | slice) -> tuple[Array, Array]:
         """The places of those parameters that are eliminated, and their places in D."""
         place_in_system = np.full(self.problem.design.width + 1, -1)
         place_in_system[self.levels] = np.arange(len(self.levels))
@@ -304,15 +313,23 @@ class Schur(Factored):
         return rank
 
     def level_rank(self, columns: Sequence[int]) -> int:
-        from slopewise.solve.linalg.levels import level_rank
-
         if not columns:
             return 1
-        weights = [self.sums.by_level[column][:, 0] for column in columns]
-        tables = {}
-        for f, g in combinations(range(len(columns)), 2):
-            tables[f, g] = self.sums.tables[columns[f], columns[g]]
-        return level_rank(weights, tables)
+        if len(columns) == 1:
+            return int(np.count_nonzero(self.sums.by_level[columns[0]][:, 0]))
+        return self._graph.rank(columns)
+
+    def connected_sets(self, first: int, second: int) -> tuple[Array, Array] | None:
+        sets = self._graph.connected_sets(first, second)
+        if sets.size <= 1:
+            return None
+        return sets.first[1:], sets.second[1:]  # without code 0
+
+    @cached_property
+    def _graph(self) -> LevelGraph:
+        from slopewise.solve.linalg.level_graph import LevelGraph
+
+        return LevelGraph([column[:, 0] for column in self.sums.by_level], self.sums.tables)
 
     def null_space(self) -> Array:
         return self.independent.null_space

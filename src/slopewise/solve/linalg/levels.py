@@ -5,7 +5,7 @@ diagonal and is eliminated exactly. That leaves the Schur complement T = R − C
 
     D⁻¹ = [[F⁻¹, 0], [0, 0]] + W·T⁻¹·W',  for W = [−F⁻¹C; I];      log|D| = log|F| + log|T|.
 
-T is solved by conjugate gradients, preconditioned by a sparse factor where that is cheap and by its
+T is solved by conjugate gradients, preconditioned by a factor where that is cheap and by its
 diagonal otherwise. Its inverse and determinant come from a dense factor of each connected set.
 """
 
@@ -43,8 +43,6 @@ MAX_LEVEL_STEPS = 20_000
 MAX_EXACT_WORK = 2e10
 #: Beyond that, the diagonal of D⁻¹ is estimated from this many random probes (Hutchinson, 1990).
 PROBES = 25
-#: Of three columns or more, the rank is exact up to this many levels beyond the largest column's.
-MAX_EXACT_RANK = 600
 
 #: For each pair f < g of columns, the sparse block of D that crosses their levels.
 Tables = dict[tuple[int, int], Any]
@@ -101,7 +99,9 @@ class LevelSystem:
     """
 
     def __init__(self, diagonals: Sequence[Array], tables: Tables, *, rough: bool = False) -> None:
-        self.tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+        self.tolerance = TOLERANCE
+        if rough:
+            self.tolerance = ROUGH_TOLERANCE
         self.diagonal = np.concatenate(diagonals)
         self.first = LevelBlocks(diagonals[0])
         #: Whether there is more than one column. Without that, D is F.
@@ -109,13 +109,14 @@ class LevelSystem:
         if not self.crossed:
             return
         self._cross = _first_against_rest(tables, len(diagonals))
+        self._cross_transposed = self._cross.T  # a view, which takes as long to make as a product
         self._rest = _rest_against_rest(diagonals, tables)
         self._rest_diagonal = self.diagonal[self.first.size :]
         complement_diagonal = self._rest_diagonal - self.first.inverse_forms(self._cross)
         self._jacobi = _reciprocal(complement_diagonal, NESTED_SHARE * self._rest_diagonal)
         #: Marks, as a column, the levels of which something is left in T.
         self._in_complement = self._jacobi > 0
-        self._sparse_solve = self._sparse_factor(tuning.CHEAP_FACTOR)
+        self._factor_solve = self._factor(tuning.CHEAP_FACTOR)
 
     def matvec(self, values: Array) -> Array:
         """D times (levels, count) values."""
@@ -123,7 +124,7 @@ class LevelSystem:
         if not self.crossed:
             return self.first.matvec(first)
         top = self.first.matvec(first) + self._cross @ rest
-        bottom = self._cross.T @ first + self._rest @ rest
+        bottom = self._cross_transposed @ first + self._rest @ rest
         return np.vstack([top, bottom])
 
     def solve(self, sides: Array, noise: Any = 0.0, tolerance: float | None = None) -> Array:
@@ -131,7 +132,7 @@ class LevelSystem:
         first = self.first.solve(sides[: self.first.size])
         if not self.crossed:
             return first
-        reduced_sides = sides[self.first.size :] - self._cross.T @ first
+        reduced_sides = sides[self.first.size :] - self._cross_transposed @ first
         rest = self._solve_complement(reduced_sides, noise, tolerance or self.tolerance)
         first -= self.first.solve(self._cross @ rest)
         return np.vstack([first, rest])
@@ -153,6 +154,7 @@ class LevelSystem:
 
         Without `has_exact_inverse` it is an unbiased estimate. The standard error of its sum is
         then √(2/PROBES) times the Frobenius norm of what lies off the diagonal of their block.
+        For a pool's edf = tr(I − λD⁻¹), whose eigenvalues are at most 1, that is below 0.3·√edf.
         """
         if self.has_exact_inverse:
             return self._exact_inverse_diagonal[levels]
@@ -179,27 +181,27 @@ class LevelSystem:
     @cached_property
     def _complement(self) -> Any:
         """T."""
-        return (self._rest - self._cross.T @ self.first.solve(self._cross).tocsr()).tocsr()
+        return (self._rest - self._cross_transposed @ self.first.solve(self._cross).tocsr()).tocsr()
 
     def _complement_matvec(self, values: Array) -> Array:
-        return self._rest @ values - self._cross.T @ self.first.solve(self._cross @ values)
+        return self._rest @ values - self._cross_transposed @ self.first.solve(self._cross @ values)
 
     def _solve_complement(self, sides: Array, noise: Any, tolerance: float) -> Array:
         # Residuals are measured in the norm of R's diagonal, whichever preconditioner is in use.
         norm_weights = np.where(self._in_complement, _reciprocal(self._rest_diagonal), 0.0)[:, 0]
         enough = np.maximum(tolerance**2 * (norm_weights @ sides**2), np.square(noise))
         solver = ConjugateGradients(
-            self._complement_matvec, self._sparse_solve or self._jacobi_solve, sides
+            self._complement_matvec, self._factor_solve or self._jacobi_solve, sides
         )
         for step in range(MAX_LEVEL_STEPS):
             solver.active &= norm_weights @ solver.residual**2 > enough
             if not solver.active.any():
                 break
-            if step == tuning.LEVEL_STEPS and not self._sparse_solve:
+            if step == tuning.LEVEL_STEPS and not self._factor_solve:
                 # The levels are thinly linked, so a dearer factor pays.
-                self._sparse_solve = self._sparse_factor(tuning.DEAR_FACTOR)
-                if self._sparse_solve:
-                    solver.restart(self._sparse_solve)
+                self._factor_solve = self._factor(tuning.DEAR_FACTOR)
+                if self._factor_solve:
+                    solver.restart(self._factor_solve)
             rounding = 1e-15 * (self._rest_diagonal @ solver.direction**2)
             solver.step(least_curvature=rounding)
         return solver.solution
@@ -207,7 +209,7 @@ class LevelSystem:
     def _jacobi_solve(self, residual: Array) -> Array:
         return self._jacobi * residual
 
-    def _sparse_factor(self, work_per_entry: float) -> Operator | None:
+    def _factor(self, work_per_entry: float) -> Operator | None:
         """A solve with T, if its factor takes under so many operations for each entry of C."""
         budget = work_per_entry * (self._cross.nnz + tuning.FACTOR_ALLOWANCE)
         work_to_form = 10 * float(np.square(np.diff(self._cross.indptr), dtype=float).sum())
@@ -215,6 +217,12 @@ class LevelSystem:
             return None
         diagonal = self._rest_diagonal
         added = np.where(diagonal == 0, 1.0, REGULARISATION * diagonal)
+        used = self._in_complement
+        if len(diagonal) <= tuning.MAX_DENSE_LEVELS:
+            root = whiten(self._complement.toarray() + np.diag(added), np.inf).root
+            root = np.where(used, root, 0.0)
+            return lambda residual: root @ (root.T @ residual)
+
         matrix = self._complement + sparse.diags_array(added)
         if _envelope_work(matrix) > budget:
             return None
@@ -222,15 +230,14 @@ class LevelSystem:
         factor = splu(
             matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
         )
-        used = self._in_complement
-        return lambda residual: factor.solve(residual * used) * used
+        return lambda residual: np.where(used, factor.solve(np.where(used, residual, 0.0)), 0.0)
 
     @cached_property
     def _connected_sets(self) -> list[Array]:
         """Levels of T that share no entry with any others. Small sets are packed together."""
-        among_rest = sparse.hstack([self._cross.T, self._rest], "csr")
+        among_rest = sparse.hstack([self._cross_transposed, self._rest], "csr")
         unlinked = sparse.csr_array((self.first.size, len(self.diagonal)))
-        labels = _components(sparse.vstack([unlinked, among_rest], "csr"))[1][self.first.size :]
+        labels = components(sparse.vstack([unlinked, among_rest], "csr"))[1][self.first.size :]
         levels = np.flatnonzero(self._in_complement)
         levels = levels[np.argsort(labels[levels], stable=True)]
         starts = np.flatnonzero(np.diff(labels[levels], prepend=-1))
@@ -273,6 +280,9 @@ def _first_against_rest(tables: Tables, columns: int) -> Any:
 
 def _rest_against_rest(diagonals: Sequence[Array], tables: Tables) -> Any:
     """R."""
+    if len(diagonals) == 2:
+        size = len(diagonals[1])
+        return sparse.csr_array((diagonals[1], np.arange(size), np.arange(size + 1)), (size, size))
 
     def block(row: int, column: int) -> Any:
         if row == column:
@@ -303,35 +313,8 @@ def _filled_rows(matrix: Any) -> Iterator[tuple[Array, Any]]:
         yield rows, matrix[rows]
 
 
-def _components(graph: Any) -> tuple[int, Array]:
+def components(graph: Any) -> tuple[int, Array]:
     """The number of connected sets, and the set of each node."""
     from scipy.sparse.csgraph import connected_components
 
     return connected_components(graph, directed=False)
-
-
-def level_rank(counts: Sequence[Array], tables: Tables) -> int:
-    """Of the indicators of all the levels, of which `counts` and `tables` leave out none.
-
-    Two columns lose one for each connected set of their levels (Abowd, Creecy and Kramarz, 2002).
-    A further column loses at least as many as it does with any one before it, which past
-    `MAX_EXACT_RANK` is all that is counted.
-    """
-    if len(counts) > 2 and sum(map(len, counts[1:])) <= MAX_EXACT_RANK:
-        return LevelSystem(counts, tables).rank()
-    used = [int(np.count_nonzero(column)) for column in counts]
-
-    def connected_sets(first: int, second: int) -> int:
-        table = tables[first, second]
-        rows, columns = table.shape
-        nodes = rows + columns
-        # A graph of both columns' levels, in which only the first's have edges of their own.
-        starts = np.append(table.indptr, np.full(columns, table.nnz, table.indptr.dtype))
-        graph = sparse.csr_array((table.data, table.indices + rows, starts), (nodes, nodes))
-        empty_levels = nodes - used[first] - used[second]
-        return _components(graph)[0] - empty_levels
-
-    rank = sum(used)
-    for column in range(1, len(counts)):
-        rank -= max(connected_sets(earlier, column) for earlier in range(column))
-    return rank

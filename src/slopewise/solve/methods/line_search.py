@@ -61,7 +61,9 @@ def by_slopes(
             best, low, low_slope = trial, length, slope
             share = WOLFE_SHARE
             if eager and high == math.inf:
-                share = EAGER_SHARE if length == 1 else 0.0
+                share = 0.0
+                if length == 1:
+                    share = EAGER_SHARE
             if slope >= share * first_slope or length >= MAX_LENGTH:
                 break
         else:

@@ -33,9 +33,13 @@ def newton(
     hessian_cost = hessian_cost_in_passes(problem, problem.outputs)
     point, first_hessian = _begin(problem, start, hessian_cost)
     hessians = _Hessians(problem, aim, first_hessian)
-    quasi_newton = QuasiNewton(problem, first_hessian, hessian_cost) if first_hessian else None
+    quasi_newton = None
+    if first_hessian:
+        quasi_newton = QuasiNewton(problem, first_hessian, hessian_cost)
     previous_estimate = math.inf
-    damping = 1.0 if problem.loss.damped and not problem.factorable else 0.0
+    damping = 0.0
+    if problem.loss.damped and not problem.factorable:
+        damping = 1.0
     while True:
         if quasi_newton:
             point = yield from quasi_newton.steps(point, aim.goal)
@@ -98,7 +102,9 @@ class _Hessians:
         self._problem = problem
         self._goal = aim.goal
         # What is independent in a sample is so in the whole.
-        self._basis = first.basis if first else None
+        self._basis = None
+        if first:
+            self._basis = first.basis
         self._float32 = problem.design.float32_pays(problem.outputs)
         self._eliminated = EliminatedHessians(problem)
         self._reused_last = False

@@ -18,8 +18,6 @@ from slopewise.solve.problem import Point, Problem
 
 #: Below this gap, a step that is still long is running down an exponential tail.
 TAIL_GAP = 1e-6
-#: Where a Hessian costs more passes than this, a further trial along the step is cheaper.
-DEAR_HESSIAN = 1.5
 
 
 class Proposal(NamedTuple):
@@ -38,7 +36,7 @@ def propose(problem: Problem, point: Point, step: Array) -> Proposal:
 
 def searches_eagerly(problem: Problem, hessian_cost: float, estimate: float) -> bool:
     """Whether the line search should look beyond the full step."""
-    return problem.loss.separable and (estimate <= TAIL_GAP or hessian_cost > DEAR_HESSIAN)
+    return problem.loss.separable and (estimate <= TAIL_GAP or hessian_cost > tuning.DEAR_HESSIAN)
 
 
 class _Secant(NamedTuple):
@@ -154,7 +152,10 @@ class QuasiNewton:
         gap = found.gap
         if not found.finite:
             gap = min(gap, 16 * goal)
-        self._bound_ratio = 2 * gap / estimate if estimate else math.inf
+        if estimate:
+            self._bound_ratio = 2 * gap / estimate
+        else:
+            self._bound_ratio = math.inf
 
     def _certify(self, point: Point) -> Certificate:
         return certify(self.problem, point, self.hessian.solve(point.gradient), self.hessian)

@@ -117,7 +117,10 @@ def _find_span(design: Design, unit: Array) -> _Span:
     """Of the centred rows, with each column in the penalty's `unit`."""
     block = design.rows.collect()
     X = block.X.dense()
-    centre = design.moments[0] if design.intercept else np.zeros(design.width)
+    if design.intercept:
+        centre = design.moments[0]
+    else:
+        centre = np.zeros(design.width)
 
     def scaled(columns: slice) -> Array:
         rows = X[:, columns] - centre[columns]
@@ -133,7 +136,7 @@ def _find_span(design: Design, unit: Array) -> _Span:
         run = max(BLOCK_BYTES // (8 * len(block)), 4 * len(block))
         runs = Local([slice(start, start + run) for start in range(0, design.width, run)])
         overlaps, with_centre = runs.reduce(products)
-        first = 1 if design.intercept else 0  # centred rows sum to zero, so one adds nothing
+        first = int(design.intercept)  # centred rows sum to zero, so one adds nothing
         mix, _, max_vif = whiten(overlaps[first:, first:], MAX_ROW_VIF)
         if max_vif < MAX_ROW_VIF:
             coordinates = overlaps[:, first:] @ mix

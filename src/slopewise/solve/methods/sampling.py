@@ -11,17 +11,12 @@ from slopewise.solve.loop import Aim, approach, minimise
 from slopewise.solve.methods.newton import newton
 from slopewise.solve.problem import Problem
 
-#: A sample that takes more steps than this is too unlike an easy problem to serve.
-MAX_SAMPLE_STEPS = 25
-#: With fewer rows for each parameter, a sample's Hessian is too poor a guide.
-MIN_ROWS_PER_PARAMETER = 20
-
 
 def sample_of(problem: Problem) -> Problem | None:
     """The same problem on a sample, if there are rows enough for one and it has every class."""
     design = problem.design
     parameters = problem.outputs * (design.width + 1)
-    fewest = max(MIN_ROWS_PER_PARAMETER * parameters, tuning.MIN_SAMPLE_ROWS)
+    fewest = max(tuning.MIN_SAMPLE_ROWS_PER_PARAMETER * parameters, tuning.MIN_SAMPLE_ROWS)
     if design.count < tuning.MIN_THINNING * fewest or not problem.factorable:
         return None
     wanted = max(tuning.SAMPLE_ROWS_PER_PARAMETER * parameters, 5 * tuning.MIN_SAMPLE_ROWS)
@@ -50,7 +45,9 @@ def from_sample(problem: Problem) -> Cholesky | Array | None:
     if sample is None:
         return None
     smaller = sample_of(sample)
-    start = _hessian_at_optimum(smaller) if smaller else None
+    start = None
+    if smaller:
+        start = _hessian_at_optimum(smaller)
     return _hessian_at_optimum(sample, start) or _start_under_a_ridge(problem, sample)
 
 
@@ -69,7 +66,7 @@ def _hessian_at_optimum(sample: Problem, start: Cholesky | None = None) -> Chole
     if start is None and not _has_sound_columns(sample):
         return None
     aim = sampling_aim(sample)
-    result = minimise(sample, newton(sample, aim, start), aim.tol, MAX_SAMPLE_STEPS)
+    result = minimise(sample, newton(sample, aim, start), aim.tol, tuning.MAX_SAMPLE_STEPS)
     hessian = result.hessian
     if not (result.finite and isinstance(hessian, Cholesky)):
         return None

@@ -9,6 +9,7 @@ import numpy as np
 from slopewise.arrays import Array, quantile
 from slopewise.losses import Absolute, Loss
 from slopewise.solve.design import Design
+from slopewise.solve.linalg.cholesky import whiten
 from slopewise.solve.loop import Aim, approach
 from slopewise.solve.methods.newton import newton
 from slopewise.solve.methods.quantile.pinball import FINE_GAP, fit_in_memory
@@ -23,6 +24,12 @@ ALTERNATION_GAP = 1e-4
 MAX_ALTERNATIONS = 20
 #: The median of the absolute value of a standard normal variable.
 NORMAL_MAD = 0.6745
+#: A direction leaves the rows on a plane in place if they have less than this share of its squares.
+FLAT_SHARE = 1e-13
+#: Newton's method has found the centre of the best fits when it moves no residual by this share.
+CENTRE_TOLERANCE = 1e-9
+#: It usually takes under ten steps.
+MAX_CENTRING_STEPS = 100
 
 
 def robust_scale(design: Design, loss: Loss) -> float:
@@ -33,10 +40,12 @@ def robust_scale(design: Design, loss: Loss) -> float:
         return residuals.scale(sample.start)
     if design.width < MAX_MEDIAN_COLUMNS:
         median = Problem(replace(sample.design, eliminated=()), Absolute())
-        return residuals.scale(fit_in_memory(median, FINE_GAP))
+        return residuals.scale(residuals.central_fit(median, fit_in_memory(median, FINE_GAP)))
 
     # Alternate between the loss's own fit and the scale of its residuals (Huber, 1981, §7.8).
-    basis = sample.basis if sample.factorable else None
+    basis = None
+    if sample.factorable:
+        basis = sample.basis
     aim = Aim(ALTERNATION_GAP, ALTERNATION_GAP)
     theta = sample.start
     scale = residuals.scale(theta)
@@ -60,6 +69,27 @@ class _Residuals:
         without_outliers = quantile(deviations, block.weights, 0.9) or self._mean_deviation
         self._rounding = 1e-7 * min(self._mean_deviation, without_outliers)
 
+    def central_fit(self, median: Problem, theta: Array) -> Array:
+        """The same median fit, from any one in the interior of all that are best.
+
+        Those are many where, say, a level has an even number of rows. They all pass through the
+        same rows, and leave each other row on the same side. Their analytic centre has the largest
+        Σ weight·log|residual| over those others, which no order or coding of the rows changes.
+        """
+        block = self._block
+        errors = (block.scores(theta) - block.y)[0]
+        on_plane = np.abs(errors) <= self._rounding
+        root = median.basis.root
+        on_plane_gram = block.where(on_plane).gram() * (median.basis.curvature / block.weight)
+        shares, vectors = np.linalg.eigh(root.T @ on_plane_gram @ root)
+        flat_directions = (root @ vectors[:, shares < FLAT_SHARE]).T
+        if on_plane.all() or not len(flat_directions):
+            return theta
+        others = block.where(~on_plane)
+        moves = others.matvec(flat_directions)
+        weights = others.weigh(np.ones(len(others)))
+        return theta + _analytic_centre(errors[~on_plane], moves, weights) @ flat_directions
+
     def scale(self, theta: Array, skipped: int = 0) -> float:
         """Without the rows that the fit passes through, nor the `skipped` nearest to it."""
         block = self._block
@@ -70,5 +100,22 @@ class _Residuals:
         counted = distances > least
         if not counted.any():
             return self._mean_deviation or 1.0
-        weights = None if block.weights is None else block.weights[counted]
+        weights = None
+        if block.weights is not None:
+            weights = block.weights[counted]
         return quantile(distances[counted], weights, 0.5) / NORMAL_MAD
+
+
+def _analytic_centre(errors: Array, moves: Array, weights: Array) -> Array:
+    """The d that maximises Σ weight·log|error + d·moves|, with no error changing its sign."""
+    moved = np.zeros(len(moves))
+    for _ in range(MAX_CENTRING_STEPS):
+        relative_moves = moves / (errors + moved @ moves)
+        weighted = relative_moves * weights
+        root = whiten(weighted @ relative_moves.T, np.inf).root
+        step = root @ (weighted.sum(axis=1) @ root)
+        changes = step @ relative_moves
+        moved += step / max(1.0, -2 * changes.min())  # no error shrinks by more than half
+        if np.abs(changes).max() < CENTRE_TOLERANCE:
+            break
+    return moved

@@ -6,7 +6,7 @@ on correlated columns, and from a warm start one or two solves are usually enoug
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -101,7 +101,11 @@ def minimum(
 
         crossing = l1 * signs * (theta + step) < 0
         signs_held = not np.count_nonzero(crossing)
-        trials = [theta + step] if signs_held else _cut_short(theta, step, crossing)
+        trials: Iterable[Array]
+        if signs_held:
+            trials = [theta + step]
+        else:
+            trials = _cut_short(theta, step, crossing)
         for trial in trials:
             trial_gradient, gain = _move(model, theta, gradient, l1, trial)
             if gain > 0:

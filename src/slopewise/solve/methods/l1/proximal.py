@@ -38,7 +38,9 @@ def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator
     hessian_source, point = _begin(problem, start)
     eliminated = EliminatedHessians(problem)
     previous_estimate = math.inf
-    damping = 1.0 if problem.loss.damped and point.theta.size > tuning.MAX_FORMED else 0.0
+    damping = 0.0
+    if problem.loss.damped and point.theta.size > tuning.MAX_FORMED:
+        damping = 1.0
     while True:
         theta = point.theta
         unit = problem.gap_unit(point.objective)
@@ -82,7 +84,9 @@ def proximal_newton(problem: Problem, aim: Aim, start: Array | None) -> Iterator
 
 def _begin(problem: Problem, start: Array | None) -> tuple[Problem, Point]:
     """The problem whose rows give the Hessians, and the first point."""
-    sample = None if problem.loss.quadratic else sample_of(problem)
+    sample = None
+    if not problem.loss.quadratic:
+        sample = sample_of(problem)
     if sample is None or _varying_columns(sample) < _varying_columns(problem):
         return problem, problem.first_point(start)
     if start is None:

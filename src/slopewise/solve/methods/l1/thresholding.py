@@ -9,13 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.solve import tuning
 
 #: What is left of a diagonal entry below this, once the free parameters are taken out, is rounding.
 MIN_RESIDUAL_VARIANCE = 1e-9
-#: Beyond this, many columns move as one. Short steps then spread a coefficient over all of them.
-MAX_EIGENVALUE = 15
-#: Further steps cost more than the solves that they save.
-MAX_THRESHOLDING_STEPS = 100
 
 
 def rough_minimum(matrix: Array, start: Array, gradient: Array, l1: Array, free: Array) -> Array:
@@ -38,7 +35,7 @@ def rough_minimum(matrix: Array, start: Array, gradient: Array, l1: Array, free:
     slope *= scale
 
     largest = _largest_eigenvalue(complement, slope)
-    if not largest < MAX_EIGENVALUE:
+    if not largest < tuning.MAX_THRESHOLDING_EIGENVALUE:
         return start
     standardised = _fista(complement, start * sizes, slope, l1 * scale, rate=0.9 / largest)
     point = np.where(moving, standardised / sizes, start)
@@ -53,7 +50,7 @@ def _fista(matrix: Array, start: Array, gradient: Array, l1: Array, *, rate: flo
     constant = rate * (np.dot(matrix, start) - gradient)
     threshold = rate * l1
     point = extrapolated = start
-    for step in range(min(20 + len(matrix) // 2, MAX_THRESHOLDING_STEPS)):
+    for step in range(min(20 + len(matrix) // 2, tuning.MAX_THRESHOLDING_STEPS)):
         following = np.dot(transition, extrapolated.astype(np.float32)) + constant
         following -= np.minimum(np.maximum(following, -threshold), threshold)
         extrapolated = following + step / (step + 4) * (following - point)

@@ -26,8 +26,6 @@ from slopewise.solve.problem import Problem
 FIRST_SMOOTHED_SHARE = 0.1
 #: A sample's fit is only a start, so this gap will do.
 SAMPLE_GAP = 1e-3
-#: A band's width is judged from at most so many rows.
-MAX_WIDTH_ROWS = 100_000
 
 
 def quantile_steps(problem: Problem, tol: float) -> Iterator[Step]:
@@ -55,7 +53,7 @@ def _band_steps(solver: PinballSolver, band_rows: int, tol: float) -> Iterator[S
     wanted_gap = min(tol, 100 * FINE_GAP)
     while design.count > 2 * band_rows:
         share = band_rows / 3 / design.count  # a band is three times as wide as the smoothing
-        sample = design.sample(min(5000 + int(7 / share), MAX_WIDTH_ROWS))
+        sample = design.sample(min(5000 + int(7 / share), tuning.MAX_WIDTH_ROWS))
         width = _band_width(sample, theta, loss, share)
         theta = _smoothed_fit(solver, theta, width)
         step = solver.on_band(theta, loss.smoothed(width), band_rows)

@@ -210,7 +210,9 @@ class _InteriorPoint:
         under_aim = (barrier - predictor.below * predictor.under) / below - under
         over_aim = (barrier + predictor.below * predictor.over) / above - over
         # A penalty leaves some directions so soft that the solve needs refining.
-        refinements = 2 if self._has_penalty else 0
+        refinements = 0
+        if self._has_penalty:
+            refinements = 2
         corrector = self._direction(system, under_aim, over_aim, refinements=refinements)
         if not np.isfinite(corrector.moved).all():
             return False

@@ -191,7 +191,10 @@ class PinballSolver:
                 earlier_slopes = [best.slopes]
             # Once the claim is far below the goal, rounding is what keeps the measured gap above
             # it. That is accepted soon if the gap is small, and otherwise only at the very end.
-            hopeless_below = goal / 10 if best_gap < 1e-9 else goal / 1e13
+            if best_gap < 1e-9:
+                hopeless_below = goal / 10
+            else:
+                hopeless_below = goal / 1e13
             if best_gap <= goal or claimed_gap <= hopeless_below:
                 break
         return best
@@ -211,7 +214,9 @@ class PinballSolver:
         # Storing theta moves the scores by this much anyway.
         rounding = 4 * EPSILON * float(np.abs(theta[0]) @ np.sqrt(design.gram.diagonal()))
         gap = max(excess - self.loss.height * rounding, 0.0) / problem.gap_unit(objective)
-        hessian = None if problem.penalty else self._hessian
+        hessian = None
+        if not problem.penalty:
+            hessian = self._hessian
         return Step(theta, cost, estimate=gap, gap=gap, hessian=hessian)
 
 

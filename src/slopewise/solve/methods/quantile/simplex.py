@@ -7,6 +7,7 @@ With few parameters there are few pivots, and each costs a tenth of an interior 
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def best_vertex(
         steepest = int((violations / edge_lengths).argmax())
         if violations[steepest] <= BOUND_MARGIN * room[steepest]:
             break
-        sign = -1.0 if imbalance[steepest] > 0 else 1.0
+        sign = math.copysign(1.0, -imbalance[steepest])
         if not plane.pivot(steepest, sign, violations[steepest]):
             return None
     if not (violations < -BOUND_MARGIN * plane.basic_weights).all():
@@ -100,7 +101,10 @@ class _Plane:
 
         self.slopes[crossed] += np.copysign(self._weights[crossed], change[crossed])
         if self.basic[leaving] >= 0:
-            slope = 1 - self._q if sign > 0 else -self._q
+            if sign > 0:
+                slope = 1 - self._q
+            else:
+                slope = -self._q
             self.slopes[self.basic[leaving]] = self.basic_weights[leaving] * slope
         self.slopes[entering] = 0.0
         self.basic[leaving] = entering
@@ -128,5 +132,7 @@ def _crossings(rates: Array, change: Array, weights: Array, violation: float) ->
         last = used_up.searchsorted(violation)
         if last < len(nearest):
             lies_ahead = rates[nearest[last]] < 0
-            return nearest[: last + 1] if lies_ahead else None
+            if lies_ahead:
+                return nearest[: last + 1]
+            return None
     return None

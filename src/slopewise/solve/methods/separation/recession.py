@@ -14,7 +14,7 @@ from slopewise.losses import Loss
 from slopewise.penalties import NO_PENALTY, Penalty
 from slopewise.solve.axes import Axes
 from slopewise.solve.curvature import Curvature
-from slopewise.solve.hessian import SATURATED, Hessian, MatrixFree, Schur
+from slopewise.solve.hessian import Hessian, MatrixFree, Schur, saturation_level
 from slopewise.solve.hessian.dense_sums import sum_dense, with_shift_curvature
 from slopewise.solve.linalg.cholesky import whiten
 from slopewise.solve.loop import Result
@@ -25,10 +25,12 @@ from slopewise.solve.problem import Problem
 MIN_DIRECTION_SHARE = 1e-5
 #: Past this variance inflation among the rows that are not saturated, a direction moves none.
 RECESSION_VIF = 1e11
+#: A loss that is still falling this many units of score further on falls for ever.
+FAR_SCORE = 50.0
 
 
 class Saturation(NamedTuple):
-    """The scores that have run off at `theta`: those with next to no slope or curvature."""
+    """The scores that have run off at `theta`: those on the flat tail of a loss."""
 
     loss: Loss
     theta: Array
@@ -36,16 +38,20 @@ class Saturation(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> Saturation:
-        problem = result.problem
-        level = max(SATURATED, EXHAUSTED_GAIN * problem.design.count)
-        return cls(problem.loss, result.theta, level * min(problem.typical_curvature, 1.0))
+        problem = _without_separation_ridge(result.problem)
+        where_newton_gives_up = EXHAUSTED_GAIN * problem.design.count * problem.typical_curvature
+        level = max(saturation_level(problem), where_newton_gives_up)
+        return cls(problem.loss, result.theta, level)
 
     def signs(self, block: Block) -> Array:
         """For each score that has run off the sign of its slope, and 0 for the others."""
         scores, _, slope = block.evaluate(self.loss, self.theta, keep=False)
         curvature = self.loss.curvature(scores, block.y, slope)
-        is_saturated = np.maximum(curvature, np.abs(slope)) <= self.level
-        return np.copysign(is_saturated, slope)
+        is_flat = np.maximum(curvature, np.abs(slope)) <= self.level
+        # Beside huge counts a small one is flat too, but its loss rises again further on.
+        signs = np.copysign(1.0, slope)
+        _, far_slope = self.loss.value_and_gradient(scores - FAR_SCORE * signs, block.y)
+        return np.where(is_flat & (signs * far_slope >= 0), signs, 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.arrays import Array
 from slopewise.data.block import Block
 from slopewise.solve.design import Design
-from slopewise.solve.hessian import Schur
+from slopewise.solve.hessian import Cholesky, Schur
 from slopewise.solve.loop import Aim, Result, Separation, Visit, minimise
 from slopewise.solve.methods.newton import newton
 from slopewise.solve.methods.sampling import from_sample
@@ -39,9 +39,13 @@ INFINITE_SCORE = 1e4
 def solve_separable(problem: Problem, aim: Aim, given: Array | None, *, with_limit: bool) -> Result:
     """The optimum, or if there is none, that under a ridge on the columns that separate."""
     design = problem.design
-    start = from_sample(problem) if given is None else given
+    start: Cholesky | Array | None = given
+    if given is None:
+        start = from_sample(problem)
     # Many levels, or a sample without an optimum, suggest that some levels are all of one class.
-    rough_start = problem.start if design.eliminated and not design.absorbed else start
+    rough_start = start
+    if design.eliminated and not design.absorbed:
+        rough_start = problem.start
     if isinstance(rough_start, np.ndarray) and not with_limit:
         result = _solve_with_pure_levels(problem, aim, rough_start)
         if result is not None:
@@ -118,7 +122,9 @@ def _with_ridge(problem: Problem, columns: Array, strength: float) -> Problem:
     if design.eliminated:
         independent = design.remembered(_independent_columns, problem)
         return problem.changed(penalty=penalty, given_independent=independent)
-    return problem.changed(penalty=penalty, given_basis=None if problem.wide else problem.basis)
+    if problem.wide:
+        return problem.changed(penalty=penalty)
+    return problem.changed(penalty=penalty, given_basis=problem.basis)
 
 
 def _independent_columns(_: Design, problem: Problem) -> Independent:
@@ -165,7 +171,9 @@ def _fit_in_the_limit(unridged: Result, aim: Aim) -> Result:
         return block.changed(offset=block.offset - INFINITE_SCORE * saturation.signs(block))
 
     design = replace(problem.design, rows=problem.design.rows.then(pushed_out))
-    limit = problem.changed(design=design, given_basis=None if problem.wide else unridged.basis)
+    limit = problem.changed(design=design)
+    if not problem.wide:
+        limit = limit.changed(given_basis=unridged.basis)
     return minimise(limit, newton(limit, aim, unridged.theta, patient=True), aim.tol)
 
 
