@@ -21,9 +21,11 @@ class Draw(NamedTuple):
     applicable: list[str]
 
     @classmethod
-    def of(cls, seed):
+    def of(cls, seed, model=None):
+        """With a `model`, only the table is random. A new line of models does not alter it."""
         rng = np.random.default_rng(seed)
-        model = draw_model(rng)
+        drawn = draw_model(rng)
+        model = model or drawn
         call = " ".join(map(str, model.options.values()))
         table = draw_table(rng, model.target, call)
         applicable = [name for name in CHANGES if name not in model.exempt]
@@ -57,8 +59,6 @@ class Draw(NamedTuple):
             assert_same(found, expected, case)
         except AssertionError as failure:
             for fault in faults_for(name, expected, self.case.options, str(failure)):
-                if fault.within:
-                    assert_same(found, expected, case, fault.within, with_bands=False)
                 return fault
             raise
         return None

@@ -7,16 +7,24 @@ until its entry is deleted.
 from collections.abc import Callable
 from typing import NamedTuple
 
+import slopewise as sw
+from invariance.models import Choice, choice
+
+
+class Example(NamedTuple):
+    """A change that shows a fault of a model, on the table of a seed."""
+
+    seed: int
+    change: str
+    model: Choice
+
 
 class Fault(NamedTuple):
     reason: str
     changes: str
     #: Of the model before the change, and of the message of the comparison that failed.
     applies: Callable
-    #: The seed and the change of a draw that shows it.
-    example: tuple[int, str]
-    #: The looser tolerance that still holds, if one does.
-    within: float | None = None
+    example: Example
 
 
 def chooses_terms(options):
@@ -28,13 +36,23 @@ FAULTS = [
         "A band's degrees of freedom come from those of the coefficients, so their coding matters.",
         "origin baseline spelling columns",
         lambda model, options, message: "bands" in message and model.inference.dofs is not None,
-        (85, "origin"),
+        Example(85, "origin", choice(y="counts", loss=sw.Tweedie(1.4), missing="drop")),
     ),
     Fault(
         "Automatic terms are chosen otherwise from counts than from written-out rows.",
         "counts",
         lambda model, options, message: chooses_terms(options),
-        (59, "counts"),
+        Example(
+            59,
+            "counts",
+            choice(
+                y="two classes",
+                terms="auto",
+                penalty=sw.Ridge("cv"),
+                counts="repeats",
+                offset="exposure",
+            ),
+        ),
     ),
 ]
 
