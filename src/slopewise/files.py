@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from slopewise.errors import InputError
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 #: Names of streams that a shell has opened for this process, which may lead to an ordinary file.
 OPEN_STREAM_PREFIXES = ("/dev/std", "/dev/fd/", "/proc/")

@@ -55,7 +55,7 @@ def offsets(model, data):
     return nothing.apply(data, np.transpose)
 
 
-def assert_same(found, expected, case, tolerance=TOLERANCE, with_bands=True):
+def assert_same(found, expected, case, tolerance=TOLERANCE):
     def assert_close(ours, theirs, what):
         size = np.nanmax(np.abs(theirs), initial=0)
         assert_allclose(ours, theirs, tolerance, tolerance * size / 10, err_msg=what)
@@ -87,7 +87,7 @@ def assert_same(found, expected, case, tolerance=TOLERANCE, with_bands=True):
     if theirs.test_metrics and not theirs.redundant:
         key = "log_loss" if theirs.classes else "rmse"
         assert_close(ours.test_metrics[key], theirs.test_metrics[key], "held-out score")
-    if with_errors and with_bands:
+    if with_errors:
         assert_close(found.bands[rows], expected.bands[rows], "bands")
 
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Scenario(NamedTuple):
 
 
 #: From a column as it is, to the scenarios whose weighted sum is wanted.
-Change: TypeAlias = Callable[[Column], list[Scenario]]
+type Change = Callable[[Column], list[Scenario]]
 
 
 def setting(column: Input, value: float) -> Change:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data import tuning
 from slopewise.data.parts import Parts, total
 from slopewise.errors import InputError, import_extra
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Packed:
@@ -64,7 +61,7 @@ def _add_up(*values: Any) -> Any:
     return total(values)
 
 
-class Cluster(Parts[T]):
+class Cluster[T](Parts[T]):
     """Nothing is computed before `reduce` or `keep`."""
 
     def __init__(self, recipes: Sequence[Recipe], lengths: Sequence[int] | None = None) -> None:
@@ -78,7 +75,7 @@ class Cluster(Parts[T]):
         return cls([Recipe((task,)) for task in tasks])
 
     @classmethod
-    def of_results(cls, function: Callable[[R], T], items: Sequence[R]) -> Cluster[T]:
+    def of_results[R](cls, function: Callable[[R], T], items: Sequence[R]) -> Cluster[T]:
         """`function` of some small values, such as the names of files for the workers to read."""
         packed = Packed(function)
         return cls([Recipe((), Chain((packed, [item]))) for item in items])
@@ -91,14 +88,14 @@ class Cluster(Parts[T]):
         run = self.dask.delayed(_run, pure=False)
         return [run(chain, *inputs) for inputs, chain in self.recipes]
 
-    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Cluster[R]:
+    def map[R](self, function: Callable[..., R], *extras: Sequence[Any]) -> Cluster[R]:
         packed = Packed(function)
         recipes = []
         for recipe, *arguments in zip(self.recipes, *extras, strict=True):
             recipes.append(Recipe(recipe.inputs, recipe.chain.then(packed, arguments)))
         return Cluster(recipes)
 
-    def reduce(self, function: Callable[[T], R]) -> R:
+    def reduce[R](self, function: Callable[[T], R]) -> R:
         """The workers add up the results in a tree, until few are left to fetch."""
         results = self.map(function).tasks()
         add_up = self.dask.delayed(_add_up, pure=False)
@@ -107,7 +104,7 @@ class Cluster(Parts[T]):
             results = [add_up(*results[start : start + tuning.FAN_IN]) for start in starts]
         return total(self.dask.compute(*results, optimize_graph=False))
 
-    def paired(self, other: Cluster[R]) -> Cluster[tuple[T, R]]:
+    def paired[R](self, other: Cluster[R]) -> Cluster[tuple[T, R]]:
         """Each part together with the other's part in the same place."""
 
         def pair(first: Recipe, second: Recipe) -> Recipe:

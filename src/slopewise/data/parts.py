@@ -5,13 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from slopewise.arrays import to_host
 from slopewise.data import threads
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def add(left: Any, right: Any) -> Any:
@@ -27,17 +24,17 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
-def total(values: Iterable[R]) -> R:
+def total[R](values: Iterable[R]) -> R:
     return reduce(add, values)
 
 
-class Parts(ABC, Generic[T]):
+class Parts[T](ABC):
     @abstractmethod
-    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Parts[R]:
+    def map[R](self, function: Callable[..., R], *extras: Sequence[Any]) -> Parts[R]:
         """`function` of each part, and of that part's item in each of `extras`."""
 
     @abstractmethod
-    def reduce(self, function: Callable[[T], R]) -> R:
+    def reduce[R](self, function: Callable[[T], R]) -> R:
         """The sum, by `add` and in order, of `function` over the parts."""
 
     @abstractmethod
@@ -47,25 +44,25 @@ class Parts(ABC, Generic[T]):
         """The same parts, stored so that the maps so far are not run again on every pass."""
         return self
 
-    def gather(self, function: Callable[[T], R]) -> list[R]:
+    def gather[R](self, function: Callable[[T], R]) -> list[R]:
         """`function` of each part, as a list in this process."""
         return self.reduce(lambda part: [function(part)])
 
 
-class Local(Parts[T]):
+class Local[T](Parts[T]):
     """Parts in this process's memory, or in its GPU's."""
 
     def __init__(self, items: Sequence[T], *, threaded: bool = True) -> None:
         self.items = items
         self.threaded = threaded and len(items) > 1
 
-    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Local[R]:
+    def map[R](self, function: Callable[..., R], *extras: Sequence[Any]) -> Local[R]:
         if not self.threaded:
             return Local(list(map(function, self.items, *extras)), threaded=False)
         calls = Local(list(zip(self.items, *extras, strict=True)))
         return Local(calls.gather(lambda arguments: function(*arguments)))
 
-    def reduce(self, function: Callable[[T], R]) -> R:
+    def reduce[R](self, function: Callable[[T], R]) -> R:
         items = self.items
         if len(items) == 1:
             return to_host(function(items[0]))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from slopewise.data.parts import Local, Parts, total
 from slopewise.data.spill import Spilled
 from slopewise.data.storage import Storage
 
-R = TypeVar("R")
-Stage: TypeAlias = Callable[[Block], Block]
+type Stage = Callable[[Block], Block]
 
 #: Enough rows to show the sizes of the columns and the spread of the scores.
 PREVIEW_ROWS = 4096
@@ -130,7 +129,7 @@ class Rows:
 
     # ---- Passes
 
-    def reduce(self, function: Callable[[Block], R]) -> R:
+    def reduce[R](self, function: Callable[[Block], R]) -> R:
         """The sum of `function` over the blocks, of which some may be empty."""
         if self.kept:
             result = self._pieces.reduce(function)
@@ -142,7 +141,7 @@ class Rows:
         progress.tell(passed=True)
         return result
 
-    def reduce_targets(self, function: Callable[[Block], R]) -> R:
+    def reduce_targets[R](self, function: Callable[[Block], R]) -> R:
         """`reduce` for a function of the targets and weights alone, which spares reading X."""
         stages = self.stages
 
@@ -247,12 +246,12 @@ def _prepared(
     return block
 
 
-def _on_piece(function: Callable[[Block], R], prepare: Stage, piece: Block) -> R:
+def _on_piece[R](function: Callable[[Block], R], prepare: Stage, piece: Block) -> R:
     """`function` of a piece in memory, whose cache of scores outlives this pass."""
     return function(prepare(piece).with_cache_of(piece))
 
 
-def _on_part(function: Callable[[Block], R], prepare: Stage, outputs: int, part: Block) -> R:
+def _on_part[R](function: Callable[[Block], R], prepare: Stage, outputs: int, part: Block) -> R:
     """The sum of `function` over a part from disk or on Dask, a cache-sized piece at a time."""
     return total(function(prepare(piece)) for piece in part.split(outputs))
 

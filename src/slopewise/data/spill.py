@@ -8,14 +8,11 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from slopewise.data import threads
 from slopewise.data.parts import Parts, total
 from slopewise.errors import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 #: Each array starts at a multiple of this many bytes, as vector instructions like it.
 ALIGNMENT = 64
@@ -29,7 +26,7 @@ class Spill:
         self.end = 0
         weakref.finalize(self, self.file.close)
 
-    def write(self, item: T) -> Callable[[], T]:
+    def write[T](self, item: T) -> Callable[[], T]:
         """Store `item`, and return the function that reads it back."""
         # The arrays are kept out of the pickle, so that they can be read back without a copy.
         buffers: list[pickle.PickleBuffer] = []
@@ -65,7 +62,7 @@ def _round_up(size: int, unit: int) -> int:
     return (size + unit - 1) // unit * unit
 
 
-class Spilled(Parts[T]):
+class Spilled[T](Parts[T]):
     """Each part is a function that loads it."""
 
     def __init__(self, loaders: Sequence[Callable[[], T]]) -> None:
@@ -82,14 +79,14 @@ class Spilled(Parts[T]):
                 f"{error.strerror}. Set TMPDIR to a folder with room for 16 bytes a cell."
             ) from error
 
-    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Spilled[R]:
+    def map[R](self, function: Callable[..., R], *extras: Sequence[Any]) -> Spilled[R]:
         def load_and_apply(load: Callable[[], T], *arguments: Any) -> R:
             return function(load(), *arguments)
 
         calls = zip(self.loaders, *extras, strict=True)
         return Spilled([partial(load_and_apply, *call) for call in calls])
 
-    def reduce(self, function: Callable[[T], R]) -> R:
+    def reduce[R](self, function: Callable[[T], R]) -> R:
         return total(threads.imap(lambda load: function(load()), self.loaders))
 
     def keep(self) -> Spilled[T]:

@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.arrays import Array, to_host
 from slopewise.data.parts import Parts
-
-T = TypeVar("T")
 
 #: Each fold is a fit, so a larger number is taken for a mistake.
 MAX_FOLDS = 10_000
@@ -98,7 +96,7 @@ class Split:
         is_trained[ALWAYS_TRAINS] = True
         return is_trained
 
-    def labeller(
+    def labeller[T](
         self, parts: Parts[T], keys: Callable[[T], Keys], classes: int
     ) -> tuple[Callable[[T, Array], Array], list[Any]]:
         """A function that labels a part, and its second argument for each part."""
@@ -106,7 +104,7 @@ class Split:
             return self._row_labeller(parts, keys, classes)
         return self._group_labeller(parts, keys)
 
-    def _row_labeller(
+    def _row_labeller[T](
         self, parts: Parts[T], keys: Callable[[T], Keys], classes: int
     ) -> tuple[Callable[[T, Array], Array], list[Any]]:
         """The second argument is the observations of each class in the earlier parts."""
@@ -119,7 +117,7 @@ class Split:
 
         return label, list(running - sizes)
 
-    def _group_labeller(
+    def _group_labeller[T](
         self, parts: Parts[T], keys: Callable[[T], Keys]
     ) -> tuple[Callable[[T, Array], Array], list[Any]]:
         """Each cluster or time has one label, so the second argument is not needed."""

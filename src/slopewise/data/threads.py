@@ -11,15 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ContextDecorator
 from functools import cache
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 #: Passes are limited by the speed of memory, so no more threads start unless they are asked for.
 MAX_THREADS = 32
@@ -61,7 +59,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
 
 
-def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def imap[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in order, with only a few items in flight at a time."""
     remaining = iter(items)
     first_two = deque(islice(remaining, 2))
@@ -84,13 +82,15 @@ def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             future.cancel()
 
 
-def _emptying(queue: deque[T]) -> Iterator[T]:
+def _emptying[T](queue: deque[T]) -> Iterator[T]:
     """Its items, each of which can be freed once it has been used."""
     while queue:
         yield queue.popleft()
 
 
-def map_reduce(function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], R]) -> R:
+def map_reduce[T, R](
+    function: Callable[[T], R], items: Sequence[T], join: Callable[[R, R], R]
+) -> R:
     """The results joined in order. The caller works too, since waking a thread takes a while."""
     job = _Job(function, items, join)
     was_inside = _worker.inside
@@ -108,7 +108,7 @@ def map_reduce(function: Callable[[T], R], items: Sequence[T], join: Callable[[R
     return job.result
 
 
-class _Job(Generic[T, R]):
+class _Job[T, R]:
     """Items that threads take one at a time. The results are joined in the order of the items, so
     that rounding does not depend on which thread finishes first."""
 

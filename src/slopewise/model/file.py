@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,8 +18,6 @@ from slopewise.spec.expressions import Expression
 from slopewise.spec.parser import parse
 from slopewise.terms.base import Term
 from slopewise.terms.encoding import Encoding
-
-R = TypeVar("R", bound=Record)
 
 FORMAT = "slopewise model"
 VERSION = 3
@@ -86,7 +84,7 @@ def save(model: Record, path: PathLike) -> None:
         stream.write(encode({"format": FORMAT, "version": VERSION, "model": saved}) + b"\n")
 
 
-def read(path: PathLike, kind: type[R]) -> R:
+def read[R: Record](path: PathLike, kind: type[R]) -> R:
     try:
         file = _open(path)
         text = file.model

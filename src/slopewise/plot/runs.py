@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +14,7 @@ from slopewise.errors import InputError
 from slopewise.model.model import Model
 from slopewise.plot.style import INK, canvas, colour, legend, short
 
-Runs: TypeAlias = Model | Mapping[Any, Model]
+type Runs = Model | Mapping[Any, Model]
 
 
 def by_label(runs: Runs) -> dict[str, Model]:

@@ -6,7 +6,7 @@ The numbers are read as they are, because a model's use of a column decides what
 from __future__ import annotations
 
 from collections import Counter
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -78,4 +78,4 @@ class TimeScale(NamedTuple):
         return elapsed.astype("m8[ns]")
 
 
-Declaration: TypeAlias = ValueLabels | TimeScale
+type Declaration = ValueLabels | TimeScale

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import islice
 from operator import is_, or_
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ MAX_COLUMNS = 50_000
 PANDAS_BLANK = "Unnamed: "
 
 #: "headerless" is a file without names, and "matrix" an array.
-Kind: TypeAlias = Literal["named", "headerless", "matrix", "libsvm"]
+type Kind = Literal["named", "headerless", "matrix", "libsvm"]
 
 
 class Text(NamedTuple):
@@ -48,7 +48,7 @@ class Text(NamedTuple):
 
 
 #: An array is of numbers (NaN where missing), booleans, dates or times.
-Column: TypeAlias = Array | Text
+type Column = Array | Text
 
 
 def spelt(value: Any) -> str:

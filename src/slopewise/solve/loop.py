@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ MAX_APPROACH_STEPS = 13
 #: A relative gap below this is rounding, and is reported as 0.
 ROUNDING = 1e-15
 
-Reason: TypeAlias = Literal["converged", "no further step", "out of steps"]
+type Reason = Literal["converged", "no further step", "out of steps"]
 
 
 class Aim(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from slopewise.solve.problem import Problem
 #: Parameters are kept for evenly spaced steps, up to about this many numbers in all.
 MAX_NUMBERS = 200_000
 
-Status: TypeAlias = Literal["converged", "separated", "stopped", "diverged"]
+type Status = Literal["converged", "separated", "stopped", "diverged"]
 
 
 class Steps(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from slopewise.arrays import EPSILON, Array
 from slopewise.solve.design import Design
 
 #: For each feature that is stored as 0, the features that it repeats. −1 is the intercept.
-Redundant: TypeAlias = dict[int, list[int]]
+type Redundant = dict[int, list[int]]
 #: Among the columns that a redundant one repeats, this stands for the eliminated levels.
 LEVELS = -2
 #: Text files round to 15 digits, so a residual within this many rounding steps is nothing.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from slopewise.readers.table import Column, Part, Text, tidy
 from slopewise.spec.calendar import PARTS, calendar_numbers
 from slopewise.spec.expressions import Call, Constant, Expression, Name, logged_column
 
-Kind: TypeAlias = Literal["number", "boolean", "text"]
+type Kind = Literal["number", "boolean", "text"]
 
 
 class Function(NamedTuple):

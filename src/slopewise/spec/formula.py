@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from slopewise.errors import InputError, option
 from slopewise.readers.table import Table
@@ -36,7 +35,7 @@ MAX_TERMS = 50_000
 MAX_FIXED_EFFECTS = 50
 
 #: Products in the order written, under a key that ignores the order of their variables.
-Terms: TypeAlias = dict[frozenset[Expression], Product]
+type Terms = dict[frozenset[Expression], Product]
 
 
 @dataclass

@@ -4,7 +4,7 @@ one function in `encode.row_roles` that applies it."""
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from slopewise.spec.formula import parse_group
 from slopewise.spec.variables import Product, parse_variable
 
 #: For each role that is in use, its variables. Clusters have a product for each way.
-Roles: TypeAlias = dict[str, list[Product]]
+type Roles = dict[str, list[Product]]
 
 
 def _column(text: str, table: Table) -> Product:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import TypeAlias
 
 from slopewise.errors import InputError
 from slopewise.readers.table import Table
@@ -20,7 +19,7 @@ from slopewise.spec.expressions import (
 from slopewise.spec.parser import parse
 
 #: A term, before anything is learnt: the product of some variables.
-Product: TypeAlias = tuple[Expression, ...]
+type Product = tuple[Expression, ...]
 
 MAX_POWER = 20
 FACTOR_SPELLINGS = ("factor", "as.factor", "C", "as.character")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from slopewise.spec.expressions import Call
 from slopewise.spec.variables import TERM_FUNCTIONS
 from slopewise.terms.inputs import Cells, Input
 
-Inputs: TypeAlias = Mapping[str, Input]
+type Inputs = Mapping[str, Input]
 #: How to write a column's name.
-Spell: TypeAlias = Callable[[str], str]
+type Spell = Callable[[str], str]
 
 #: The place of a row that has none of a term's features, such as a row at the baseline; and that
 #: of a row whose level training never saw.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from slopewise.terms.inputs import MISSING_LEVEL, Cells
 
 #: "contrast" leaves the baseline out. "full" keeps every level, and so does "baseline last": of
 #: dependent features the last is dropped, so the baseline is the one that goes if any must.
-Coding: TypeAlias = Literal["contrast", "full", "baseline last"]
+type Coding = Literal["contrast", "full", "baseline last"]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import compress
-from typing import TypeAlias
 
 import numpy as np
 
@@ -24,7 +23,7 @@ FAR = 2
 EXAMPLES = 20
 
 #: For each column and each kind of surprise, the number of cells and the first few of them.
-Surprises: TypeAlias = dict[tuple[str, str], tuple[int, list[str]]]
+type Surprises = dict[tuple[str, str], tuple[int, list[str]]]
 
 
 def usual_bounds(inputs: list[Input]) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from itertools import compress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class NumberSummary(NamedTuple):
     missing: float
 
 
-Survey: TypeAlias = dict[str, NumberSummary | Tally]
+type Survey = dict[str, NumberSummary | Tally]
 
 
 def survey(parts: Parts[Part], names: list[str], types: dict[str, ColumnType]) -> Survey:

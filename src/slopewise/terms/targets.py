@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from slopewise.readers.cells import ColumnType
 from slopewise.spec.expressions import Expression
 from slopewise.terms.base import Spell
 
-Label: TypeAlias = bool | int | float | str
+type Label = bool | int | float | str
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,11 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from slopewise.errors import printable
 
 #: A table's column: its heading, and its cells.
-TableColumn: TypeAlias = tuple[str, Sequence[str]]
+type TableColumn = tuple[str, Sequence[str]]
 
 #: Prose is wrapped at the width that a table of coefficients takes in a terminal.
 LINE_WIDTH = 100

@@ -11,18 +11,16 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from slopewise.readers.formats import native
-
-T = TypeVar("T")
 
 
 class ReaderFailed(Exception):
     """The function raised an error, or its process ended without an answer."""
 
 
-def call_isolated(
+def call_isolated[T](
     function: Callable[..., T], content: bytes, *arguments: Any, libraries: list[str]
 ) -> T:
     """`function(content, *arguments)`. Importing its `libraries` does not count to the limits."""
