@@ -1,12 +1,14 @@
 """The level coder: from the cells of a column to the number of each one's level.
 
 It serves text features, classes, fixed effects, clusters and times. A label is never converted to a
-float, so identifiers of any length, and labels such as "1.1" and "1.10", stay apart.
+float, so identifiers of any length, and labels such as "1.1" and "1.10", stay apart. Only "1.0"
+is the same as "1", because programs write integers so once their column has a missing value.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -27,6 +29,7 @@ UNKNOWN = -1
 #: Integers are looked up in a table, and not searched for, if it has no more than this many
 #: entries for each of them, or is small anyway.
 MAX_TABLE_ENTRIES_PER_LEVEL, SMALL_TABLE = 16, 10_000
+_INTEGER_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,9 @@ class Levels:
         labels: set[str] = set()
         for values in found:
             labels.update(values if isinstance(values, set) else map(label_of, values.tolist()))
+        respelt = integer_spellings(labels)
+        labels.difference_update(respelt)
+        labels.update(respelt.values())
         return cls(labels=in_order(labels))
 
     def __len__(self) -> int:
@@ -74,10 +80,11 @@ class Levels:
     def find(self, label: str) -> int:
         """The level that a label stands for.
 
-        Failing an exact match, padding is ignored, then case, and then how a number is written: a
-        spreadsheet may have turned "007" into 7. None is ignored if it tells two levels apart.
+        Failing an exact match, padding is ignored, then an integer's ".0", then case, and then how
+        a number is written: a spreadsheet may have turned "007" into 7. None is ignored if it tells
+        two levels apart.
         """
-        for spelling in (str, tidy, fold, exact_number):
+        for spelling in (str, tidy, without_point_zero, fold, exact_number):
             place = self._places_by(spelling).get(spelling(label))
             if place is not None:
                 return place
@@ -115,6 +122,26 @@ class Levels:
         table = np.full(levels[-1] - levels[0] + 3, UNKNOWN)
         table[levels - levels[0] + 1] = np.arange(len(levels))
         return table
+
+
+def without_point_zero(label: str) -> str:
+    """The tidy label, with "7" for "7.0". No program writes 7 as "07.0" or "7.00" unasked."""
+    label = tidy(label)
+    if label.endswith(".0") and _INTEGER_AS_FLOAT.fullmatch(label):
+        return label.removesuffix(".0")
+    return label
+
+
+def integer_spellings(labels: Collection[str]) -> dict[str, str]:
+    """For each tidy label such as "7.0" its "7", if the column has some integer in both forms.
+
+    Otherwise there is nothing to merge, and the levels keep their names.
+    """
+    candidates = {label: without_point_zero(label) for label in labels if label.endswith(".0")}
+    respelt = {label: integer for label, integer in candidates.items() if integer != label}
+    if any(integer in labels for integer in respelt.values()):
+        return respelt
+    return {}
 
 
 def exact_number(label: str) -> Decimal | str:

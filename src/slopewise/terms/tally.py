@@ -13,7 +13,7 @@ from slopewise.data.parts import add
 from slopewise.errors import Notes, listing, option
 from slopewise.readers.cells import as_text
 from slopewise.readers.table import Part, fold, tidy
-from slopewise.terms.levels import in_order
+from slopewise.terms.levels import in_order, integer_spellings
 
 #: A first look keeps no more labels than this, as the column may well be an identifier.
 FIRST_LEVELS = 200_000
@@ -76,6 +76,7 @@ class Tally:
         """The weight of each level, in declared or else sorted order, under its commonest spelling.
 
         Spellings that differ by case are one level, unless `as_spelt` or case carries meaning.
+        "1" and "1.0" are one level, unless both are declared categories.
         """
         weights = self.weights or {}
         if self.categories and weights.keys() <= self.categories.keys():
@@ -83,6 +84,8 @@ class Tally:
         tidied: dict[str, float] = {}
         for label, weight in weights.items():
             tidied[tidy(label)] = tidied.get(tidy(label), 0) + weight
+        for label, integer in integer_spellings(tidied).items():
+            tidied[integer] = tidied.get(integer, 0) + tidied.pop(label)
         spellings: dict[str, list[str]] = {}
         for label in sorted(tidied):
             spellings.setdefault(fold(label), []).append(label)
