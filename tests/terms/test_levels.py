@@ -136,3 +136,52 @@ def test_a_sparse_matrix_with_an_index_out_of_range_is_refused(form, index):
     (matrix.col if form == "coo" else matrix.indices)[-1] = index
     with pytest.raises(sw.InputError, match="sparse matrix is malformed"):
         sw.fit(matrix, np.arange(8.0))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"absorb": "g"},
+        {"cluster": "g"},
+        {"formula": "y ~ x + factor(g)"},
+        {"formula": "y ~ x + pool(g)"},
+    ],
+)
+@pytest.mark.parametrize("layout", ["two files", "one file", "streamed"])
+def test_an_integer_written_as_a_float_is_the_same_level(panel, options, layout, tmp_path, request):
+    first, second = panel[:20], panel[20:].astype({"g": float})
+    expected = sw.fit(panel, **options)
+    data = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    first.to_csv(data[0], index=False)
+    if layout == "two files":
+        second.to_csv(data[1], index=False)
+    else:
+        data = data[0]
+        second.to_csv(data, index=False, header=False, mode="a")
+    if layout == "streamed":
+        request.getfixturevalue("streamed")
+    model = sw.fit(data, **options)
+    assert model.features == expected.features
+    assert_allclose(model.std_err[0], expected.std_err[0], rtol=1e-5)
+    assert_allclose(model.predict(data), expected.predict(panel), atol=1e-5)
+
+
+def test_only_a_single_zero_after_an_integer_is_ignored():
+    labels = ["1", "1.0", "1.00", "01.0", "1.1", "1.10", "-2", "-2.0"]
+    table = {"g": labels * 5, "y": np.arange(40.0), "x": np.arange(40.0) ** 2}
+    levels = sw.fit(table, absorb="g").absorbed()["level"]
+    assert set(levels) == {"1", "1.00", "01.0", "1.1", "1.10", "-2"}
+    saved_with_both = Levels(labels=["1", "1.0"])
+    assert [saved_with_both.find("1"), saved_with_both.find("1.0")] == [0, 1]
+
+
+@pytest.mark.parametrize("role", ["absorb", "cluster"])
+@pytest.mark.parametrize("form", ["csv", "pandas"])
+def test_timestamps_that_would_merge_are_refused(panel, role, form, tmp_path):
+    close = panel.assign(g=pd.to_datetime(1_700_000_000_000_000_000 + GROUP))
+    with pytest.raises(sw.InputError, match="less than a microsecond apart"):
+        sw.fit(stored(close, form, tmp_path), **{role: "g"})
+    apart = panel.assign(g=pd.to_datetime(1_700_000_000_000_000_000 + 1001 * GROUP))
+    expected = sw.fit(panel, **{role: "g"}).std_err
+    for table in (apart, close.astype({"g": "int64"})):
+        assert_allclose(sw.fit(stored(table, form, tmp_path), **{role: "g"}).std_err, expected)

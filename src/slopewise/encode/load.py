@@ -12,6 +12,7 @@ from slopewise.data.matrix import Columns
 from slopewise.data.parts import Parts
 from slopewise.encode.row_roles import DESCRIBING, WEIGHING, apply_roles, in_some_group
 from slopewise.encode.stored_codes import decoded
+from slopewise.encode.timestamps import require_apart, with_nanoseconds
 from slopewise.encode.weights import labelled
 from slopewise.errors import InputError, Notes, counted
 from slopewise.readers import cells
@@ -84,7 +85,10 @@ def load(
     bare = table.kind == "matrix" and missing == "auto"
     if model is not None and (model.kind != "matrix" or model.marked):
         bare = False
+    timestamps = _timestamp_labels(needs, types) if model is None else []
+    parts = with_nanoseconds(parts, timestamps)
     parts = _typed(parts, table, needs, types, bare, model)
+    parts = require_apart(parts, timestamps)
     all_rows = parts = apply_roles(parts, needs.roles, WEIGHING)
 
     derived, roles = list(needs.derived), needs.roles
@@ -114,6 +118,14 @@ def load(
     return Loaded(parts, all_rows, types, targets, tuple(derived), roles)
 
 
+def _timestamp_labels(needs: Needs, types: dict[str, ColumnType]) -> list[str]:
+    """The columns of dates or times that put the rows into groups."""
+    names = dict.fromkeys(
+        [*columns_of(needs.roles, lambda role: role.drops_missing), *needs.labels]
+    )
+    return [name for name in names if name in types and types[name].kind in ("date", "time")]
+
+
 def _learnt(column: Derived, parts: Parts[Part], types: dict[str, ColumnType]) -> Derived:
     column = column.read_as(types)
     if not any(part.is_call("scale") for part in column.expression.walk()):
@@ -138,7 +150,7 @@ def _read(
     parts = table.read(wanted, notes)
     if list(where) != wanted.names:
         parts = _renamed(parts, where)
-    parts = decoded(parts, table, where, needs.verbatim, model)
+    parts = decoded(parts, table, where, needs.verbatim, model, notes)
     if needs.y is not None:
         parts, names = _with_y(parts, needs, model)
         needs = replace(needs, targets=[Name(name) for name in names])

@@ -7,6 +7,7 @@ New files follow the model, whichever of the codes they happen to hold.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from slopewise.data.parts import Parts
 from slopewise.errors import Notes, listing, option
 from slopewise.readers.cells import as_text
 from slopewise.readers.declared import TimeScale, ValueLabels, with_code
+from slopewise.readers.marks import TEXT_MISSING
 from slopewise.readers.table import Column, Part, Table, Text
 from slopewise.terms.encoding import Encoding
-from slopewise.terms.levels import exact_number, in_order
+from slopewise.terms.levels import exact_number, in_order, without_point_zero
 
 
 def _value_labels(table: Table, column: str) -> list[ValueLabels]:
@@ -60,6 +62,7 @@ def decoded(
     where: Mapping[str, str],
     verbatim: Collection[str],
     model: Encoding | None,
+    notes: Notes,
 ) -> Parts[Part]:
     """The parts with dates for counts of time, and labels for the codes of `verbatim` columns."""
     saved = model.format.value_labels if model else {}
@@ -78,6 +81,13 @@ def decoded(
                 complete = is_fully_labelled(table, column)
                 levels[origin][name] = _level_names(name, declared, model, complete=complete)
 
+    # For parts without value labels of their own: the level of each cell that is read as a code.
+    saved_levels = {}
+    for name, by_code in saved.items():
+        if by_code and name in where:
+            labelled = {origin for origin, in_file in levels.items() if name in in_file}
+            saved_levels[name] = _codes_in_use(parts, name, by_code, labelled, notes)
+
     def decode(part: Part) -> Part:
         columns = dict(part.columns)
         for name, scale in scales.get(part.origin, {}).items():
@@ -89,8 +99,8 @@ def decoded(
         for name, by_code in in_file.items():
             if by_code:
                 columns[name] = _labelled(columns[name], by_code)
-        for name, by_code in saved.items():
-            if by_code and name in columns and name not in in_file:
+        for name, by_code in saved_levels.items():
+            if by_code and name not in in_file:
                 columns[name] = _with_saved_labels(columns[name], by_code)
         return part.changed(columns=columns)
 
@@ -155,19 +165,59 @@ def _labelled(column: Column, by_code: dict[str, str]) -> Text:
     return _respelt(text, by_code, names)._replace(declared=True, categories=names)
 
 
+def _codes_in_use(
+    parts: Parts[Part], name: str, by_code: dict[str, str], labelled: set[str], notes: Notes
+) -> dict[str, str]:
+    """Those of a model's codes that stand for their labels in a table without value labels.
+
+    Such a table may hold the labels or the codes. A cell such as "1" may be one level's code and
+    another's label, and then the rest of the column decides. `labelled` are the origins to skip.
+    """
+    labels = set(map(without_point_zero, by_code.values()))
+    two_ways = {
+        code for code in labels & by_code.keys() if without_point_zero(by_code[code]) != code
+    }
+    if not two_ways:
+        return by_code
+
+    def on_part(part: Part) -> tuple[set[str], bool]:
+        """The distinct cells, and whether the source declares them to be text."""
+        if part.origin in labelled:
+            return set(), True
+        text = as_text(part.columns[name])
+        used = compress(text.labels, text.counts().tolist())
+        is_text = bool(text.categories) and set(map(type, text.categories or ())) == {str}
+        return set(map(without_point_zero, used)) - TEXT_MISSING, is_text
+
+    found = parts.gather(on_part)
+    cells = set().union(*(distinct for distinct, _ in found))
+    has_codes = bool(cells & (by_code.keys() - labels))
+    has_labels = bool(cells & (labels - by_code.keys()))
+    if has_codes and not has_labels:
+        return by_code
+    are_labels = not has_codes and (has_labels or all(is_text for _, is_text in found))
+    if cells & two_ways and not are_labels:
+        cell = min(cells & two_ways)
+        notes.warn(
+            f'Column "{name}" may hold value labels or their codes: {cell} was read as the label '
+            f'"{cell}", but it is also the code of "{by_code[cell]}". Pass a file that has the '
+            "value labels, or the labels as a categorical column of strings."
+        )
+    return {code: label for code, label in by_code.items() if code not in two_ways}
+
+
 def _with_saved_labels(column: Column, by_code: dict[str, str]) -> Text:
-    """A table without value labels may hold the levels, or their codes."""
+    """Categories, so that a code can stand for a label such as "NA". A cell "NA" is missing."""
     text = as_text(column)
-    levels = set(by_code.values())
-    by_cell = {}
-    for cell in text.labels:
-        code = cell.strip().removesuffix(".0")
-        if cell not in levels and code in by_code:
-            by_cell[cell] = by_code[code]
+    codes = {cell: without_point_zero(cell) for cell in text.labels}
+    by_cell = {cell: by_code[code] for cell, code in codes.items() if code in by_code}
     if not by_cell:
         return text
+    if not text.categories:
+        is_missing = text.spread([cell.strip() in TEXT_MISSING for cell in text.labels], True)
+        text = text._replace(codes=np.where(is_missing, -1, text.codes))
     names = list(dict.fromkeys(by_cell.get(cell, cell) for cell in text.labels))
-    return _respelt(text, by_cell, names)
+    return _respelt(text, by_cell, names)._replace(categories=names)
 
 
 def _respelt(text: Text, spellings: dict[str, str], names: list[str]) -> Text:
