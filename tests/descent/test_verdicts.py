@@ -134,3 +134,46 @@ def test_a_step_without_an_intercept():
     assert_allclose([update.coef, update.intercept], [1.4, 0])
     assert "d/db" not in update
     assert_allclose([cost.gradient(0), cost.numerical_gradient(0)], [[-28 / 3, 0]] * 2)
+
+
+def test_separable_classes_are_held_by_a_ridge_only_in_the_exact_solver():
+    xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    (note,) = sw.fit(*xor, terms="x1:x2", solver=sw.Descent(lr=1)).notes
+    assert "separable" in note
+    assert "ridge" not in note
+    assert 'separable in 4 rows by "x1"' in sw.fit(*xor, terms="x1:x2").notes[0]
+
+
+def prices():
+    rng = np.random.default_rng(5)
+    area = rng.uniform(30, 160, 40).round(1)
+    return area, (2e8 + 9e6 * area + rng.normal(0, 8e7, 40)).round(-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lr": 5e-7, "momentum": 0.9, "batch_size": 1},
+        {"lr": 3e5, "optimizer": "adam", "batch_size": 5},
+    ],
+    ids=str,
+)
+def test_noise_is_not_blamed_where_a_smaller_rate_does_not_help(settings):
+    model = sw.fit(*prices(), solver=sw.Descent(epochs=50, **settings))
+    calmer = sw.Descent(epochs=500, **settings | {"lr": settings["lr"] / 10})
+    assert sw.fit(*prices(), solver=calmer).gap > 0.8 * model.gap
+    assert "very different scale" in model.notes[0]
+
+
+@pytest.mark.parametrize("epochs", range(30, 60, 4))
+def test_a_run_that_bounces_about_the_optimum_is_not_short_of_epochs(epochs):
+    area, price = prices()
+    descent = sw.Descent(lr=0.05, epochs=epochs, batch_size=1, init=([-1.2e9], 2.1e9))
+    assert "noise" in sw.fit((area - area.mean()) / area.std(), price, solver=descent).notes[0]
+
+
+def test_a_run_that_the_playground_calls_arrived_is_not_called_too_short():
+    note = sw.fit(*LINE, solver=sw.Descent(lr=0.01, epochs=2000)).notes[0]
+    assert "it has reached the optimum" in note
+    assert "too few" not in note
+    assert "reached" not in sw.fit(*LINE, solver=sw.Descent(lr=0.01, epochs=200)).notes[0]

@@ -339,3 +339,21 @@ def test_the_command(run, write, tmp_path, monkeypatch, short_runs):
     advice = run("explore", write(f"x,y\n{rows}oops,3\n"), status=2).err
     assert '--na "oops"' in advice
     assert "--categorical" not in advice
+
+
+def test_badly_scaled_columns_are_sent_to_standardising_which_shows_its_gain(opened):
+    rng = np.random.default_rng(5)
+    area = rng.uniform(30, 160, 40)
+    page = opened(sw.explore(area, 2e8 + 9e6 * area + rng.normal(0, 8e7, 40)))
+    opening = choose(page)
+    assert "Try standardised columns" in opening["verdict"]
+    standardised = choose(page, columns=1)
+    assert re.fullmatch(r"This run reaches the optimum at epoch \d\d\.", standardised["verdict"])
+    assert "The rate moved" in standardised["changed"]
+    assert choose(page, columns=0) == opening
+
+    noisy = choose(page, optimizer=1, batch=2, rate=0.25, epoch=1)
+    assert "is stuck" in noisy["verdict"]
+    assert "very different scale" in executed(noisy["code"])["model"].notes[0]
+    assert "and stays there" in page.inner_text("#key")
+    assert page.evaluate("getComputedStyle($('title')).wordBreak") == "keep-all"

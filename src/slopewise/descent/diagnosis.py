@@ -12,6 +12,7 @@ from slopewise.descent.divergence import OVERFLOWING, DivergenceRule, has_oversh
 from slopewise.descent.loop import TrainingLoop
 from slopewise.descent.settings import Descent
 from slopewise.errors import DivergenceError, counted, option
+from slopewise.solve.design import Design
 from slopewise.solve.outcome import Optimum
 
 #: A rate this many times below a safe one is called far too small.
@@ -26,6 +27,12 @@ NOISE_MARGIN = 3
 MIN_TRIAL_EPOCHS = 5
 #: A lowest cost below this share of the constant prediction's is zero but for rounding.
 NEGLIGIBLE = 1e-12
+#: A run has arrived once its excess cost stays below this share of a constant prediction's cost.
+ARRIVED = 1e-4
+#: A run of fewer epochs is short of them on any columns.
+MIN_EPOCHS_TO_BLAME_COLUMNS = 20
+#: A rise from one epoch to the next of this share of the excess cost is a bounce, not a ripple.
+BOUNCE_SHARE = 0.25
 
 NOISY = (
     "The cost has levelled off above the optimum: the step is too large for the noise of "
@@ -40,6 +47,49 @@ SEPARABLE = (
     "The data is separable: larger weights always cost a little less, so no run reaches a best "
     "fit. Run until the predictions are good enough and stop there, or add a penalty."
 )
+NEAR_ENOUGH = (
+    f"For most purposes it has reached the optimum: it is above it by less than {ARRIVED:.2%} of "
+    "the cost of predicting a constant."
+)
+
+
+def arrival(excesses: Array, null: float) -> int | None:
+    """The epoch from which a run's excess costs stay negligible beside `null`, if they do."""
+    end = len(excesses) - 1
+    tolerance = ARRIVED * null
+    epoch = int(np.flatnonzero(excesses > tolerance).max(initial=-1)) + 1
+    # A cost that swings must have stayed low for the last quarter of the run, or it may be luck.
+    if epoch <= 3 * end // 4 or (epoch <= end and not still_rises(excesses, null)):
+        return epoch
+    return None
+
+
+def still_rises(excesses: Array, null: float) -> bool:
+    """Whether the excess cost rises noticeably in the last quarter of a run."""
+    late = excesses[3 * (len(excesses) - 1) // 4 :]
+    return bool((np.diff(late) > 1e-3 * np.maximum(late[:-1], ARRIVED * null)).any())
+
+
+def is_badly_scaled(design: Design) -> bool:
+    """Whether the columns' sizes and standard deviations differ widely."""
+    varies = design.spread > 0
+    root_mean_squares = np.sqrt(design.moments[1])
+    sizes = [*root_mean_squares[varies], *design.spread[varies]]
+    if design.intercept:
+        sizes.append(1.0)
+    return bool(sizes and max(sizes) > MAX_SCALE_RATIO * min(sizes))
+
+
+def is_held_back_by_columns(excesses: Array, design: Design) -> bool:
+    """Whether bad scaling explains a run's excess costs better than their swings do.
+
+    A smaller rate calms the swings, which gains about as much as the best late epoch. If that
+    epoch still has most of the excess, the rest lies where the steps hardly move.
+    """
+    if len(excesses) <= MIN_EPOCHS_TO_BLAME_COLUMNS:
+        return False
+    late = excesses[len(excesses) // 2 :]
+    return bool(late.min() > late.mean() / 2) and is_badly_scaled(design)
 
 
 def closeness(
@@ -107,7 +157,15 @@ class Diagnosis:
         if separable:
             return f"{fault} {SEPARABLE}".strip()
         more = option("epochs", 10 * max(len(self.costs) - 1, 1))
-        return fault or f"It ran too few epochs: the cost had not levelled off. Try {more}."
+        if arrival(self._excesses(excess), self.loop.problem.null.mean()) is None:
+            return fault or f"It ran too few epochs: the cost had not levelled off. Try {more}."
+        if fault:
+            return f"{NEAR_ENOUGH} If the rest matters: {fault[0].lower()}{fault[1:]}"
+        return f"{NEAR_ENOUGH} To come closer still, try {more}."
+
+    def _excesses(self, excess: float) -> Array:
+        """How far above the optimum each epoch was, given how far the last one is."""
+        return self.costs - self.costs[-1] + excess
 
     def _fault(self, excess: float) -> str:
         """What is wrong with the rate or the columns, if anything is."""
@@ -119,17 +177,17 @@ class Diagnosis:
                 f"The steps overshoot, so the run ended worse than it began. Use lr "
                 f"{self._safe_rate(lr):g}, or leave lr out to have one chosen."
             ) + self._factor_of_two(lr)
-        return (
-            self._fault_from_curvature(lr, excess)
-            or self._fault_from_costs(excess)
-            or self._fault_from_columns()
-        )
+        held_back = is_held_back_by_columns(self._excesses(excess), problem.design)
+        fault = self._fault_from_curvature(lr, excess, held_back=held_back)
+        if not fault and not held_back:
+            fault = self._fault_from_costs(excess)
+        return fault or self._fault_from_columns()
 
-    def _fault_from_curvature(self, lr: float, excess: float) -> str:
+    def _fault_from_curvature(self, lr: float, excess: float, *, held_back: bool) -> str:
         design = self.loop.problem.design
         if self.loop.adam or not design.gram_is_cheap or design.width > MAX_WIDTH:
             return ""
-        if self._is_at_noise_floor(lr, excess):
+        if not held_back and self._is_at_noise_floor(lr, excess):
             return NOISY
         if self._is_at_stable_rate(lr):
             return BOUNCING + self._factor_of_two(lr)
@@ -144,7 +202,11 @@ class Diagnosis:
         if len(late) < 4:
             return ""
         third_quarter, last_quarter = np.array_split(late, 2)
-        if third_quarter.mean() - last_quarter.mean() >= 0.01 * excess:
+        fall = third_quarter.mean() - last_quarter.mean()
+        mean_excess = late.mean() - late[-1] + excess
+        if self.loop.batch and np.diff(late).max() > max(fall, BOUNCE_SHARE * mean_excess):
+            return NOISY  # a fall that is smaller than one bounce is chance
+        if fall >= 0.01 * excess:
             return ""
         rises = (np.diff(late) > 1e-12 * late[1:]).any()
         is_constant = np.ptp(late) < 1e-4 * excess
@@ -155,15 +217,8 @@ class Diagnosis:
         return ""
 
     def _fault_from_columns(self) -> str:
-        """Blames the columns if their sizes and standard deviations differ widely."""
-        design = self.loop.problem.design
-        varies = design.spread > 0
-        root_mean_squares = np.sqrt(design.moments[1])
-        sizes = [*root_mean_squares[varies], *design.spread[varies]]
-        if design.intercept:
-            sizes.append(1.0)
-        is_long_enough = len(self.costs) > 20  # a shorter run is short of epochs on any columns
-        if is_long_enough and sizes and max(sizes) > MAX_SCALE_RATIO * min(sizes):
+        is_long_enough = len(self.costs) > MIN_EPOCHS_TO_BLAME_COLUMNS
+        if is_long_enough and is_badly_scaled(self.loop.problem.design):
             return BADLY_SCALED
         return ""
 

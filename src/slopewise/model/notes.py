@@ -36,7 +36,8 @@ def explain(prepared: Prepared, outcome: Outcome, path: Path | None, notes: Note
         )
     if outcome.redundant:
         _redundant(prepared.encoding, outcome.redundant, notes)
-    if any(result.separation for result in outcome.results):
+    is_descent = outcome.optimum is not None  # it has no ridge, and its comparison says separable
+    if not is_descent and any(result.separation for result in outcome.results):
         _separated(prepared, outcome, notes)
     if (
         problem.loss.quadratic

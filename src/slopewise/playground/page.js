@@ -6,10 +6,14 @@ const SWITCHES = {
   columns: ["Columns", "as given", "standardised"],
 };
 const MILLISECONDS_A_STOP = 110;
+// Standardising is suggested where it makes the fastest run this many times faster.
+const WORTHWHILE_SPEEDUP = 10;
 
 // The one state, from which both the controls and the charts are drawn. Its rate and epoch are those
 // last asked for, so they come back when a switch that had to move them is put back.
 const state = { optimizer: 0, batch: 0, start: 0, ...content.opening };
+// The columns that were on show when the rate was asked for.
+state.rateColumns = state.columns;
 // The run on show, the one that was on show when a control was last let go, and the one to compare.
 let [current, settled, previous] = [null, null, null];
 let timer = null;
@@ -17,12 +21,19 @@ let timer = null;
 const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 const whole = (value) => (value < 1e9 ? value.toLocaleString("en") : figure(value));
 
+/** The rate asked for. On other columns it is the same share of their stable rate, which Adam lacks. */
+function wantedRate() {
+  if (content.optimizers[state.optimizer].adam) return state.rate;
+  const stableRate = (columns) => content.spaces[columns].marks[0];
+  return state.rate * (stableRate(state.columns) / stableRate(state.rateColumns));
+}
+
 /** The run that the state's switches choose, at the nearest rate that they offer. */
 function chosenRun() {
   const { optimizer, batch, start, columns } = state;
   const space = content.spaces[columns];
   const rates = space.rates[optimizer];
-  const distances = rates.map((rate) => Math.abs(Math.log(rate / state.rate)));
+  const distances = rates.map((rate) => Math.abs(Math.log(rate / wantedRate())));
   const place = distances.indexOf(Math.min(...distances));
   const run = space.runs[optimizer][batch][start * rates.length + place];
   if (!run.stops) {
@@ -41,6 +52,20 @@ const stopOf = (run) => run.stops.findLastIndex((epoch) => epoch <= state.epoch)
 const hasDiverged = (run, epoch) => run.outcome === "diverges" && epoch >= run.epoch;
 const markOf = (run) => (run.batch ? null : run.space.marks[run.optimizer]);
 
+/** The fewest epochs in which any rate arrives on these columns, with the run's other switches. */
+function fewestEpochs({ optimizer, batch, start }, columns) {
+  const space = content.spaces[columns];
+  const count = space.rates[optimizer].length;
+  const runs = space.runs[optimizer][batch].slice(start * count, (start + 1) * count);
+  const arriving = runs.filter(({ outcome }) => ["arrives", "will arrive"].includes(outcome));
+  return Math.min(...arriving.map(({ epoch }) => epoch));
+}
+
+function wouldGainByStandardising(run) {
+  const isSlow = ["will arrive", "creeps"].includes(run.outcome);
+  return isSlow && !run.columns && WORTHWHILE_SPEEDUP * fewestEpochs(run, 1) < fewestEpochs(run, 0);
+}
+
 function verdict(run, epoch) {
   // For separable classes the lowest cost is a limit, which no run reaches.
   const [reach, reaches, reached] = run.space.separable
@@ -56,6 +81,7 @@ function verdict(run, epoch) {
     "will arrive": `This run needs about ${when} epochs to ${reach} ${goal}.`,
     overshoots: `This run overshoots: at epoch ${end} its cost is far above where it began.`,
     bounces: `This run has not settled by epoch ${end}: the cost still bounces.`,
+    stuck: `This run is stuck at epoch ${end}: the scale of the columns holds it back. Try standardised columns.`,
     creeps: `This run has not ${reached} ${goal} by epoch ${end}.`,
   };
   const endings = {
@@ -63,6 +89,7 @@ function verdict(run, epoch) {
     chaotic: `After epoch ${end}, rounding errors decide where it goes, so the page stops there.`,
   };
   const sentences = [outcomes[run.outcome], endings[run.ending]];
+  if (wouldGainByStandardising(run)) sentences.push("Try standardised columns, which need far fewer epochs.");
   if (run.space.separable) sentences.push("The classes are separable, so larger weights always cost a little less.");
   return sentences.filter(Boolean).join(" ");
 }
@@ -71,7 +98,8 @@ function verdict(run, epoch) {
 function adjustments(run, epoch) {
   const sentences = [];
   if (run.rate !== state.rate) {
-    sentences.push(`The rate moved from ${figure(state.rate)} to ${figure(run.rate)}, the nearest that these settings offer.`);
+    const why = wantedRate() === state.rate ? "the nearest that these settings offer" : "which is about as bold a step for these columns";
+    sentences.push(`The rate moved from ${figure(state.rate)} to ${figure(run.rate)}, ${why}.`);
   }
   if (epoch !== state.epoch) {
     const why = state.epoch > run.end ? "where this run ends" : "the nearest that this run shows";
@@ -85,12 +113,12 @@ function key(run) {
   if (!run.space.separable) sentences.push("The star and the dashed lines are the optimum. On the map, darker is a lower cost.");
   sentences.push("The path has a dot for each epoch on the slider, joined only where the epochs between lie on that line.");
   if (content.columns.length > 1) {
-    sentences.push("The map has no axis for b, so its shading is for a b that suits the weights, not for the run's.");
+    sentences.push("The map has no axis for b, so it shows each pair of weights with about the best b for that pair. The run's own b may be far from that, so a step can seem to go uphill on the map while the cost falls.");
   }
   if (content.classes && markOf(run)) {
     sentences.push("Below the mark, the cost falls in every epoch. Above it the cost may fall faster or may bounce, but it cannot explode.");
   }
-  sentences.push(`A run has ${run.space.separable ? "come close" : "reached the optimum"} once its cost is above the lowest by less than ${100 * content.arrived}% of the cost of predicting a constant.`);
+  sentences.push(`A run has ${run.space.separable ? "come close" : "reached the optimum"} once its cost is above the lowest by less than ${100 * content.arrived}% of the cost of predicting a constant, and stays there.`);
   if (content.y.length < content.rows) sentences.push(`A sample of ${content.y.length} of the ${whole(content.rows)} rows.`);
   return sentences.join(" ");
 }
@@ -194,7 +222,7 @@ function build() {
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target.id === "rate") state.rate = current.rates[target.valueAsNumber];
+  if (target.id === "rate") Object.assign(state, { rate: current.rates[target.valueAsNumber], rateColumns: state.columns });
   else if (target.id === "epoch") state.epoch = current.stops[target.valueAsNumber];
   else state[target.name] = Number(target.value);
   if (target.id === "epoch") play(false);

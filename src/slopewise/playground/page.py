@@ -11,10 +11,11 @@ import numpy as np
 
 from slopewise.arrays import Array
 from slopewise.data.threads import serial_blas
+from slopewise.descent.diagnosis import ARRIVED
 from slopewise.errors import printable
 from slopewise.playground import program
 from slopewise.playground.maps import Maps
-from slopewise.playground.runs import ARRIVED, STOPS, Run, batch_sizes, last_epoch, runs_of
+from slopewise.playground.runs import STOPS, Run, batch_sizes, last_epoch, runs_of
 from slopewise.playground.sample import Sample
 from slopewise.playground.space import OPTIMIZERS, PLAIN, Optimizer, Space
 
@@ -55,7 +56,11 @@ def _content(sample: Sample) -> dict[str, Any]:
         "stops": STOPS,
         "batches": [{"size": size, "epochs": last_epoch(rows, size)} for size in sizes],
         "optimizers": [
-            {"label": optimizer.label, "keywords": program.optimizer_keywords(optimizer)}
+            {
+                "label": optimizer.label,
+                "adam": optimizer.adam,
+                "keywords": program.optimizer_keywords(optimizer),
+            }
             for optimizer in OPTIMIZERS
         ],
         "program": {

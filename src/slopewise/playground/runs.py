@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from slopewise.arrays import Array
+from slopewise.descent.diagnosis import ARRIVED, arrival, is_held_back_by_columns, still_rises
 from slopewise.descent.divergence import FOLLOW_UP_EPOCHS, OVERFLOWING, DivergenceRule
 from slopewise.descent.forecast import epochs_to_reach
 from slopewise.descent.loop import TrainingLoop
@@ -18,15 +19,13 @@ from slopewise.playground.space import Optimizer, Space, rounded
 STOPS = np.r_[0:40, 40:60:5, 60:100:10, 100:200:25, 200:400:50, 400:1001:100]
 #: A run ends after this many updates or visits to a row, if that comes before the last stop.
 MAX_UPDATES, MAX_VISITS = 2000, 60_000
-#: A run has arrived once its excess cost is this share of the cost of predicting a constant.
-ARRIVED = 1e-4
 #: To detect chaos, each run is repeated with its targets and start perturbed by this share.
 PERTURBATION = 1e-14
 #: A run is cut short where the two differ by this share, since no other program could repeat it.
 MAX_DEVIATION = 1e-5
 
 Ending = Literal["complete", "blown up", "overflowed", "chaotic"]
-Outcome = Literal["diverges", "overshoots", "bounces", "creeps", "will arrive", "arrives"]
+Outcome = Literal["diverges", "overshoots", "bounces", "stuck", "creeps", "will arrive", "arrives"]
 
 
 @dataclass
@@ -137,19 +136,16 @@ def _cut_run(
 
 def _outcome(space: Space, rule: DivergenceRule, run: Run) -> tuple[Outcome, int]:
     """What becomes of a run that does not diverge, and the epoch at which it arrives, or 0."""
-    end = len(run.costs) - 1
-    tolerance = ARRIVED * space.null
-    excess = run.costs - space.lowest
-    arrival = int(np.flatnonzero(excess > tolerance).max(initial=-1)) + 1
-    last_quarter = 3 * end // 4
-    late = excess[last_quarter:]
-    rises = (np.diff(late) > 1e-3 * np.maximum(late[:-1], tolerance)).any()
-    # A cost that swings must have stayed low for the last quarter of the run, or it may be luck.
-    if arrival <= last_quarter or (arrival <= end and not rises):
-        return "arrives", arrival
+    excesses = run.costs - space.lowest
+    epoch = arrival(excesses, space.null)
+    if epoch is not None:
+        return "arrives", epoch
     if rule.is_suspect(run.costs[0], run.costs[-1]):
         return "overshoots", 0
-    if rises:
+    if still_rises(excesses, space.null):
+        is_noisy = rule.batch or rule.adam  # other runs' swings die down, or are the rate's fault
+        if is_noisy and is_held_back_by_columns(excesses, space.problem.design):
+            return "stuck", 0
         return "bounces", 0
     return "creeps", 0
 
