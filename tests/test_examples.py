@@ -149,13 +149,15 @@ def test_the_notebook_runs_and_its_solutions_pass_its_checks(monkeypatch):
             checks = re.findall(r"^check\(.*", cells[-1].source, re.MULTILINE)
             cells.append(nbformat.v4.new_code_cell(solution[1] + "\n".join(checks)))
         cells.append(cell)
-    notebook.cells = [*cells, nbformat.v4.new_code_cell("check(1.1, 1)")]
+    notebook.cells = [*cells, nbformat.v4.new_code_cell("check(1.1, 1); check([1.2333], 1.2333)")]
     nbclient.execute(notebook, cwd=ROOT / "examples")
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert [output for output in outputs if output.get("name") == "stderr"] == []
     printed = "".join(output.get("text", "") for output in outputs)
-    assert printed.count("Not answered yet") == printed.count("Correct!") == 11
+    assert printed.count("Not answered yet") == 11
+    assert printed.count("Correct!") == 12
+    assert "validation cost 9.84" in printed  # which exercise 7 quotes
     assert printed.count("Not yet.") == 1
     ours = re.findall(r"our loop:\s+(\[.*?\]\]|[^\n]*)", printed, re.DOTALL)
     assert len(ours) == 3
