@@ -1,5 +1,6 @@
 """One draw of the suite: a table, a model, and some changes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,8 @@ class Draw(NamedTuple):
             assert_same(found, expected, case)
         except AssertionError as failure:
             for fault in faults_for(name, expected, self.case.options, str(failure)):
+                if fault.within:
+                    assert_same(found, expected, replace(case, same_errors=False), fault.within)
                 return fault
             raise
         return None

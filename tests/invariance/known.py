@@ -25,6 +25,8 @@ class Fault(NamedTuple):
     #: Of the model before the change, and of the message of the comparison that failed.
     applies: Callable
     example: Example
+    #: The looser tolerance that still holds, if one does.
+    within: float | None = None
 
 
 def chooses_terms(options):
@@ -53,6 +55,33 @@ FAULTS = [
                 offset="exposure",
             ),
         ),
+    ),
+    Fault(
+        "Beside clusters or times, smoothness is checked on folds that may lack a rare level.",
+        "rows columns types spelling baseline origin unit counts routes eliminated stream dask",
+        lambda model, options, message: bool(model.smooths) and model.encoding.split_by != "row",
+        Example(
+            2113,
+            "spelling",
+            choice(y="classes", terms=["curve(income)", "curve(b)"], time="period"),
+        ),
+    ),
+    Fault(
+        "Outside least squares, smoothness is chosen on a quadratic model that lags the fit.",
+        "rows columns types spelling baseline origin unit counts routes eliminated stream dask",
+        lambda model, options, message: bool(model.smooths) and model.loss != "squared",
+        Example(
+            1265,
+            "eliminated",
+            choice(
+                y="numbers",
+                loss=sw.Huber(1.0),
+                terms="curve(income):pool(h)",
+                se="robust",
+                offset="log(exposure)",
+            ),
+        ),
+        within=0.05,
     ),
 ]
 

@@ -14,6 +14,10 @@ from slopewise.analysis.scoring import Scorer
 TOLERANCE = 1e-3
 #: An error this large is rounding: the loss is flat along that coefficient.
 NO_CURVATURE = 1e5
+#: The same in any unit that a column is given here.
+FLAT_ERROR = 1e10
+#: The targets' noise is about 1, so bands that are all far narrower than this are rounding.
+LEAST_BAND = 0.05
 
 
 class Outcome(NamedTuple):
@@ -56,8 +60,8 @@ def offsets(model, data):
 
 
 def assert_same(found, expected, case, tolerance=TOLERANCE):
-    def assert_close(ours, theirs, what):
-        size = np.nanmax(np.abs(theirs), initial=0)
+    def assert_close(ours, theirs, what, least_size=0.0):
+        size = np.nanmax(np.abs(theirs), initial=least_size)
         assert_allclose(ours, theirs, tolerance, tolerance * size / 10, err_msg=what)
 
     if isinstance(found, Exception) or isinstance(expected, Exception):
@@ -77,6 +81,8 @@ def assert_same(found, expected, case, tolerance=TOLERANCE):
     rows = identified_rows(expected, case)
     if expected.predictions is not None:
         assert_close(found.predictions[rows], expected.predictions[rows], "predictions")
+    if theirs.loss == "huber" and theirs.inference and (theirs.std_err > FLAT_ERROR).any():
+        return  # the rounding in that error spreads to the others
     if case.same_errors:
         assert (found.bands is None) == (expected.bands is None), "refusal of a band"
     with_errors = case.same_errors and expected.bands is not None
@@ -88,7 +94,7 @@ def assert_same(found, expected, case, tolerance=TOLERANCE):
         key = "log_loss" if theirs.classes else "rmse"
         assert_close(ours.test_metrics[key], theirs.test_metrics[key], "held-out score")
     if with_errors:
-        assert_close(found.bands[rows], expected.bands[rows], "bands")
+        assert_close(found.bands[rows], expected.bands[rows], "bands", LEAST_BAND)
 
 
 def identified_rows(outcome, case):

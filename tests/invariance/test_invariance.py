@@ -8,11 +8,24 @@ import slopewise as sw
 from invariance.draws import Draw
 from invariance.known import FAULTS, Example
 from invariance.models import choice
-from invariance.outcomes import assert_same, outcome_of
+from invariance.outcomes import NO_CURVATURE, assert_same, outcome_of
 
 SEEDS = range(int(os.environ.get("INVARIANCE", 100)))
 #: Draws that once showed a fault, each with the change that showed it.
 MENDED = {
+    "a constant text column ended the process": Example(4, "saved", choice(y="numbers")),
+    "a wide JSON file lost the order of its keys": Example(1, "file", choice(y="numbers")),
+    "a constant column kept a lasso's fold from converging": Example(
+        728,
+        "saved",
+        choice(
+            y="counts",
+            loss=sw.Tweedie(1.4),
+            absorb=["firm", "town"],
+            penalty=sw.Lasso("cv"),
+            folds=3,
+        ),
+    ),
     "a lasso beside absorbed levels dropped a column": Example(
         174,
         "baseline",
@@ -81,3 +94,16 @@ def test_a_known_fault_is_still_there(fault, tmp_path):
     draw = Draw.of(seed, model)
     case, found = draw.changed(change, tmp_path)
     assert_same(found, outcome_of(draw.case), case)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="Its band has no width.")
+def test_a_level_of_one_repeated_row_has_no_band():
+    model = choice(y="positive", loss="gamma", formula="y ~ income * g", counts="repeats")
+    bands = outcome_of(Draw.of(87, model).case).bands
+    assert not (bands < 1e-5).any()
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="Its error is huge, and not NaN.")
+def test_a_level_without_curvature_has_no_error():
+    model = choice(y="numbers", loss=sw.Huber(1.0), intercept=False, cluster="town:h")
+    assert not (outcome_of(Draw.of(336, model).case).model.std_err > NO_CURVATURE).any()

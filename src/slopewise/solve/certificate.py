@@ -113,6 +113,9 @@ def imbalance(hessian: Hessian, theta: Array, step: Array, balance: Array) -> fl
     # Parameters that are held at 0 are no part of the problem.
     if not design.intercept or design.absorbed:
         residual[:, 0] = 0.0
+    if design.absorbed and penalty.l1 is not None:  # a constant feature is held as the intercept is
+        spread = design.spread[: design.width - design.absorbed]
+        residual[:, np.flatnonzero(spread == 0) + 1] = 0.0
     if hessian.redundant:
         residual[:, [feature + 1 for feature in hessian.redundant]] = 0.0
     return gap + abs(float(np.vdot(residual, step))) + 0.5 * hessian.inverse_form(residual)
