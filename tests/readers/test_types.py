@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 import zipfile
 
 import dask.dataframe as dd
@@ -250,3 +251,10 @@ def test_numbers_typed_as_text_in_a_workbook_follow_its_decimal_mark(tmp_path):
     cells = {"x": ["1,5", "2,5", "3,25"], "y": ["1.500", "2.500", "3.250"]}
     pd.DataFrame(cells).to_excel(tmp_path / "book.xlsx", index=False)
     assert_allclose(sw.fit(tmp_path / "book.xlsx").coef, [1000])
+
+
+def test_a_list_of_dicts_has_the_column_order_of_json(write):
+    rows = [{"b": 1.0, "y": 2.0}] + [{"a": k % 7, "b": k % 5, "y": y} for k, y in enumerate(Y)]
+    for data in (rows, write(json.dumps(rows), "rows.json")):
+        model = sw.fit(data)
+        assert (model.features, model.targets) == (["a", "b"], ["y"])

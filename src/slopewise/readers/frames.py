@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from slopewise.arrays import Array, on_gpu, to_host
@@ -63,7 +63,7 @@ class Frame(NamedTuple):
         if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
             return arrow_frame(data)
         if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-            names = dict.fromkeys(name for row in data for name in row)
+            names = key_order(dict.fromkeys(map(tuple, data)))
             return cls({name: [row.get(name) for row in data] for name in names})
         if isinstance(data, Mapping):
             return cls(data)
@@ -99,6 +99,28 @@ class Frame(NamedTuple):
         if library(self.data) == "polars":
             return polars_part(self.data, places, orders, inputs)
         return dict_part(self.data, places)
+
+
+def key_order(rows: Iterable[tuple[Any, ...]]) -> list[Any]:
+    """A key that earlier rows lack goes before the one that follows it in its own row.
+
+    Writers that leave out missing values would otherwise make such a key the last, and the target.
+    """
+    end = object()
+    previous = {end: end}  # a linked list, with `end` at both ends
+    for keys in rows:
+        following = end
+        for key in reversed(keys):
+            if key not in previous:
+                previous[key] = previous[following]
+                previous[following] = key
+            following = key
+    backwards = []
+    last = previous[end]
+    while last is not end:
+        backwards.append(last)
+        last = previous[last]
+    return backwards[::-1]
 
 
 def _named_index_levels(frame: Any) -> list[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from slopewise.errors import InputError, option
 from slopewise.readers.columns import MAX_EXACT_INTEGER
 from slopewise.readers.formats.base import File
 from slopewise.readers.formats.columnar import Columnar, Contents, whole_text
+from slopewise.readers.frames import key_order
 
 #: Rows may lack keys. Beyond this many cells, at least this share of them must be in the file.
 MAX_SPARSE_CELLS = 1_000_000
@@ -50,27 +51,6 @@ def _grouped_rows(text: str) -> dict[tuple[str, ...], _Group]:
         group.numbers.append(number)
         group.values.append(tuple(row.values()))
     return groups
-
-
-def _key_order(rows: Iterable[tuple[str, ...]]) -> list[str]:
-    """A key that earlier rows lack goes before the one that follows it in its own row.
-
-    Writers that leave out missing values would otherwise make such a key the last, and the target.
-    """
-    previous: dict[str | None, str | None] = {None: None}  # a linked list, with None at both ends
-    for keys in rows:
-        following = None
-        for key in reversed(keys):
-            if key not in previous:
-                previous[key] = previous[following]
-                previous[following] = key
-            following = key
-    backwards = []
-    last = previous[None]
-    while last is not None:
-        backwards.append(last)
-        last = previous[last]
-    return backwards[::-1]
 
 
 def _rows(text: str) -> Iterator[Any]:
@@ -115,7 +95,7 @@ class Json(Columnar):
     def open(self, file: File) -> Contents:
         groups = _grouped_rows(whole_text(file))
         #: For each key, in the order of the file: the groups that have it, and its place in each.
-        self.places: dict[str, list[tuple[_Group, int]]] = {key: [] for key in _key_order(groups)}
+        self.places: dict[str, list[tuple[_Group, int]]] = {key: [] for key in key_order(groups)}
         for keys, group in groups.items():
             for place, key in enumerate(keys):
                 self.places[key].append((group, place))
