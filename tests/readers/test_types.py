@@ -258,3 +258,16 @@ def test_a_list_of_dicts_has_the_column_order_of_json(write):
     for data in (rows, write(json.dumps(rows), "rows.json")):
         model = sw.fit(data)
         assert (model.features, model.targets) == (["a", "b"], ["y"])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+@pytest.mark.parametrize("mark", [-99.9, "-3.4028235e38"])
+def test_a_missing_mark_is_compared_in_single_precision(dtype, mark, tmp_path):
+    x = np.arange(40.0)
+    x[[3, 9]] = float(mark)
+    frame = pd.DataFrame({"x": x.astype("float32"), "y": Y}).astype({"x": dtype})
+    frame.to_parquet(tmp_path / "table.parquet")
+    for data in (frame, tmp_path / "table.parquet"):
+        model = sw.fit(sw.read(data, na=[mark, 1e300]), missing="drop")
+        assert model.rows == 38
+        assert_allclose(model.coef, np.polyfit(x[x >= 0], Y[x >= 0], 1)[:1], rtol=1e-5)

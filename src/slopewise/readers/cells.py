@@ -163,6 +163,10 @@ def _without_missing_numbers(values: Array, marks: tuple[str, ...]) -> Array:
     numbers = numbers[~np.isnan(numbers)]
     if not len(numbers):
         return values
+    if values.dtype.kind == "f":  # in single precision, -99.9 is stored as -99.90000153
+        with np.errstate(over="ignore"):
+            rounded = numbers.astype(values.dtype)
+        numbers = rounded[np.isinf(rounded) == np.isinf(numbers)]
     return np.where(np.isin(values, numbers), np.nan, values)
 
 

@@ -191,9 +191,11 @@ def _from_pandas(series: Any) -> Column:
         return series.to_numpy()
     if kind.name == "category":
         return _categories(np.asarray(series.array.codes), kind.categories.tolist())
-    if kind.kind in "iuf":
+    if kind.kind == "f":  # a nullable or Arrow type keeps its precision
+        return series.to_numpy(getattr(kind, "numpy_dtype", float), na_value=np.nan)
+    if kind.kind in "iu":
         floats = series.to_numpy(float, na_value=np.nan)
-        if kind.kind == "f" or not (np.abs(floats) >= MAX_EXACT_INTEGER).any():
+        if not (np.abs(floats) >= MAX_EXACT_INTEGER).any():
             return floats
     if kind.kind == "M":
         return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
