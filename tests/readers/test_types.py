@@ -271,3 +271,20 @@ def test_a_missing_mark_is_compared_in_single_precision(dtype, mark, tmp_path):
         model = sw.fit(sw.read(data, na=[mark, 1e300]), missing="drop")
         assert model.rows == 38
         assert_allclose(model.coef, np.polyfit(x[x >= 0], Y[x >= 0], 1)[:1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("index", [range(5, 45), range(200, 80, -3)])
+def test_a_named_range_index_is_a_column_where_it_is_named(index, tmp_path, monkeypatch):
+    monkeypatch.setattr("slopewise.readers.formats.columnar.CHUNK_CELLS", 1)
+    monkeypatch.setattr("slopewise.readers.formats.columnar.MIN_CHUNK_ROWS", 15)
+    frame = pd.DataFrame({"x": np.cos(Y), "y": Y}, pd.RangeIndex.from_range(index, name="t"))
+    frame.to_parquet(tmp_path / "table.parquet")
+    table = pa.Table.from_pandas(frame)
+    with pa.ipc.new_file(tmp_path / "table.arrow", table.schema) as file:
+        file.write(table)
+    for data in (tmp_path / "table.parquet", tmp_path / "table.arrow", table):
+        model = sw.fit(data)
+        assert (model.features, model.targets) == (["x"], ["y"])
+        assert_allclose(sw.fit(data, formula="y ~ t").coef, np.polyfit(index, Y, 1)[:1])
+    with pytest.raises(sw.InputError, match='no column "t"'):
+        sw.fit(table.slice(10), formula="y ~ t")

@@ -25,13 +25,20 @@ class Declarations(NamedTuple):
     index_columns: list[Any]
 
     @classmethod
-    def of(cls, pandas: Mapping[str, Any], orders: Mapping[str, list[Any]]) -> Declarations:
-        """`pandas` is the description that pandas adds to the schema of an Arrow table."""
+    def of(
+        cls, pandas: Mapping[str, Any], orders: Mapping[str, list[Any]], ranges: Iterable[str]
+    ) -> Declarations:
+        """`pandas` is the description that pandas adds to the schema of an Arrow table.
+
+        `ranges` are the names of its `index_ranges`.
+        """
         unordered: dict[str, list[Any]] = {}
         for column in pandas.get("columns", []):
             if column["pandas_type"] == "categorical":
                 unordered[column["field_name"]] = []
-        return cls(unordered | dict(orders), pandas.get("index_columns", []))
+        index = pandas.get("index_columns", [])
+        stored = [level for level in index if isinstance(level, str)]
+        return cls(unordered | dict(orders), [*stored, *ranges])
 
     def add_to(self, table: Table, stored_names: list[Any]) -> None:
         if not self.orders and not self.index_columns:
@@ -135,8 +142,27 @@ def arrow_frame(data: Any) -> Frame:
     import pyarrow
 
     table = pyarrow.table(data)
-    declared = Declarations.of(table.schema.pandas_metadata or {}, category_orders(table))
-    return Frame(pl.DataFrame(table), declared)
+    pandas = table.schema.pandas_metadata or {}
+    ranges = index_ranges(pandas, table.column_names, table.num_rows)
+    for name, values in ranges.items():
+        table = table.append_column(name, pyarrow.arange(values.start, values.stop, values.step))
+    return Frame(pl.DataFrame(table), Declarations.of(pandas, category_orders(table), ranges))
+
+
+def index_ranges(pandas: Mapping[str, Any], names: list[str], rows: int) -> dict[str, range]:
+    """A named `RangeIndex`, which pandas stores in its description of a table and not as a column.
+
+    A part of the table keeps the description of the whole, whose range then does not apply.
+    """
+    ranges = {}
+    for level in pandas.get("index_columns", []):
+        if not isinstance(level, dict) or level.get("kind") != "range":
+            continue
+        name = level["name"]
+        values = range(level["start"], level["stop"], level["step"])
+        if isinstance(name, str) and name not in names and len(values) == rows:
+            ranges[name] = values
+    return ranges
 
 
 def category_orders(table: Any) -> dict[str, list[Any]]:

@@ -13,7 +13,7 @@ from slopewise.readers.declared import Declaration
 from slopewise.readers.formats.archives import read_whole
 from slopewise.readers.formats.base import File, Reader
 from slopewise.readers.formats.text import undecodable
-from slopewise.readers.frames import Declarations
+from slopewise.readers.frames import Declarations, index_ranges
 from slopewise.readers.table import Table, Wanted, fold, unique_names
 
 #: A file is read in runs of about this many cells. Each has a fixed cost for every column, so
@@ -68,6 +68,8 @@ class Columnar(Reader):
         written = {column["field_name"]: column for column in contents.pandas.get("columns", [])}
         places = {name: place for place, name in enumerate(written)}
         stored_names = sorted([*self.keys, *contents.names], key=lambda name: places.get(name, -1))
+        self.ranges = index_ranges(contents.pandas, stored_names, self.rows)
+        stored_names.extend(self.ranges)
         names, unnamed = unique_names(stored_names)
         self.stored = dict(zip(names, stored_names, strict=True))
 
@@ -76,7 +78,8 @@ class Columnar(Reader):
             if column["pandas_type"] in ("unicode", "object"):
                 untyped.discard(name)
         self.table = Table(names, file.title, unnamed=unnamed, untyped=untyped, format=file.options)
-        Declarations.of(contents.pandas, contents.orders).add_to(self.table, stored_names)
+        declarations = Declarations.of(contents.pandas, contents.orders, self.ranges)
+        declarations.add_to(self.table, stored_names)
         self.table.declared[self.origin] = {
             name: contents.declared[stored]
             for name, stored in self.stored.items()
@@ -95,7 +98,8 @@ class Columnar(Reader):
 
     def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Any]]:
         keys = [name for name in wanted.names if self.stored[name] in self.keys]
-        names = [name for name in wanted.names if self.stored[name] not in self.keys]
+        ranges = [name for name in wanted.names if self.stored[name] in self.ranges]
+        names = [name for name in wanted.names if name not in keys and name not in ranges]
         verbatim = {self.stored[name] for name in names if name in wanted.verbatim}
         step = max(CHUNK_CELLS // max(len(wanted.names), 1), MIN_CHUNK_ROWS)
         with self._reading():
@@ -108,6 +112,9 @@ class Columnar(Reader):
                 for name in keys:
                     cell = self.keys[self.stored[name]]
                     columns[name] = pl.repeat(cell, len(lines), dtype=pl.String, eager=True)
+                for name in ranges:
+                    values = self.ranges[self.stored[name]][start : start + step]
+                    columns[name] = pl.int_range(values.start, values.stop, values.step, eager=True)
                 for name, series in columns.items():
                     if name in wanted.verbatim and series.dtype == pl.Decimal:
                         columns[name] = series.cast(pl.String)
