@@ -49,3 +49,24 @@ def test_a_table_with_versions_is_refused_by_name(root, pattern, log, kind):
     (root / log).write_text("{}")
     with pytest.raises(sw.InputError, match=kind):
         sw.fit(root / pattern)
+
+
+def test_a_folder_named_na_is_a_level_among_words(tmp_path):
+    for value, shift in [("EU", 0), ("NA", 5), ("__HIVE_DEFAULT_PARTITION__", 9)]:
+        save(tmp_path / f"g={value}" / "0.parquet", shift)
+    model = sw.fit(tmp_path)
+    assert dict(zip(model.features, model.coef.round(6), strict=True)) == {
+        "g=NA": 5,
+        "g=(missing)": 9,
+        "x": 2,
+    }
+    assert_allclose(model.predict(tmp_path / "g=NA"), [7, 9, 13])
+    assert_allclose(sw.fit(tmp_path, formula="y ~ x | g").coef, [2])
+    assert "g=NA" not in sw.fit(sw.read(tmp_path, na="NA")).features
+
+
+def test_a_folder_named_na_is_missing_among_numbers(tmp_path):
+    for value, shift in [("1", 1), ("3", 3), ("NA", 9)]:
+        save(tmp_path / f"g={value}" / "0.parquet", shift)
+    model = sw.fit(tmp_path, missing="drop")
+    assert (model.features, model.rows) == (["g", "x"], 6)

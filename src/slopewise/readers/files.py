@@ -17,6 +17,7 @@ from slopewise.errors import InputError, Notes, listing
 from slopewise.readers.columns import require_unforked
 from slopewise.readers.folders import Found, partition_keys
 from slopewise.readers.formats.base import File, Reader
+from slopewise.readers.formats.columnar import Columnar, declare_folder_levels
 from slopewise.readers.formats.totals import Totals
 from slopewise.readers.opening import open_file
 from slopewise.readers.table import Format, Part, Table, Text, Wanted
@@ -39,6 +40,7 @@ def file_table(
     """`trained` is how a model's training file was read, and `known` its folded column names."""
     require_unforked()
     readers = [open_file(file, trained or Format()) for file in _files(found, options, known)]
+    declare_folder_levels([reader for reader in readers if isinstance(reader, Columnar)])
     first = readers[0].table
     for reader in readers[1:]:
         unshared = sorted(set(reader.table.names) ^ set(first.names))

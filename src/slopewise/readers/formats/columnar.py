@@ -14,12 +14,16 @@ from slopewise.readers.formats.archives import read_whole
 from slopewise.readers.formats.base import File, Reader
 from slopewise.readers.formats.text import undecodable
 from slopewise.readers.frames import Declarations, index_ranges
+from slopewise.readers.marks import TEXT_MISSING, is_figure
 from slopewise.readers.table import Table, Wanted, fold, unique_names
 
 #: A file is read in runs of about this many cells. Each has a fixed cost for every column, so
 #: even those of a wide file have this many rows.
 CHUNK_CELLS = 4_000_000
 MIN_CHUNK_ROWS = 10_000
+#: Marks for missing text that, in a folder's name, are levels such as North America. Writers of
+#: folders spell a missing key in other ways, such as "NULL" or "nan".
+FOLDER_LEVELS = frozenset(["NA", "N/A", "n/a", "?"])
 
 
 class Contents(NamedTuple):
@@ -127,6 +131,27 @@ def _folder_columns(file: File, names: list[str]) -> dict[str, str | None]:
     keys = {key: value for key, value in file.outer_keys.items() if fold(key) in file.known}
     keys |= file.keys
     return {key: value for key, value in keys.items() if key not in names}
+
+
+def declare_folder_levels(readers: list[Columnar]) -> None:
+    """Makes a key categorical if that keeps one of `FOLDER_LEVELS` from being read as missing.
+
+    Among numbers or dates, such a folder is missing all the same.
+    """
+    values_of: dict[str, set[str]] = {}
+    for reader in readers:
+        for key, value in reader.keys.items():
+            values_of.setdefault(key, set()).add(value or "")
+    categorical = set()
+    for key, values in values_of.items():
+        others = values - TEXT_MISSING
+        are_figures = bool(others) and all(map(is_figure, others))
+        if values & FOLDER_LEVELS and not are_figures:
+            categorical.add(key)
+    for reader in readers:
+        for name, stored in reader.stored.items():
+            if stored in categorical:
+                reader.table.categories.setdefault(name, [])
 
 
 def whole_text(file: File) -> str:
