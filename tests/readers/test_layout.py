@@ -189,3 +189,29 @@ def test_a_row_of_totals_gets_a_prediction(label, rows, lines):
     path = lines(" / ".join(["x,z,w", *body, f"{label},{(k % 4).sum()},{(k * k).sum()}"]))
     with pytest.warns(sw.DataWarning, match=f"line {rows + 2}, which sums up"):
         assert_allclose(model.predict(path), [*(2 * k), 5.5])
+
+
+SALES = " / ".join(f"{k % 7}.5,{k * k % 11},{k}" for k in range(20))
+
+
+@pytest.mark.parametrize("headings", ["Sales,,Profit", "Sales,Sales,Profit"])
+@pytest.mark.parametrize("last", ["1,2,3", "2020,2,3"])
+def test_years_under_a_heading_are_joined_to_it(headings, last, lines):
+    model = sw.fit(path := lines(f"{headings} / 2020,2021,2021 / {SALES} / {last}"))
+    assert model.features + model.targets == ["Sales 2020", "Sales 2021", "Profit 2021"]
+    assert model.rows == len(model.predict(path)) == 21
+
+
+@pytest.mark.parametrize("header", ["a,b,y / 2020,2021,2021", "a,a,y / 2020,2021,2022"])
+def test_years_that_are_not_joined_are_warned_of(header, lines):
+    path = lines(f"{header} / {SALES}")
+    with pytest.warns(sw.DataWarning, match="Line 2 was read as data, but looks like a second"):
+        assert sw.fit(path).rows == 21
+    assert "second header" not in str(sw.fit(sw.read(path, header=True)).notes)
+
+
+def test_columns_of_years_are_data(lines):
+    rows = " / ".join(f"{1900 + k},{1950 + k * k % 11},{1990 + k % 7}" for k in range(20))
+    model = sw.fit(lines(f"born,born,died / {rows}"))
+    assert model.rows == 20
+    assert "second header" not in str(model.notes)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise, zip_longest
 
 from slopewise.errors import Notes, counted, listing, option
-from slopewise.readers.formats.headings import repeats_under_headings, stacked_names
+from slopewise.readers.formats.headings import repeats_under_headings, spans_any_of, stacked_names
 from slopewise.readers.formats.rows import Row, Shape, below, recurs
 from slopewise.readers.marks import is_figure, is_unit
 from slopewise.readers.table import Format, fold, unique_names
@@ -56,6 +57,12 @@ def rest_of_header(
             f"{option('header', True)}."
         )
         return body[:1]
+    if options.header is None and _starts_with_unlikely_years(body):
+        notes.warn(
+            f"Line {body[0].first} was read as data, but looks like a second header row of years. "
+            f"If it is one, delete it or join it to the names. If it is data, pass "
+            f"{option('header', True)}."
+        )
     return []
 
 
@@ -202,6 +209,24 @@ def _is_subheading(body: list[Row], shape: Shape, *, is_new_data: bool) -> bool:
     return has_unlikely_label and chance < UNLIKELY
 
 
+def _is_row_of_years(row: Row, later_rows: list[Row]) -> bool:
+    """Whether its only figures are two or more years, where most later rows hold other things."""
+    places = row.year_places
+    if len(places) < 2 or sum(map(is_figure, row.cells)) > len(places):
+        return False
+    alike = sum(later.year_places >= places for later in later_rows)
+    return 2 * alike < len(later_rows)
+
+
+def _starts_with_unlikely_years(body: list[Row]) -> bool:
+    """Whether the first row holds years, in columns where those are too rare for it to be data."""
+    if not body or not _is_row_of_years(body[0], body[1:]):
+        return False
+    years = Counter(place for row in body for place in row.year_places)
+    chance = math.prod(years[place] / len(body) for place in body[0].year_places)
+    return chance < UNLIKELY
+
+
 def _find_stack(rows: list[Row], header: Row | None, shape: Shape) -> tuple[list[Row], list[str]]:
     """Two or three rows around the header that name the columns together, and those names."""
     place = rows.index(header or _first_below_titles(rows, shape))
@@ -232,6 +257,9 @@ def _with_index_names(
 
 def _labels_columns(upper: Row, row: Row, rows: list[Row], shape: Shape) -> bool:
     """Whether a row below one of headings holds labels, and is not the first row of data."""
+    if not upper.has_figures and _is_row_of_years(row, below(rows, row)):
+        if spans_any_of(upper.cells, row.cells, shape.width, row.year_places):
+            return True
     if recurs(row, rows):
         return False
     if row.has_figures:

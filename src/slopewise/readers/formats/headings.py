@@ -39,6 +39,12 @@ def repeats_under_headings(upper: list[str], lower: list[str], width: int) -> bo
     return len(groups) > 1 and len(set(groups)) == 1 and not _has_repeats(groups[0])
 
 
+def spans_any_of(upper: list[str], lower: list[str], width: int, places: set[int]) -> bool:
+    """Whether a heading stands over several columns, all of which are among `places`."""
+    spans = _spans(_padded(upper, width), _padded(lower, width))
+    return any(len(span) > 1 and places.issuperset(span) for span in spans)
+
+
 def _padded(cells: list[str], width: int) -> list[str]:
     cells = ["" if cell.startswith(PANDAS_BLANK) else cell for cell in cells[:width]]
     return cells + [""] * (width - len(cells))

@@ -31,11 +31,20 @@ class Row(NamedTuple):
     def has_figures(self) -> bool:
         return any(map(is_figure, self.cells))
 
+    @property
+    def year_places(self) -> set[int]:
+        """The columns in which it holds what may be a year."""
+        return {place for place, cell in enumerate(self.cells) if _is_year(cell)}
+
     def cell(self, place: int) -> str:
         """A short row's last cells are empty."""
         if place < len(self.cells):
             return self.cells[place]
         return ""
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and cell.isdecimal() and int(cell) in YEARS
 
 
 def is_comment(cells: Sequence[str], width: int) -> bool:
