@@ -215,3 +215,40 @@ def test_columns_of_years_are_data(lines):
     model = sw.fit(lines(f"born,born,died / {rows}"))
     assert model.rows == 20
     assert "second header" not in str(model.notes)
+
+
+def panel(units):
+    index = pd.MultiIndex.from_product([units, range(2000, 2005)], names=["g", "year"])
+    x = np.sin(np.arange(len(index)))
+    return pd.DataFrame({"x": x, "y": 2 * x + index.codes[0]}, index)
+
+
+@pytest.mark.parametrize("units", [["a", "b", "c"], [11, 12, 13]])
+@pytest.mark.parametrize("corner", [(0, 0), (3, 2), (0, 27)])
+def test_merged_cells_repeat_their_value(units, corner, tmp_path):
+    frame = panel(units)
+    path = tmp_path / "panel.xlsx"
+    with pd.ExcelWriter(path) as book:
+        frame.swaplevel().sort_index().to_excel(book, sheet_name="by year")
+        frame.to_excel(book, sheet_name="R&D", startrow=corner[0], startcol=corner[1])
+    model = sw.fit(sw.read(path, sheet="R&D"), formula="y ~ x | g")
+    assert model.rows == 15
+    assert_allclose(model.predict(path), frame.y, atol=1e-9)
+    assert 'merged cells of "g"' in str(model.notes)
+
+
+def test_an_empty_cell_that_is_not_merged_stays_missing(tmp_path):
+    path = tmp_path / "panel.xlsx"
+    with pd.ExcelWriter(path, engine="xlsxwriter") as book:
+        panel(["a", "b", "c"]).to_excel(book)
+        book.sheets["Sheet1"].write_row(16, 1, [2000, 0.5, 9])
+    assert sw.fit(path, formula="y ~ x + g", missing="drop").rows == 15
+
+
+def test_merged_cells_that_cannot_be_told_are_warned_of(tmp_path):
+    frame = panel(["a", "b", "c"])
+    frame.to_excel(path := tmp_path / "panel.ods")
+    with pytest.warns(sw.DataWarning, match='"g" were read as missing, but may be merged'):
+        sw.fit(path, formula="y ~ x + g")
+    frame.to_excel(path, merge_cells=False)
+    assert_allclose(sw.fit(path, formula="y ~ x + g").predict(path), frame.y, atol=1e-9)

@@ -33,6 +33,8 @@ class Sheet(TypedDict):
     others: list[str]
     #: An Arrow record batch of its cells for each type that was asked for.
     cells: list[Any]
+    #: The number of empty columns to the left of those cells.
+    margin: int
 
 
 def read_sheet(content: bytes, wanted: str | int | None, types: list[Any]) -> Sheet:
@@ -50,12 +52,13 @@ def read_sheet(content: bytes, wanted: str | int | None, types: list[Any]) -> Sh
     elif str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
         name = names[int(wanted) - 1]
     else:
-        return Sheet(names=names, name=None, others=[], cells=[])
-    cells = [
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
-        for kind in types
-    ]
-    return Sheet(names=names, name=name, others=others, cells=cells)
+        return Sheet(names=names, name=None, others=[], cells=[], margin=0)
+    cells = []
+    for kind in types:
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+        cells.append(sheet.to_arrow())
+    margin = min((column.absolute_index for column in sheet.selected_columns), default=0)
+    return Sheet(names=names, name=name, others=others, cells=cells, margin=margin)
 
 
 def _first_table(book: Any) -> tuple[str, list[str]]:

@@ -14,6 +14,7 @@ from slopewise.readers.formats.archives import ZIP, check_zip, read_whole
 from slopewise.readers.formats.base import File, Reader
 from slopewise.readers.formats.isolation import ReaderFailed, call_isolated
 from slopewise.readers.formats.layout import find_layout
+from slopewise.readers.formats.merged import find_merges, looks_merged, source_rows
 from slopewise.readers.formats.native import Sheet, read_sheet
 from slopewise.readers.formats.rows import HEAD_ROWS, Row
 from slopewise.readers.table import Wanted
@@ -29,8 +30,9 @@ class Workbook(Reader):
     """The sheet is held twice: with all its cells as `text`, and with all as `numbers`."""
 
     def __init__(self, file: File) -> None:
-        sheet = _read(file)
-        name = sheet["name"]
+        content = read_whole(file.path, file.title)
+        sheet = _read(content, file)
+        name = str(sheet["name"])
         title = f'{file.title}, sheet "{name}"'
         _refuse_stray_cells(sheet["cells"][0], title)
         self.text, self.numbers, *durations = map(pl.DataFrame, sheet["cells"])
@@ -43,6 +45,8 @@ class Workbook(Reader):
             rows.append(Row(number, number, [(cell or "").strip() for cell in cells]))
         self.table, self.layout = find_layout(rows, title, file.options, file.known, separator=None)
         self.figures = self.layout.figures
+        self.merges = find_merges(content, name)
+        self.margin = sheet["margin"]
         if sheet["others"]:
             self.table.notes.append(
                 f'Read sheet "{name}", not {listing(sheet["others"])}. Choose with '
@@ -56,9 +60,39 @@ class Workbook(Reader):
             rows = np.arange(rows[-1] + 1)
         rows = rows[rows >= self.layout.above]
         columns = {}
+        repeated = []
         for place, name in enumerate(self.table.names):
-            columns[name] = self._column(place, rows, verbatim=name in wanted.verbatim)
+            sources = source_rows(self._merged_ranges(place), rows)
+            columns[name] = self._column(place, sources, verbatim=name in wanted.verbatim)
+            if name in wanted.names and (sources != rows).any():
+                repeated.append(name)
+        if repeated:
+            self.table.notes.append(
+                f"Repeated the merged cells of {listing(repeated)} in each row that they span."
+            )
+        if self.merges is None:
+            self._warn_of_merged_labels(columns, wanted)
         yield pl.DataFrame(columns), rows + 1
+
+    def _merged_ranges(self, place: int) -> list[tuple[int, int]]:
+        """Those of a column that start below the header."""
+        ranges = (self.merges or {}).get(self.margin + place, [])
+        return [(first, last) for first, last in ranges if first >= self.layout.above]
+
+    def _warn_of_merged_labels(self, columns: dict[str, pl.Series], wanted: Wanted) -> None:
+        """Labels that span rows stand in the first columns, as the levels of pandas' index do."""
+        suspects = []
+        for name, cells in columns.items():
+            if not looks_merged(cells.is_not_null().to_numpy()):
+                break
+            if name in wanted.names:
+                suspects.append(name)
+        if suspects:
+            self.table.notes.warn(
+                f"The empty cells of {listing(suspects)} were read as missing, but may be merged "
+                "cells. If so, save the workbook as xlsx, whose merged cells are repeated, or "
+                "write it from pandas with merge_cells=False."
+            )
 
     def _column(self, place: int, rows: Array, *, verbatim: bool) -> pl.Series:
         """Numbers if all its cells are, and otherwise text in which they keep every digit."""
@@ -87,8 +121,7 @@ def _with_times(text: pl.DataFrame, durations: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _read(file: File) -> Sheet:
-    content = read_whole(file.path, file.title)
+def _read(content: bytes, file: File) -> Sheet:
     wanted = file.options.sheet
     if content.startswith(ZIP):
         check_zip(content, file.title)
