@@ -247,8 +247,8 @@ def test_an_empty_cell_that_is_not_merged_stays_missing(tmp_path):
 
 def test_merged_cells_that_cannot_be_told_are_warned_of(tmp_path):
     frame = panel(["a", "b", "c"])
-    frame.to_excel(path := tmp_path / "panel.ods")
+    frame.to_excel(path := tmp_path / "panel.ods", engine="odf")
     with pytest.warns(sw.DataWarning, match='"g" were read as missing, but may be merged'):
         sw.fit(path, formula="y ~ x + g")
-    frame.to_excel(path, merge_cells=False)
+    frame.to_excel(path, engine="odf", merge_cells=False)
     assert_allclose(sw.fit(path, formula="y ~ x + g").predict(path), frame.y, atol=1e-9)

@@ -257,9 +257,9 @@ def _with_index_names(
 
 def _labels_columns(upper: Row, row: Row, rows: list[Row], shape: Shape) -> bool:
     """Whether a row below one of headings holds labels, and is not the first row of data."""
-    if not upper.has_figures and _is_row_of_years(row, below(rows, row)):
-        if spans_any_of(upper.cells, row.cells, shape.width, row.year_places):
-            return True
+    are_years = not upper.has_figures and _is_row_of_years(row, below(rows, row))
+    if are_years and spans_any_of(upper.cells, row.cells, shape.width, row.year_places):
+        return True
     if recurs(row, rows):
         return False
     if row.has_figures:
