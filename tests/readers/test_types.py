@@ -288,3 +288,9 @@ def test_a_named_range_index_is_a_column_where_it_is_named(index, tmp_path, monk
         assert_allclose(sw.fit(data, formula="y ~ t").coef, np.polyfit(index, Y, 1)[:1])
     with pytest.raises(sw.InputError, match='no column "t"'):
         sw.fit(table.slice(10), formula="y ~ t")
+
+
+def test_a_missing_mark_is_no_level_of_a_single_precision_column():
+    columns = {"g": np.float32([1.5, 2.5, 2.5, -99.9] * 10), "y": Y}
+    model = sw.fit(sw.read(columns, na=-99.9), categorical="g", missing="drop")
+    assert (model.features, model.rows) == (["g=2.5"], 30)

@@ -81,10 +81,17 @@ def typed(
         if needs_only_numbers and (name in in_run or is_numbers(columns[name])):
             continue
         if column_type == TEXT:
-            columns[name] = _without_missing_labels(as_text(columns[name]), options)
+            columns[name] = _as_labels(columns[name], options)
         else:
             columns[name] = _as_numbers(part, name, column_type, options, fitting=fitting)
     return part.changed(columns=columns)
+
+
+def _as_labels(column: Column, options: Format) -> Text:
+    """A float is compared with the marks before it is spelt, since its spelling may differ."""
+    if options.na and not isinstance(column, Text) and column.dtype.kind == "f":
+        column = _without_missing_numbers(to_host(column), options.na)
+    return _without_missing_labels(as_text(column), options)
 
 
 def _without_missing_labels(column: Text, options: Format) -> Text:
