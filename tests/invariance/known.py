@@ -33,6 +33,10 @@ def chooses_terms(options):
     return options.get("terms") == "auto"
 
 
+def has_vanishing_error(model):
+    return (model.table()["statistic"].abs() > 1e6).any()
+
+
 FAULTS = [
     Fault(
         "A band's degrees of freedom come from those of the coefficients, so their coding matters.",
@@ -55,6 +59,12 @@ FAULTS = [
                 offset="exposure",
             ),
         ),
+    ),
+    Fault(
+        "A level whose few rows are fitted exactly gets errors of rounding, in place of none.",
+        "rows columns types unit counts routes stream dask gpu",
+        lambda model, options, message: "standard errors" in message and has_vanishing_error(model),
+        Example(2542, "stream", choice(y="numbers", loss=sw.Huber(1.0), formula="y ~ income * g")),
     ),
     Fault(
         "Beside clusters or times, smoothness is checked on folds that may lack a rare level.",
