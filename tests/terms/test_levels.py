@@ -181,7 +181,16 @@ def test_timestamps_that_would_merge_are_refused(panel, role, form, tmp_path):
     close = panel.assign(g=pd.to_datetime(1_700_000_000_000_000_000 + GROUP))
     with pytest.raises(sw.InputError, match="less than a microsecond apart"):
         sw.fit(stored(close, form, tmp_path), **{role: "g"})
+    with pytest.raises(sw.InputError, match="less than a microsecond apart"):
+        sw.fit(close.assign(g=close.g.dt.tz_localize("UTC")), **{role: "g"})
     apart = panel.assign(g=pd.to_datetime(1_700_000_000_000_000_000 + 1001 * GROUP))
     expected = sw.fit(panel, **{role: "g"}).std_err
     for table in (apart, close.astype({"g": "int64"})):
         assert_allclose(sw.fit(stored(table, form, tmp_path), **{role: "g"}).std_err, expected)
+
+
+def test_a_code_for_missing_matches_in_a_float32_grouping(panel, tmp_path):
+    groups = np.where(GROUP == 0, -99.9, GROUP).astype("float32")
+    panel.assign(g=groups).to_parquet(tmp_path / "panel.parquet")
+    model = sw.fit(sw.read(tmp_path / "panel.parquet", na="-99.9"), absorb="g")
+    assert model.rows == np.count_nonzero(GROUP)

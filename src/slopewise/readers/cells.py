@@ -90,7 +90,7 @@ def typed(
 def _as_labels(column: Column, options: Format) -> Text:
     """A float is compared with the marks before it is spelt, since its spelling may differ."""
     if options.na and not isinstance(column, Text) and column.dtype.kind == "f":
-        column = _without_missing_numbers(to_host(column), options.na)
+        column = without_missing_numbers(to_host(column), options.na)
     return _without_missing_labels(as_text(column), options)
 
 
@@ -120,7 +120,7 @@ def _as_numbers(
     else:
         values = column
     if options.na and column_type.kind == "number":
-        return _without_missing_numbers(values, options.na)
+        return without_missing_numbers(values, options.na)
     return values
 
 
@@ -161,7 +161,7 @@ def _days_or_hours(part: Part, name: str, expected: ColumnType) -> Array:
     return column / np.timedelta64(1, "h")
 
 
-def _without_missing_numbers(values: Array, marks: tuple[str, ...]) -> Array:
+def without_missing_numbers(values: Array, marks: tuple[str, ...]) -> Array:
     """Marks that spell numbers are compared as numbers, so that -200 also matches -200.0."""
     if any("," in mark for mark in marks):
         numbers = COMMA.parse(list(marks))

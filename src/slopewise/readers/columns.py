@@ -198,7 +198,8 @@ def _from_pandas(series: Any) -> Column:
         if not (np.abs(floats) >= MAX_EXACT_INTEGER).any():
             return floats
     if kind.kind == "M":
-        return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+        unit = getattr(kind, "unit", "us")  # nanoseconds may tell groups apart
+        return series.to_numpy(f"datetime64[{unit}]", na_value=np.datetime64("NaT", "us"))
     return _from_pandas_objects(series)
 
 

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.arrays import Array
+from slopewise.arrays import Array, to_host
 from slopewise.data.parts import Parts
 from slopewise.errors import InputError, listing
-from slopewise.readers.cells import ColumnType, as_text, present
+from slopewise.readers.cells import ColumnType, as_text, present, without_missing_numbers
 from slopewise.readers.marks import MISSING
 from slopewise.readers.table import Column, Format, Part, Text
 from slopewise.terms.levels import Levels
@@ -26,6 +26,8 @@ def as_labels(raw: Column, reading: ColumnType, options: Format) -> Column:
     """A column that was read as numbers, with its missing values marked and nothing else parsed."""
     if not options.na and not isinstance(raw, Text):
         return raw
+    if not isinstance(raw, Text) and raw.dtype.kind == "f":
+        return without_missing_numbers(to_host(raw), options.na)
     text = as_text(raw)
     kept = present(text, MISSING, options)
     if options.na:  # which is compared as a number
