@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.cost", "slopewise.model.display.compare", "slopewise.playground"]
+
 import importlib
 from typing import TYPE_CHECKING, Any
 

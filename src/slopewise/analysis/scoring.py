@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "slopewise.analysis.plan",
+    "slopewise.encode.matching",
+    "slopewise.metrics.classification",
+]
+
 import math
 from collections.abc import Callable
 from functools import cached_property

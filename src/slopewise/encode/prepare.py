@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.encode.absorbing"]
+
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial

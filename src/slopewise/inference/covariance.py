@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.inference.density"]
+
 from typing import NamedTuple, cast
 
 from slopewise.arrays import Array

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.inference.penalised", "slopewise.solve.smoothing"]
+
 from dataclasses import replace
 
 import numpy as np

@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "slopewise.inference.penalised",
+    "slopewise.inference.sandwich",
+    "slopewise.solve.smoothing",
+]
+
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple, cast

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.solve.smoothing"]
+
 from typing import NamedTuple
 
 import numpy as np

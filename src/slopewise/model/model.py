@@ -2,6 +2,14 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "slopewise.analysis.contrasts",
+    "slopewise.analysis.contributions",
+    "slopewise.analysis.diagnostics",
+    "slopewise.analysis.effects",
+    "slopewise.analysis.intervals",
+]
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.descent.divergence", "slopewise.solve.smoothing"]
+
 import numpy as np
 
 from slopewise.descent.divergence import has_overshot

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.analysis.contributions", "slopewise.solve.smoothing"]
+
 import numpy as np
 
 from slopewise.analysis.contributions import only_features

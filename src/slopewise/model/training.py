@@ -2,6 +2,15 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "slopewise.descent.run",
+    "slopewise.encode.matching",
+    "slopewise.model.validation",
+    "slopewise.selection.automatic",
+    "slopewise.selection.dependence",
+    "slopewise.solve.smoothing",
+]
+
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple

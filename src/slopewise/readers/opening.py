@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.readers.formats.workbook"]
+
 import re
 from collections.abc import Callable
 from dataclasses import replace

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.selection.folds", "slopewise.selection.grid"]
+
 import math
 from dataclasses import dataclass
 

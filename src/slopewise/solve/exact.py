@@ -2,6 +2,15 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "slopewise.solve.methods.l1.proximal",
+    "slopewise.solve.methods.newton",
+    "slopewise.solve.methods.quantile.band",
+    "slopewise.solve.methods.sampling",
+    "slopewise.solve.methods.scale",
+    "slopewise.solve.methods.separation.ridge",
+]
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, singledispatch

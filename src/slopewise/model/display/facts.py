@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.descent.diagnosis"]
+
 import textwrap
 
 from slopewise.analysis.record import Record

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["slopewise.readers.formats.isolation", "slopewise.readers.formats.native"]
+
 import codecs
 import re
 from collections.abc import Sequence

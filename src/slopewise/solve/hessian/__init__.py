@@ -4,6 +4,13 @@
 `Cholesky` factor, as a `Schur` complement beside eliminated levels, or `MatrixFree`.
 """
 
+__lazy_modules__ = [
+    "slopewise.solve.hessian.matrix_free",
+    "slopewise.solve.hessian.routes",
+    "slopewise.solve.hessian.schur",
+    "slopewise.solve.hessian.summed",
+]
+
 from slopewise.solve.hessian.base import (
     MIN_CURVATURE,
     Diagonal,
