@@ -43,7 +43,8 @@ MAX_ADDITIVE_PARAMETERS = 3500
 
 #: Curves must gain this many times √n more than that.
 NOISE_DEVIATIONS = 5.5
-#: Lines choose no smoothness, so they need to gain only this much more than √n.
+#: Lines choose no smoothness, so they need to gain only this much more than √n, beyond what
+#: noise gives the smooth terms beside them.
 MIN_LINES_DEVIANCE = 8
 #: With more rows for each column than this, a pair may show a signal that no single column has.
 PAIR_ROWS_PER_COLUMN = 50
@@ -199,7 +200,8 @@ class _Chooser:
         """Whether the columns together gain clearly more over a constant than noise would."""
         observations = curved.fit.observations
         null_criterion = self.constant.fit.criterion()
-        smooth_terms = len(self.inputs) * max(self.outputs - 1, 1) * len(curved.fit.fits)
+        scores = max(self.outputs - 1, 1) * len(curved.fit.fits)
+        smooth_terms = len(self.inputs) * scores
         noise_deviation = math.sqrt(smooth_terms)
 
         gain = null_criterion - curved.fit.criterion()
@@ -211,7 +213,8 @@ class _Chooser:
         for _, fit in with_lines:
             residual_dof = observations - fit.fits[0].total
             deviance_gained = residual_dof * (null_criterion - fit.criterion())
-            if deviance_gained > MIN_LINES_DEVIANCE + noise_deviation:
+            still_smooth = len(fit.prepared.encoding.smooths) * scores
+            if deviance_gained > still_smooth / 2 + MIN_LINES_DEVIANCE + noise_deviation:
                 return True
 
         has_rows_for_pairs = observations > PAIR_ROWS_PER_COLUMN * len(self.inputs)
