@@ -4,6 +4,7 @@ from __future__ import annotations
 
 __lazy_modules__ = ["slopewise.descent.diagnosis"]
 
+import re
 import textwrap
 
 from slopewise.analysis.record import Record
@@ -117,8 +118,8 @@ def errors(model: Record) -> str:
 
 
 def error_kind(model: Record) -> str:
-    """`errors` up to its first detail in brackets, for a narrow column."""
-    return errors(model).partition(" (")[0]
+    """`errors` without its details in brackets, for a narrow column."""
+    return re.sub(r" \([^()]*\)", "", errors(model))
 
 
 def held_out_name(model: Record) -> str:
