@@ -140,15 +140,23 @@ class Inference:
 
     def degrees_of(self, combinations: Array) -> Array:
         """For (count, outputs, 1 + features) combinations, with NaN for those that are unknown."""
+        return np.where(self.is_estimable(combinations), self.pooled_degrees(combinations), np.nan)
+
+    def is_estimable(self, combinations: Array) -> Array:
+        """Whether each is the same whichever redundant feature is stored as 0."""
+        if self.null_space is None:
+            return np.ones(len(combinations), bool)
+        overlaps = combinations @ self.null_space.T
+        rounding = ESTIMABLE**2 * (combinations**2 @ self.null_space.T**2)
+        return (overlaps**2 <= rounding).all(axis=(1, 2))
+
+    def pooled_degrees(self, combinations: Array) -> Array:
+        """From those of their coefficients, with NaN where one of those is `thin`."""
         variances, variances_per_dof = self.dof_weights
         squares = combinations**2
         numerators = (squares * variances).sum(axis=(1, 2))
         denominators = (squares * variances_per_dof).sum(axis=(1, 2))
         is_known = numerators > MIN_COMBINATION_DOF * denominators
-        if self.null_space is not None:
-            overlaps = combinations @ self.null_space.T
-            rounding = ESTIMABLE**2 * (squares @ self.null_space.T**2)
-            is_known &= (overlaps**2 <= rounding).all(axis=(1, 2))
         unknown = np.full(len(combinations), np.nan)
         return np.divide(numerators, denominators, where=is_known, out=unknown)
 

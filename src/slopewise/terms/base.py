@@ -124,6 +124,10 @@ class Term(ABC):
         """For each feature, the share of the training rows at its level."""
         return np.ones(self.width)
 
+    def level_coding(self, inputs: Inputs) -> Array | None:
+        """Of one factor or true/false variable: its features at each level, as (levels, width)."""
+        return None
+
     def baselines(self, inputs: Inputs) -> dict[str, str]:
         """For each of its factors that leaves a level out, that level."""
         return {}

@@ -63,6 +63,9 @@ class Factor(Term):
     def level_shares(self, inputs: Inputs) -> Array:
         return np.array(inputs[self.column].shares)[self._feature_levels]
 
+    def level_coding(self, inputs: Inputs) -> Array:
+        return np.eye(self.count)[:, self._feature_levels]
+
     def baselines(self, inputs: Inputs) -> dict[str, str]:
         if self.coding == "full":
             return {}

@@ -41,6 +41,10 @@ class Numbers(Term):
     def arrays(self, cells: Cells) -> list[Array]:
         return list(map(cells.values.__getitem__, self.names))
 
+    def level_coding(self, inputs: Inputs) -> Array | None:
+        is_flag = self.width == 1 and inputs[self.names[0]].reading.kind == "boolean"
+        return _truth_coding((True,)) if is_flag else None
+
     @property
     def elements(self) -> tuple[Term, ...]:
         return tuple(Numbers((name,)) for name in self.names)
@@ -79,6 +83,10 @@ class Computed(Term):
         require_defined(self.written, values, cells.part)
         return [Entry(0, values)]
 
+    def level_coding(self, inputs: Inputs) -> Array | None:
+        types = {name: inputs[name].reading for name in self.columns}
+        return _truth_coding((True,)) if kind_of(self.expression, types) == "boolean" else None
+
     @property
     def is_single_effect(self) -> bool:
         return logged_column(self.written) is not None
@@ -101,6 +109,11 @@ class Computed(Term):
             return kind_of(self.expression, {n: inputs[n].reading for n in names}) != "text"
         except InputError:
             return False
+
+
+def _truth_coding(marked: tuple[bool, ...]) -> Array:
+    """The indicators of the `marked` values, at false and at true."""
+    return np.equal.outer([False, True], marked) * 1.0
 
 
 def _has_pole(expression: Expression) -> bool:
@@ -144,6 +157,9 @@ class TruthValues(Term):
         return [
             Entry(place, true if value else 1 - true) for place, value in enumerate(self.values)
         ]
+
+    def level_coding(self, inputs: Inputs) -> Array:
+        return _truth_coding(self.values)
 
     @property
     def has_jumps(self) -> bool:
