@@ -70,7 +70,7 @@ class Notes(list[str]):
 
     def emit(self, stacklevel: int) -> None:
         """Issue the warnings. `stacklevel` is as if the caller had called `warnings.warn`."""
-        for note in self.warnings:
+        for note in dict.fromkeys(self.warnings):
             warnings.warn(note, DataWarning, stacklevel=stacklevel + 1)
 
 

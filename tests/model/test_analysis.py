@@ -22,7 +22,7 @@ def test_the_table_and_the_covariance(birds):
     formula = "male ~ species + depth"
     model, peer = sw.fit(birds, formula=formula), smf.logit(formula, birds).fit(disp=0)
     expected = [peer.params, peer.bse, peer.tvalues, peer.pvalues, *peer.conf_int(0.1).T.to_numpy()]
-    assert_allclose(model.table(level=0.9).drop("term").to_numpy().T, expected, 1e-6)
+    assert_allclose(model.table(level=0.9).drop("term", "df").to_numpy().T, expected, 1e-6)
     assert_allclose(model.covariance, peer.cov_params(), 1e-6)
     found = model.contrast({"species=Gentoo": 1, "species=Adelie": -1})
     assert found.p_value == pytest.approx(peer.pvalues.iloc[2])

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ from slopewise.analysis.record import Record
 from slopewise.arrays import Array, to_host
 from slopewise.data.block import Block
 from slopewise.data.matrix import Dense, Matrix
-from slopewise.data.parts import Parts, add
+from slopewise.data.parts import Parts, total
 from slopewise.data.threads import serial_blas
-from slopewise.errors import InputError, NotFinite, suggestion
+from slopewise.errors import InputError, Notes, NotFinite, listing, suggestion
 from slopewise.readers.cells import NUMBER
 from slopewise.readers.table import Column, Part, Text
 from slopewise.spec.evaluation import evaluate
@@ -54,10 +55,23 @@ def setting(column: Input, value: float) -> Change:
     return change
 
 
-def runs(part: Part) -> Iterator[Part]:
-    """The rows that have weight, a few at a time."""
-    rows = np.flatnonzero(to_host(part.observations))
+def runs(part: Part, rows: Array | None = None) -> Iterator[Part]:
+    """Some rows, or all that have weight, a few at a time."""
+    if rows is None:
+        rows = np.flatnonzero(to_host(part.observations))
     return (part.take(rows[start : start + RUN_ROWS]) for start in range(0, len(rows), RUN_ROWS))
+
+
+def _rows_by_group(part: Part, codes: Array) -> dict[int, Array]:
+    """Those that have weight."""
+    rows = np.flatnonzero(to_host(part.observations))
+    rows = rows[np.argsort(codes[rows], stable=True)]
+    groups, starts = np.unique(codes[rows], return_index=True)
+    return dict(zip(groups.tolist(), np.split(rows, starts)[1:], strict=True))
+
+
+def _one_group(part: Part) -> Array:
+    return np.zeros(part.length, np.intp)
 
 
 @dataclass(frozen=True)
@@ -119,6 +133,15 @@ class Averager:
         self, parts: Parts[Part], changes: Sequence[tuple[str, Change]]
     ) -> tuple[Array, Array]:
         """The means, as (changes, outputs), and their gradients in the parameters."""
+        return self.means_by_group(parts, changes, _one_group)[0]
+
+    def means_by_group(
+        self,
+        parts: Parts[Part],
+        changes: Sequence[tuple[str, Change]],
+        group_codes: Callable[[Part], Array],
+    ) -> list[tuple[Array, Array]]:
+        """The same for each group that has rows, in the order of their codes. One pass."""
         makers = {name: self._feature_maker(name) for name, _ in changes}
 
         def on_run(part: Part) -> tuple[Array, Array, float]:
@@ -135,11 +158,14 @@ class Averager:
             sums, gradients = zip(*each, strict=True)
             return np.array(sums), np.array(gradients), block.weight
 
+        def on_part(part: Part) -> dict[int, tuple[Array, Array, float]]:
+            groups = _rows_by_group(part, group_codes(part))
+            return {code: total(map(on_run, runs(part, rows))) for code, rows in groups.items()}
+
         with serial_blas, np.errstate(all="ignore"):
-            sums, gradients, weight = parts.reduce(
-                lambda part: reduce(add, map(on_run, runs(part)), None)
-            )
-        return sums / weight, gradients / weight
+            found = parts.reduce(on_part)
+        in_order = (found[code] for code in sorted(found))
+        return [(sums / weight, gradients / weight) for sums, gradients, weight in in_order]
 
     def _sums(
         self,
@@ -176,6 +202,23 @@ class Averager:
             return 0.0
         changed = evaluate(offset, part.columns | {name: scenario.values})
         return changed - evaluate(offset, part.columns)
+
+    def where_estimable(
+        self, labels: Sequence[str], means: Array, gradients: Array, notes: Notes
+    ) -> Array:
+        """With NaN for each that would change with the choice of which redundant feature is 0."""
+        inference = self.model.inference
+        if inference is None or inference.null_space is None:
+            return means
+        combinations = np.nan_to_num(gradients).reshape(-1, *gradients.shape[2:])
+        is_estimable = inference.is_estimable(combinations).reshape(means.shape)
+        lost = list(compress(labels, ~is_estimable.all(axis=1)))
+        if lost:
+            notes.warn(
+                f"No estimate for {listing(lost)}: it needs a combination of values that the "
+                "training rows did not have, or a feature that is redundant."
+            )
+        return np.where(is_estimable, means, np.nan)
 
     def errors(self, names: Sequence[str], gradients: Array) -> tuple[Array, Array]:
         """The standard error and the degrees of freedom of each mean."""

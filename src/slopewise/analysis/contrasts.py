@@ -11,8 +11,8 @@ import numpy as np
 from slopewise.analysis.estimates import covariance_root, parameter_names, reported_parameters
 from slopewise.analysis.record import Record
 from slopewise.arrays import Array
-from slopewise.errors import InputError, suggestion
-from slopewise.inference.results import NORMAL, p_value, ratio
+from slopewise.errors import InputError, require_number, suggestion
+from slopewise.inference.results import NORMAL, critical, p_value, ratio
 
 
 class Contrast(NamedTuple):
@@ -25,10 +25,14 @@ class Contrast(NamedTuple):
     #: The number of combinations, and the denominator's degrees of freedom unless z or χ².
     df: int
     df_residual: float | None
+    #: The ends of each combination's own confidence interval.
+    conf_low: Any
+    conf_high: Any
 
 
-def contrast(model: Record, given: Any) -> Contrast:
+def contrast(model: Record, given: Any, level: float = 0.95) -> Contrast:
     """Test one mapping of terms to weights, or a list of them jointly."""
+    require_number("level", level, 0, 1)
     inference, root = covariance_root(model, "A contrast")
     is_joint = isinstance(given, list | tuple)
     combinations = _combinations(model, given if is_joint else [given])
@@ -38,38 +42,38 @@ def contrast(model: Record, given: Any) -> Contrast:
     combined_root = np.tensordot(combinations, root, axes=2)
     dofs = inference.degrees_of(combinations)  # NaN where a combination is not estimable
     std_error = np.where(np.isnan(dofs), np.nan, np.linalg.norm(combined_root, axis=1))
+    half_width = critical(level, dofs) * std_error
+    low, high = estimate - half_width, estimate + half_width
     if not is_joint:
-        return _single_test(estimate, std_error, dof=dofs.item())
+        test = _single_test(estimate, std_error, dof=dofs.item())
+        return Contrast(estimate.item(), std_error.item(), *test, low.item(), high.item())
 
     count = len(combinations)
     if np.linalg.matrix_rank(combinations.reshape(count, -1)) < count:
         raise InputError("Some of the contrasts follow from the others. Leave those out.")
-    test = inference.wald(estimate, combined_root, dofs)
-    if test is None:
-        return Contrast(
-            estimate, std_error, statistic=np.nan, p_value=np.nan, df=count, df_residual=None
+    wald = inference.wald(estimate, combined_root, dofs)
+    if wald is None:
+        test = _TestResult(statistic=np.nan, p_value=np.nan, df=count, df_residual=None)
+    else:
+        test = _TestResult(
+            wald.statistic, inference.p_value(wald), count, wald.dof or inference.dof
         )
-    return Contrast(
-        estimate,
-        std_error,
-        statistic=test.statistic,
-        p_value=inference.p_value(test),
-        df=test.size,
-        df_residual=test.dof or inference.dof,
-    )
+    return Contrast(estimate, std_error, *test, low, high)
 
 
-def _single_test(estimate: Array, std_error: Array, *, dof: float) -> Contrast:
+class _TestResult(NamedTuple):
+    """The fields of a `Contrast` that its test gives."""
+
+    statistic: float
+    p_value: float
+    df: int
+    df_residual: float | None
+
+
+def _single_test(estimate: Array, std_error: Array, *, dof: float) -> _TestResult:
     statistic = ratio(estimate, std_error).item()
     is_t_test = dof < NORMAL / 2  # a z test's dof is NORMAL, but for rounding
-    return Contrast(
-        estimate.item(),
-        std_error.item(),
-        statistic=statistic,
-        p_value=p_value(statistic, dof).item(),
-        df=1,
-        df_residual=dof if is_t_test else None,
-    )
+    return _TestResult(statistic, p_value(statistic, dof).item(), 1, dof if is_t_test else None)
 
 
 def _combinations(model: Record, mappings: Any) -> Array:

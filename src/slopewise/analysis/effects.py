@@ -2,39 +2,195 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from slopewise.analysis.averages import Averager, Change, Scenario, setting
-from slopewise.analysis.estimates import frame
+from slopewise.analysis.by_groups import MAX_MEANS, ByGroups, names_in, weighed_rows
+from slopewise.analysis.estimates import exponentiated, frame
 from slopewise.analysis.record import Record
+from slopewise.arrays import Array
 from slopewise.data.parts import Parts
-from slopewise.encode.matching import matched
-from slopewise.encode.weights import observations
-from slopewise.errors import InputError, Notes, counted, listing
-from slopewise.readers.table import Column, Part
+from slopewise.errors import InputError, Notes, listing
+from slopewise.readers.table import Part
 from slopewise.terms.inputs import Input
-from slopewise.terms.new_rows import known_rows
 
 if TYPE_CHECKING:
     import polars as pl
 
-#: Each effect takes a pass over the rows.
-MAX_EFFECTS = 2000
 #: The step of a central difference, relative to the column. It leaves ten digits.
 STEP = 1e-5
 #: Where a step is relative to each value, that of a 0 is relative to this share of the range.
 AT_ZERO = 1e-3
 
 
-def _switching(column: Input, value: int) -> Change:
-    """From the first level to another, or from 0 to 1."""
+class _Effect(NamedTuple):
+    """One mean less another, by their places. A mean slope is an effect by itself."""
 
-    def change(values: Column) -> list[Scenario]:
-        (after,), (before,) = setting(column, value)(values), setting(column, 0)(values)
-        return [after, before._replace(factor=-1.0)]
+    label: str
+    column: str
+    after: int
+    before: int | None = None
+    #: The number of levels whose pairs its p-value is adjusted for.
+    compared_levels: int = 2
+
+
+@dataclass
+class _Plan:
+    """The means to compute, and the effects that are made of them."""
+
+    averager: Averager
+    parts: Parts[Part]
+    notes: Notes
+    ratio: bool
+    pairs: bool
+    changes: list[tuple[str, Change]] = field(default_factory=list)
+    effects: list[_Effect] = field(default_factory=list)
+
+    def add(self, column: Input) -> None:
+        name = column.column
+        if column.levels:
+            self._add_levels(column)
+        elif self._is_binary(column):
+            self._add_change(name, before=setting(column, 0), after=setting(column, 1))
+        elif self.ratio:
+            self._add_change(name, before=_adding(column, 0), after=_adding(column, 1))
+        else:
+            self._add_slope(column)
+
+    def _mean(self, name: str, change: Change) -> int:
+        self.changes.append((name, change))
+        return len(self.changes) - 1
+
+    def _add_change(self, name: str, *, before: Change, after: Change) -> None:
+        self.effects.append(_Effect(name, name, self._mean(name, after), self._mean(name, before)))
+
+    def _add_levels(self, column: Input) -> None:
+        name, count = column.column, len(column.levels)
+        means = [self._mean(name, setting(column, place)) for place in range(count)]
+        labels = [f"{name}={level}" for level in column.levels]
+        if not self.pairs:
+            for place in range(1, count):
+                self.effects.append(_Effect(labels[place], name, means[place], means[0]))
+            return
+        sign = "/" if self.ratio else "-"
+        for first, second in combinations(range(count), 2):
+            label = f"{labels[second]} {sign} {labels[first]}"
+            self.effects.append(_Effect(label, name, means[second], means[first], count))
+
+    def _add_slope(self, column: Input) -> None:
+        name, encoding = column.column, self.averager.model.encoding
+        terms = [] if encoding.is_matrix else list(encoding.terms_of(name))
+        stepped = dict.fromkeys(term.name for term in terms if term.has_jumps)
+        if stepped:
+            self.notes.warn(
+                f'The effect of "{name}" is its slope between the steps of {listing(stepped)}. The '
+                "steps themselves are in table()."
+            )
+        slope = _differentiating(column, any(term.has_pole for term in terms))
+        self.effects.append(_Effect(name, name, self._mean(name, slope)))
+
+    def _is_binary(self, column: Input) -> bool:
+        if column.range != (0, 1):
+            return False
+        return not self.parts.reduce(partial(_fractions, self.averager, column.column))
+
+
+def effects(
+    model: Record,
+    data: Any,
+    *,
+    columns: Any,
+    by: Any,
+    ratio: bool,
+    pairs: bool,
+    level: float,
+    **beside: Any,
+) -> pl.DataFrame:
+    averager, notes = Averager(model), Notes()
+    names = names_in(columns, "columns") or list(averager.inputs)
+    inputs = [averager.require(name) for name in names]
+    if not 0 < sum(_effect_count(column, pairs) for column in inputs) <= MAX_MEANS:
+        raise InputError(
+            f"effects takes from 1 to {MAX_MEANS:,} columns, levels and pairs. Pass columns."
+        )
+    if pairs and not any(column.levels for column in inputs):
+        raise InputError(f"pairs compares levels, and {listing(names)} has none.")
+    by = names_in(by, "by")
+    parts = weighed_rows(model, data, notes, by, **beside)
+    plan = _Plan(averager, parts, notes, ratio, pairs)
+    for column in inputs:
+        plan.add(column)
+    if not plan.effects:
+        raise InputError(f"{listing(names)} has only one level, and so no effect.")
+
+    groups = ByGroups.of(model, parts, by, len(plan.effects))
+    found = averager.means_by_group(parts, plan.changes, groups.codes)
+    table = groups.stacked([_table(plan, means, gradients, level) for means, gradients in found])
+    notes.emit(3)
+    return exponentiated(table) if ratio else table
+
+
+def _effect_count(column: Input, pairs: bool) -> int:
+    levels = max(len(column.levels), 2)
+    return levels * (levels - 1) // 2 if pairs else levels - 1
+
+
+def _table(plan: _Plan, means: Array, gradients: Array, level: float) -> pl.DataFrame:
+    """Of one group. A ratio is still its logarithm."""
+    averager, model = plan.averager, plan.averager.model
+    if plan.ratio:
+        means, gradients = _logarithms(model, means, gradients)
+    estimates, gradients = _differences(plan.effects, means), _differences(plan.effects, gradients)
+
+    labels = [effect.label for effect in plan.effects]
+    undefined = [label for label, row in zip(labels, estimates, strict=True) if np.isnan(row).any()]
+    if undefined:
+        plan.notes.warn(
+            f"No effect for {listing(undefined)}: a term has no slope in some row, as a square "
+            "root has none at 0."
+        )
+    estimates = averager.where_estimable(labels, estimates, gradients, plan.notes)
+    errors, dofs = averager.errors([effect.column for effect in plan.effects], gradients)
+    compared = np.array([effect.compared_levels for effect in plan.effects])
+    return frame(model.outputs, labels, estimates.T, errors.T, dofs.T, level, compared)
+
+
+def _differences(effects: list[_Effect], values: Array) -> Array:
+    differences = values[[effect.after for effect in effects]]
+    for place, effect in enumerate(effects):
+        if effect.before is not None:
+            differences[place] -= values[effect.before]
+    return differences
+
+
+def _logarithms(model: Record, means: Array, gradients: Array) -> tuple[Array, Array]:
+    """Of the means, with their gradients. A target that was fitted as a logarithm is one."""
+    means, gradients = means.copy(), gradients.copy()
+    targets = model.encoding.targets
+    for output, name in enumerate(model.outputs):
+        if not model.classes and targets[output].log:
+            continue
+        if (means[:, output] <= 0).any():
+            raise InputError(
+                f'A ratio needs positive means, and one of "{name}" is not. Leave ratio out.'
+            )
+        gradients[:, output] /= means[:, output, None, None]
+        means[:, output] = np.log(means[:, output])
+    return means, gradients
+
+
+def _filled(column: Input, values: Any) -> Array:
+    return np.where(values == values, values, column.mean)
+
+
+def _adding(column: Input, step: float) -> Change:
+    def change(values: Any) -> list[Scenario]:
+        return [Scenario(_filled(column, values) + step)]
 
     return change
 
@@ -45,7 +201,7 @@ def _differentiating(column: Input, has_pole: bool) -> Change:
     span = high - low or abs(column.mean) or 1.0
 
     def change(values: Any) -> list[Scenario]:
-        values = np.where(values == values, values, column.mean)
+        values = _filled(column, values)
         size = np.where(values == 0, AT_ZERO * span, np.abs(values)) if has_pole else span
         up, down = values + STEP * size, values - STEP * size
         return [
@@ -56,67 +212,7 @@ def _differentiating(column: Input, has_pole: bool) -> Change:
     return change
 
 
-def weighed_rows(model: Record, data: Any, notes: Notes, **beside: Any) -> Parts[Part]:
-    """The rows that are of a kind that training had."""
-    given = matched(data, model.encoding, notes, weighed=True, with_counts=True, **beside)
-    parts = known_rows(model.encoding, given)
-    rows, kept = observations(given), observations(parts)
-    if not kept:
-        raise InputError("The data has no complete row whose levels the model knows.")
-    if kept < rows:
-        notes.warn(f"Left out {counted(rows - kept, 'row')} with a missing value or a new level.")
-    return parts
-
-
-def _changes(
-    averager: Averager, column: Input, parts: Parts[Part], notes: Notes
-) -> dict[str, Change]:
-    """By the name of each of the column's effects."""
-    name, encoding = column.column, averager.model.encoding
-    if column.levels:
-        levels = enumerate(column.levels[1:], 1)
-        return {f"{name}={label}": _switching(column, place) for place, label in levels}
-    if column.range == (0, 1) and not parts.reduce(partial(_fractions, averager, name)):
-        return {name: _switching(column, 1)}
-    terms = [] if encoding.is_matrix else list(encoding.terms_of(name))
-    stepped = dict.fromkeys(term.name for term in terms if term.has_jumps)
-    if stepped:
-        notes.warn(
-            f'The effect of "{name}" is its slope between the steps of {listing(stepped)}. The '
-            "steps themselves are in table()."
-        )
-    return {name: _differentiating(column, any(term.has_pole for term in terms))}
-
-
 def _fractions(averager: Averager, name: str, part: Part) -> int:
     """The number of rows between 0 and 1."""
     values = np.asarray(averager.column(part, name))
     return int(np.count_nonzero(values * (1 - values) > 0))
-
-
-def effects(model: Record, data: Any, columns: Any, level: float, **beside: Any) -> pl.DataFrame:
-    averager, notes = Averager(model), Notes()
-    names = [columns] if isinstance(columns, str) else columns or averager.inputs
-    inputs = [averager.require(name) for name in names]
-    if not 0 < sum(max(len(column.levels) - 1, 1) for column in inputs) <= MAX_EFFECTS:
-        raise InputError(
-            f"effects takes from 1 to {MAX_EFFECTS:,} columns and levels. Pass columns."
-        )
-    parts = weighed_rows(model, data, notes, **beside)
-    changes = {
-        label: (column.column, change)
-        for column in inputs
-        for label, change in _changes(averager, column, parts, notes).items()
-    }
-    if not changes:
-        raise InputError(f"{listing(names)} has only one level, and so no effect.")
-    means, gradients = averager.means(parts, list(changes.values()))
-    undefined = [label for label, mean in zip(changes, means, strict=True) if np.isnan(mean).any()]
-    if undefined:
-        notes.warn(
-            f"No effect for {listing(undefined)}: a term has no slope in some row, as a square "
-            "root has none at 0."
-        )
-    errors, dofs = averager.errors([name for name, _ in changes.values()], gradients)
-    notes.emit(3)
-    return frame(model.outputs, list(changes), means.T, errors.T, dofs.T, level)

@@ -10,7 +10,8 @@ import numpy as np
 from slopewise.analysis.record import Record
 from slopewise.arrays import Array
 from slopewise.errors import InputError, require_number
-from slopewise.inference.results import MAX_KEPT, Inference, critical, p_value, ratio
+from slopewise.inference.results import MAX_KEPT, NORMAL, Inference, critical, p_value, ratio
+from slopewise.inference.tukey import Tukey
 
 if TYPE_CHECKING:
     import polars as pl
@@ -86,13 +87,24 @@ def frame(
     std_error: Array,
     dof: Array,
     level: float,
+    compared_levels: Array | None = None,
 ) -> pl.DataFrame:
-    """A row for each cell of (outputs, terms) arrays, with its test. What is unknown is null."""
+    """A row for each cell of (outputs, terms) arrays, with its test. What is unknown is null.
+
+    A term that is one of the pairs among over two `compared_levels` gets Tukey's adjustment.
+    """
     import polars as pl
 
     require_number("level", level, 0, 1)
     statistic = ratio(estimate, std_error)
-    half_width = critical(level, dof) * std_error
+    p_values, multiples = p_value(statistic, dof), critical(level, dof)
+    if compared_levels is not None:
+        for count in np.unique(compared_levels[compared_levels > 2]).tolist():
+            adjusted = (compared_levels == count) & np.isfinite(statistic)
+            tukey = Tukey(count)
+            p_values[adjusted] = tukey.p_value(statistic[adjusted], dof[adjusted])
+            multiples[adjusted] = tukey.critical(level, dof[adjusted])
+    half_width = multiples * std_error
     columns: dict[str, Any] = {}
     if len(outputs) > 1:
         columns["output"] = np.repeat(outputs, len(terms)).tolist()
@@ -100,10 +112,19 @@ def frame(
     columns["estimate"] = estimate.ravel()
     columns["std_error"] = std_error.ravel()
     columns["statistic"] = statistic.ravel()
-    columns["p_value"] = p_value(statistic, dof).ravel()
+    columns["p_value"] = p_values.ravel()
     columns["conf_low"] = (estimate - half_width).ravel()
     columns["conf_high"] = (estimate + half_width).ravel()
+    has_t_value = np.isfinite(std_error) & (dof < NORMAL / 2)
+    columns["df"] = np.where(has_t_value, dof, np.nan).ravel()
     return pl.DataFrame(columns, schema_overrides={"term": pl.String}, nan_to_null=True)
+
+
+def exponentiated(table: pl.DataFrame) -> pl.DataFrame:
+    """The standard error and the test stay those of the logarithm."""
+    import polars as pl
+
+    return table.with_columns(pl.col("estimate", "conf_low", "conf_high").exp())
 
 
 def table(model: Record, *, exponentiate: bool, level: float) -> pl.DataFrame:
@@ -127,9 +148,7 @@ def table(model: Record, *, exponentiate: bool, level: float) -> pl.DataFrame:
     if model.smooths:  # a curve or a pool is tested only as a whole
         is_tested = pl.Series(np.tile(~model.penalised[reported], len(estimate)))
         result = result.with_columns(pl.when(is_tested).then(pl.col("statistic", "p_value")))
-    if exponentiate:
-        result = result.with_columns(pl.col("estimate", "conf_low", "conf_high").exp())
-    return result
+    return exponentiated(result) if exponentiate else result
 
 
 def covariance(model: Record) -> Array:
@@ -142,3 +161,22 @@ def covariance(model: Record) -> Array:
     if len(covariances) == 1:
         return covariances[0]
     return covariances
+
+
+#: The fields of `Statistics` that users get.
+STATISTICS = (
+    *("r2", "adjusted_r2", "within_r2", "leave_one_out_r2", "residual_sd"),
+    *("log_likelihood", "aic", "bic", "deviance", "dispersion"),
+)
+
+
+def statistics(model: Record) -> dict[str, Any]:
+    """Those that apply. They are computed with the standard errors, so without them none does."""
+    if model.inference is None:
+        return {}
+    found = {}
+    for name in STATISTICS:
+        values = [getattr(of_target, name) for of_target in model.inference.statistics]
+        if any(value is not None for value in values):
+            found[name] = values[0] if len(values) == 1 else np.array(values, float)
+    return found

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 __lazy_modules__ = [
+    "slopewise.analysis.anova",
     "slopewise.analysis.contrasts",
     "slopewise.analysis.contributions",
     "slopewise.analysis.diagnostics",
     "slopewise.analysis.effects",
     "slopewise.analysis.intervals",
+    "slopewise.analysis.margins",
 ]
 
 from dataclasses import dataclass
@@ -15,9 +17,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from slopewise.analysis import contrasts, contributions, estimates, scoring
+from slopewise.analysis.anova import anova
 from slopewise.analysis.diagnostics import diagnose
 from slopewise.analysis.effects import effects
 from slopewise.analysis.intervals import IntervalScorer
+from slopewise.analysis.margins import margins
 from slopewise.analysis.record import Record
 from slopewise.arrays import Array
 from slopewise.errors import InputError
@@ -114,26 +118,62 @@ class Model(Record):
         """Of the coefficients, in the order of `table`. With several outputs, a matrix for each."""
         return estimates.covariance(self)
 
-    def contrast(self, weights: Any) -> contrasts.Contrast:
+    def contrast(self, weights: Any, level: float = 0.95) -> contrasts.Contrast:
         """Test that a sum such as {"region=south": 1, "region=west": -1} is 0, or a list of them.
 
         With several outputs, each key is (output, term).
         """
-        return contrasts.contrast(self, weights)
+        return contrasts.contrast(self, weights, level)
+
+    def anova(self, type: int = 2) -> pl.DataFrame:
+        """A Wald test of each term, of type 2 or 3, under the model's own standard errors."""
+        return anova(self, type)
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """Figures about the whole fit, such as `aic`. With several targets, an array of each."""
+        return estimates.statistics(self)
+
+    def margins(
+        self,
+        data: Any,
+        column: str,
+        by: Any = None,
+        at: Any = None,
+        *,
+        level: float = 0.95,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+    ) -> pl.DataFrame:
+        """Adjusted means: the mean prediction with `column` set to each of its levels, or to each
+        value in `at`, within each group of `by`."""
+        beside = {"weights": weights, "counts": counts, "offset": offset}
+        return margins(self, data, column, by=by, at=at, level=level, **beside)
 
     def effects(
         self,
         data: Any,
-        *,
         columns: Any = None,
+        by: Any = None,
+        *,
+        ratio: bool = False,
+        pairs: bool = False,
         level: float = 0.95,
         weights: Any = None,
         counts: Any = None,
         offset: Any = None,
     ) -> pl.DataFrame:
         """The average marginal effect of each column: a number's slope, or the change from the
-        first level to each other one, and from 0 to 1 where a column holds nothing else."""
-        return effects(self, data, columns, level, weights=weights, counts=counts, offset=offset)
+        first level to each other one, and from 0 to 1 where a column holds nothing else.
+
+        `by` averages within groups. `ratio` divides the mean predictions, for a number after a
+        rise of 1. `pairs` compares all pairs of levels, with Tukey's adjustment.
+        """
+        beside = {"weights": weights, "counts": counts, "offset": offset}
+        return effects(
+            self, data, columns=columns, by=by, ratio=ratio, pairs=pairs, level=level, **beside
+        )
 
     def explain(self, data: Any, *, offset: Any = None) -> pl.DataFrame:
         """For each row: `base`, and what each column or pair adds to it. They sum to its score,
