@@ -157,7 +157,9 @@ class TermTests:
     def _at_average_levels(self, term: ModelTerm) -> Array:
         """A row for each parameter of the term: what it would be under sum-to-zero coding."""
         hypothesis = np.zeros((len(term.places), self.root.shape[1]))
-        others = [(p.margins, at) for one in self.terms for p, at in one.pieces.items()]
+        others = []
+        for other in self.terms:
+            others += [(piece.margins, places) for piece, places in other.pieces.items()]
         if self.model.has_intercept:
             others.append(((), np.zeros(1, int)))
         first_row = 0
@@ -186,7 +188,9 @@ class TermTests:
             blocks[name] = coding.T @ (at_levels - at_levels[baseline].sum(axis=0))
         for name in other_codings.keys() - own_codings.keys():
             blocks[name] = other_codings[name].mean(axis=0, keepdims=True)
-        return _kronecker(blocks, [one.name for one in tested], [one.name for one in other])
+        row_order = [margin.name for margin in tested]
+        column_order = [margin.name for margin in other]
+        return _kronecker(blocks, row_order, column_order)
 
     def _split(self, margins: tuple[Term, ...]) -> tuple[dict[str, Array], dict[str, list[str]]]:
         """The coding of each margin that has levels, and the features of each other margin."""

@@ -55,10 +55,8 @@ def setting(column: Input, value: float) -> Change:
     return change
 
 
-def runs(part: Part, rows: Array | None = None) -> Iterator[Part]:
-    """Some rows, or all that have weight, a few at a time."""
-    if rows is None:
-        rows = np.flatnonzero(to_host(part.observations))
+def runs(part: Part, rows: Array) -> Iterator[Part]:
+    """Those rows, a few at a time."""
     return (part.take(rows[start : start + RUN_ROWS]) for start in range(0, len(rows), RUN_ROWS))
 
 

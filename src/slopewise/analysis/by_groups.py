@@ -71,11 +71,13 @@ class ByGroups:
     def of(cls, model: Record, parts: Parts[Part], by: Sequence[str], means: int) -> ByGroups:
         """`means` is the number of averages that each group will get."""
         levels = {name: _levels(model, parts, name) for name in by}
-        if math.prod(len(one) + 1 for one in levels.values()) > np.iinfo(np.int64).max:
-            raise InputError(f"{listing(by)} make too many groups. Take fewer columns.")
         present = np.zeros(1, np.intp)
+        coder = cls(levels, present)
+        combinations = math.prod(coder._shape)
+        if combinations > np.iinfo(np.int64).max:
+            raise InputError(f"{listing(by)} make too many groups. Take fewer columns.")
         if by:
-            present = np.asarray(Levels.of(parts, cls(levels, present).codes).numbers)
+            present = np.asarray(Levels.of(parts, coder.codes).numbers)
         if len(present) * means > MAX_MEANS:
             raise InputError(
                 f"This takes {len(present) * means:,} means, and the limit is {MAX_MEANS:,}. Name "
